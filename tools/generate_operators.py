@@ -35,6 +35,8 @@ KINDS = {
 }
 NAMED_TENSOR_KINDS = {"In", "Out", "Ins", "Outs", "Ints", "Number"}
 NAMED_ATTRIBUTE_KINDS = {"Int", "Real", "Flag", "Text", "Type", "Ints", "Reals"}
+# llama.cpp includes these and calls nothing from them, so they exist even without an operator.
+INCLUDED_BY_CLIENTS = ("aclnn_ger.h", "aclnn_recurrent_gated_delta_rule.h", "aclnn_sum.h")
 
 HEAD = re.compile(r"^(ACLNN|NAMED)_OP\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
@@ -190,7 +192,7 @@ def write_if_changed(path: Path, content: str) -> None:
 
 
 def write_headers(folder: Path, operators: list[Operator]) -> None:
-    by_header: dict[str, list[Operator]] = defaultdict(list)
+    by_header: dict[str, list[Operator]] = defaultdict(list, {name: [] for name in INCLUDED_BY_CLIENTS})
     for operator in operators:
         by_header[str(operator.header)].append(operator)
     for name, members in by_header.items():

@@ -1,6 +1,7 @@
 #include "prim/softmax.h"
 
 #include "ops/op.h"
+#include "prim/reduce.h"
 
 namespace foothill::ops {
 namespace {
@@ -54,6 +55,17 @@ NAMED_OP(LogSoftmaxV2, In logits, Out logsoftmax, Opt<Attr<Ints>> axes) {
 NAMED_OP(LogSoftmaxGrad, In grad, In x, Out y, Opt<Attr<Ints>> axis) {
   grad.expect_like(x);
   y = prim::log_softmax_grad(grad, x, only_axis(x, axis), x.dtype());
+}
+
+// backprop is the gradient of each row's loss, for labels that sum to 1.
+ACLNN_OP(SoftmaxCrossEntropyWithLogits, "aclnn_softmax_cross_entropy_with_logits.h", In features, In labels,
+         Out loss, Out backprop) {
+  features.expect(kFloats);
+  features.expect_rank(2);
+  labels.expect_like(features);
+  const Tensor logs = prim::log_softmax(features, 1, compute_type(features.dtype()));
+  loss = -prim::sum(labels * logs, {1});
+  backprop = exp(logs) - labels;
 }
 
 }  // namespace foothill::ops

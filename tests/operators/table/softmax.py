@@ -63,3 +63,23 @@ def add_entries(name, forward, backward):
 
 add_entries("aclnnSoftmax", torch._softmax, torch._softmax_backward_data)
 add_entries("aclnnLogSoftmax", torch._log_softmax, torch._log_softmax_backward_data)
+
+
+def labelled_scores(make):
+    for shape in (3, 5), (1, 67), (0, 4), (2, 0), (40, 1000):
+        yield make(shape), make(shape, low=0, high=1)
+    yield make.of([[-200, 200]]), make.of([[0.5, 0.5]])
+
+
+def cross_entropy(features, labels):
+    return -(labels * features.log_softmax(1)).sum(1), features.softmax(1) - labels
+
+
+op(
+    "aclnnSoftmaxCrossEntropyWithLogits",
+    cross_entropy,
+    labelled_scores,
+    accuracy=SUMS,
+    bad=lambda make: [refused("labels", make((2, 3)), make((2, 4)), make((2,)), make((2, 3)))],
+    no_client="only llama.cpp calls it",
+)
