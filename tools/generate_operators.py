@@ -36,7 +36,12 @@ KINDS = {
 NAMED_TENSOR_KINDS = {"In", "Out", "Ins", "Outs", "Ints", "Number"}
 NAMED_ATTRIBUTE_KINDS = {"Int", "Real", "Flag", "Text", "Type", "Ints", "Reals"}
 # llama.cpp includes these and calls nothing from them, so they exist even without an operator.
-INCLUDED_BY_CLIENTS = ("aclnn_ger.h", "aclnn_recurrent_gated_delta_rule.h", "aclnn_sum.h")
+INCLUDED_BY_CLIENTS = (
+    "aclnn_ger.h",
+    "aclnn_grouped_matmul_v3.h",
+    "aclnn_recurrent_gated_delta_rule.h",
+    "aclnn_sum.h",
+)
 
 HEAD = re.compile(r"^(ACLNN|NAMED)_OP\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
