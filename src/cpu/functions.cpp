@@ -1,7 +1,10 @@
 // Plain loops for every compute type. vector_math.cpp overrides the f32 ones that matter for speed.
 #include "cpu/functions.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "cpu/elements.h"
 #include "cpu/vector_math.h"
@@ -49,6 +52,17 @@ constexpr bool is_negative(T value) {
 }
 
 template <class T>
+constexpr uint64_t magnitude(T value) {
+  return is_negative(value) ? 0 - wrapping(value) : wrapping(value);
+}
+
+template <class T>
+T shifted_right(T value, T count) {
+  const T shifted = value >> std::min<uint64_t>(wrapping(count), 63);
+  return wrapping(count) < 64 ? shifted : shifted >> 1;
+}
+
+template <class T>
 T integer_quotient(T a, T b) {
   if (b == 0) return 0;
   return is_negative(b) && b == T(-1) ? static_cast<T>(0 - wrapping(a)) : a / b;
@@ -93,6 +107,22 @@ T float_floor_div(T a, T b) {
   return quotient - whole > T{0.5} ? whole + 1 : whole;
 }
 
+// Winitzki's estimate, good to three digits, then Halley's steps, each of which triples them.
+template <class T>
+T inverse_erf(T x) {
+  constexpr double kFit = 0.147;
+  const double size = std::abs(x);
+  if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
+  const double tail = std::log1p(-size * size);
+  const double middle = 2 / (std::numbers::pi * kFit) + tail / 2;
+  double y = std::sqrt(std::sqrt(middle * middle - tail / kFit) - middle);
+  for (int step = 0; step < (sizeof(T) == 4 ? 2 : 3); ++step) {
+    const double excess = size < 0.5 ? std::erf(y) - size : (1 - size) - std::erfc(y);
+    y -= excess / (2 * std::numbers::inv_sqrtpi * std::exp(-y * y) + y * excess);
+  }
+  return std::copysign(static_cast<T>(y), x);
+}
+
 BlockFunction truth_function(Function function) {
   using T = uint8_t;
   switch (function) {
@@ -113,7 +143,7 @@ BlockFunction integer_function(Function function) {
     case Function::bit_or: return BINARY(a | b);
     case Function::bit_xor: return BINARY(a ^ b);
     case Function::neg: return UNARY(0 - wrapping(x));
-    case Function::abs: return UNARY(is_negative(x) ? 0 - wrapping(x) : wrapping(x));
+    case Function::abs: return UNARY(magnitude(x));
     case Function::sign: return UNARY(is_negative(x) ? T(-1) : T(x != 0));
     case Function::ceil:
     case Function::floor:
@@ -129,6 +159,9 @@ BlockFunction integer_function(Function function) {
     case Function::trunc_div: return BINARY(integer_quotient(a, b));
     case Function::remainder: return BINARY(integer_rest(a, b) + (rounded_up(a, b) ? b : 0));
     case Function::fmod: return BINARY(integer_rest(a, b));
+    case Function::gcd: return BINARY(std::gcd(magnitude(a), magnitude(b)));
+    case Function::shift_left: return BINARY(wrapping(b) < 64 ? wrapping(a) << b : 0);
+    case Function::shift_right: return BINARY(shifted_right(a, b));
     default: return nullptr;
   }
 }
@@ -153,6 +186,7 @@ BlockFunction float_function(Function function) {
     case Function::atan2: return BINARY(std::atan2(a, b));
     case Function::erf: return UNARY(std::erf(x));
     case Function::erfc: return UNARY(std::erfc(x));
+    case Function::erfinv: return UNARY(inverse_erf(x));
     case Function::complex: return BINARY(Complex(a, b));
     default: return nullptr;
   }

@@ -33,6 +33,9 @@ enum class Function : uint8_t {
   trunc_div,
   remainder,  // the sign of the divisor
   fmod,       // the sign of the dividend
+  gcd,
+  shift_left,  // a negative count shifts everything out, in shift_right too
+  shift_right,
   equal,
   not_equal,
   less,
@@ -64,6 +67,7 @@ enum class Function : uint8_t {
   sigmoid,
   erf,
   erfc,
+  erfinv,
   complex,  // (real, imaginary), both f64
 };
 
