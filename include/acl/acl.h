@@ -2,6 +2,7 @@
 #ifndef FOOTHILL_ACL_ACL_H_
 #define FOOTHILL_ACL_ACL_H_
 
+#include "acl_mdl.h"
 #include "acl_op.h"
 #include "acl_rt.h"
 

@@ -89,6 +89,13 @@ aclError aclrtSynchronizeDevice(void);
 aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout);
 /* Runs the function on the stream's thread, in order. Later work waits until it returns. */
 aclError aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc function, void* argument);
+
+typedef enum { ACL_STREAM_ATTR_CACHE_OP_INFO = 4 } aclrtStreamAttr;
+typedef union {
+  uint32_t cacheOpInfoSwitch;
+} aclrtStreamAttrValue;
+
+aclError aclrtSetStreamAttribute(aclrtStream stream, aclrtStreamAttr attribute, aclrtStreamAttrValue* value);
 aclError aclrtSetStreamOverflowSwitch(aclrtStream stream, uint32_t flag);
 aclError aclrtGetStreamOverflowSwitch(aclrtStream stream, uint32_t* flag);
 
@@ -97,6 +104,8 @@ aclError aclrtGetStreamOverflowSwitch(aclrtStream stream, uint32_t* flag);
 #define ACL_EVENT_SYNC 0x1u
 #define ACL_EVENT_CAPTURE_STREAM_PROGRESS 0x2u
 #define ACL_EVENT_TIME_LINE 0x8u
+/* A wait lasts until a record has run since the last reset, even one that is made later. For graphs. */
+#define ACL_EVENT_EXTERNAL 0x20u
 
 typedef enum {
   ACL_EVENT_RECORDED_STATUS_NOT_READY,

@@ -81,6 +81,7 @@ void copy_on(Stream& stream, const Transfer& transfer, Direction direction) {
   if (is_empty(transfer)) return;
   auto [task, pageable_target, pageable_source] = checked(transfer, direction);
   if ((pageable_target || pageable_source) && stream.run_if_idle(task)) return;
+  if (pageable_target) stream.refuse_if_captured("copy into pageable memory on");
   if (pageable_target && stream.is_served_by_this_thread()) {
     reject("A host function cannot copy into pageable memory on the stream that runs it.");
   }

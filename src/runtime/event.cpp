@@ -4,13 +4,33 @@
 
 namespace foothill::runtime {
 
+void Event::record(Stream& stream) {
+  if (signal_) stream.call({.body = [signal = signal_] { signal->set(true); }});
+  const std::shared_ptr<Capture> capture = Capture::of(stream);
+  if (!capture) return replace(stream.mark(timed_));
+  if (!signal_) replace({}, capture->mark(stream));
+}
+
+void Event::reset(Stream& stream) {
+  if (signal_) stream.call({.body = [signal = signal_] { signal->set(false); }});
+  if (!signal_ || !Capture::of(stream)) replace({});
+}
+
 bool Event::complete() const {
   const Mark mark = latest();
   return !mark.stream || mark.stream->reached(mark.position);
 }
 
 void Event::hold_back(Stream& stream) const {
-  if (Mark mark = latest(); mark.stream) stream.follow(std::move(mark));
+  std::unique_lock lock(mutex_);
+  auto [mark, captured] = std::pair(mark_, captured_);
+  lock.unlock();
+  if (const auto source = captured.capture.lock()) return source->follow(stream, captured.point);
+  if (mark.stream) {
+    const std::shared_ptr<Capture> capture = Capture::of(stream);
+    capture ? capture->follow(stream, std::move(mark)) : stream.follow(std::move(mark));
+  }
+  if (signal_) stream.call({.body = [signal = signal_] { signal->wait(); }, .name = "A wait"});
 }
 
 void Event::synchronize() const {
@@ -32,12 +52,16 @@ Clock::time_point Event::time(std::string_view name) const {
 
 Mark Event::latest() const {
   const std::lock_guard lock(mutex_);
+  if (!captured_.capture.expired()) {
+    fail(kStreamCaptured, "The event was recorded on a stream whose work is being captured.");
+  }
   return mark_;
 }
 
-void Event::replace(Mark mark) {
+void Event::replace(Mark mark, Capture::Point captured) {
   const std::lock_guard lock(mutex_);
   std::swap(mark_, mark);
+  captured_ = std::move(captured);
 }
 
 HandleTable<Event>& events() { return per_process<HandleTable<Event>>(); }

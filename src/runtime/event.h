@@ -1,8 +1,8 @@
 // An event stands for the latest mark recorded in it. Work that already waits keeps the mark that it saw.
 #pragma once
 
-#include "runtime/handles.h"
-#include "runtime/stream.h"
+#include "runtime/capture.h"
+#include "runtime/signal.h"
 
 namespace foothill::runtime {
 
@@ -10,10 +10,11 @@ class Event {
  public:
   static constexpr std::string_view kNoun = "event";
 
-  explicit Event(bool timed) : timed_(timed) {}
+  Event(bool timed, bool external)
+      : timed_(timed), signal_(external ? std::make_shared<Signal>() : nullptr) {}
 
-  void record(Stream& stream) { replace(stream.mark(timed_)); }
-  void reset() { replace({}); }
+  void record(Stream& stream);
+  void reset(Stream& stream);
 
   // An event that holds no mark counts as complete, so waiting for it does nothing.
   bool complete() const;
@@ -25,12 +26,15 @@ class Event {
   Clock::time_point time(std::string_view name) const;
 
  private:
+  // Fails if it was recorded in a capture that still lasts.
   Mark latest() const;
-  void replace(Mark mark);
+  void replace(Mark mark, Capture::Point captured = {});
 
   const bool timed_;
+  const std::shared_ptr<Signal> signal_;  // of an external event
   mutable std::mutex mutex_;
   Mark mark_;
+  Capture::Point captured_{};
 };
 
 HandleTable<Event>& events();

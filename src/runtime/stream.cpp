@@ -44,11 +44,14 @@ Stream::~Stream() {
 }
 
 void Stream::submit(Task task) {
+  if (const auto receiver = diversion()) return receiver->take(*this, std::move(task));
   if (!is_tiny(task) || !run_if_idle(task)) enqueue(std::move(task));
 }
 
+void Stream::submit(std::shared_ptr<const StoredTask> task) { enqueue(std::move(task)); }
+
 bool Stream::run_if_idle(const Task& task) {
-  if (!reached(tail())) return false;
+  if (diverted_ || !reached(tail())) return false;
   // Holding the lock keeps later work behind this task.
   const std::lock_guard lock(mutex_);
   if (!reached(tail())) return false;
@@ -59,7 +62,34 @@ bool Stream::run_if_idle(const Task& task) {
   return true;
 }
 
-void Stream::call(HostCall host_call) { enqueue(host_call); }
+void Stream::call(HostCall host_call) {
+  if (const auto receiver = diversion()) return receiver->take(*this, std::move(host_call));
+  enqueue(std::move(host_call));
+}
+
+void Stream::divert(std::shared_ptr<Diversion> diversion) {
+  const std::lock_guard lock(diversion_mutex_);
+  refuse_if_captured("start another capture or update on");
+  diversion_ = std::move(diversion);
+  diverted_ = true;
+}
+
+void Stream::end_diversion() {
+  const std::lock_guard lock(diversion_mutex_);
+  diversion_.reset();
+  diverted_ = false;
+}
+
+std::shared_ptr<Diversion> Stream::diversion() const {
+  if (!diverted_) return nullptr;
+  const std::lock_guard lock(diversion_mutex_);
+  return diversion_;
+}
+
+// A card answers so for a synchronisation: github.com/vllm-project/vllm-ascend/issues/2473.
+void Stream::refuse_if_captured(std::string_view action) const {
+  if (diverted_) fail(kStreamCaptured, "Cannot {} a stream whose work is being captured.", action);
+}
 
 Mark Stream::mark(bool timed) {
   Mark mark{.stream = shared_from_this(), .position = tail()};
@@ -94,6 +124,7 @@ void Stream::report_fault(uint64_t position) {
 }
 
 void Stream::synchronize(Deadline deadline) {
+  refuse_if_captured("synchronise");
   const uint64_t position = tail();
   if (!wait_for(position, deadline)) fail(Status::wait_timed_out, "The stream did not finish in time.");
   report_fault(position);
@@ -126,7 +157,8 @@ void Stream::serve() {
   for (std::vector<Entry> batch; take_batch(batch); batch.clear()) {
     uint64_t position = completed_;
     for (Entry& entry : batch) {
-      set_working(std::holds_alternative<Task>(entry));
+      set_working(std::holds_alternative<Task>(entry) ||
+                  std::holds_alternative<std::shared_ptr<const StoredTask>>(entry));
       perform(std::move(entry), ++position);
       publish(position);
     }
@@ -149,8 +181,11 @@ bool Stream::take_batch(std::vector<Entry>& batch) {
 void Stream::perform(Entry entry, uint64_t position) {
   if (const auto* task = std::get_if<Task>(&entry)) {
     catch_fault(name_of(*task), position, [&] { execute(*task); });
+  } else if (const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&entry)) {
+    const std::shared_ptr<const Task> latest = (*stored)->current();
+    catch_fault(name_of(*latest), position, [&] { execute(*latest); });
   } else if (const auto* host = std::get_if<HostCall>(&entry)) {
-    catch_fault("A host function", position, [&] { host->function(host->argument); });
+    catch_fault(host->name, position, host->body);
   } else if (const auto* mark = std::get_if<Mark>(&entry)) {
     mark->stream->wait_for(mark->position);
   } else {

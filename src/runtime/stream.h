@@ -3,17 +3,23 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <limits>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "base/error.h"
 #include "device/task.h"
 #include "runtime/device.h"
+#include "runtime/stored_task.h"
 
 namespace foothill::runtime {
 
 class Stream;
+
+inline constexpr Status kStreamCaptured{107027};
+inline constexpr Status kForbiddenDuringCapture{107030};
 
 // None means no limit.
 using Deadline = std::optional<Clock::time_point>;
@@ -26,8 +32,16 @@ struct Mark {
 };
 
 struct HostCall {
-  void (*function)(void*);
-  void* argument;
+  std::function<void()> body;
+  std::string_view name = "A host function";  // what a fault is blamed on; of static lifetime
+};
+
+// Receives a stream's work in its stead, while a graph is captured or updated.
+class Diversion {
+ public:
+  virtual ~Diversion() = default;
+  virtual void take(Stream& stream, Task task) = 0;
+  virtual void take(Stream& stream, HostCall call) = 0;
 };
 
 class Stream : public std::enable_shared_from_this<Stream> {
@@ -43,10 +57,18 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Queues the task, or runs a tiny one at once if the stream is idle. Never reports a task's fault.
   void submit(Task task);
+  void submit(std::shared_ptr<const StoredTask> task);
   // Runs a task of any size on this thread, if the stream is idle.
   bool run_if_idle(const Task& task);
   // Always runs on the stream's own thread, where it may block.
   void call(HostCall host_call);
+
+  // Fails if the stream is diverted already.
+  void divert(std::shared_ptr<Diversion> diversion);
+  void end_diversion();
+  std::shared_ptr<Diversion> diversion() const;
+  // `action` completes "Cannot ... a stream".
+  void refuse_if_captured(std::string_view action) const;
 
   Mark mark(bool timed = false);
   // Holds later work back until the mark is reached.
@@ -69,7 +91,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
  private:
   using Stamp = std::shared_ptr<Clock::time_point>;
-  using Entry = std::variant<Task, HostCall, Stamp, Mark>;
+  using Entry = std::variant<Task, std::shared_ptr<const StoredTask>, HostCall, Stamp, Mark>;
   static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
   uint64_t enqueue(Entry&& entry);
@@ -81,6 +103,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   Device& device_;
   const uint64_t id_;
+
+  mutable std::mutex diversion_mutex_;
+  std::shared_ptr<Diversion> diversion_;
+  std::atomic<bool> diverted_ = false;
 
   std::mutex mutex_;
   std::vector<Entry> queue_;

@@ -43,6 +43,7 @@ HandleTable<Stream>& streams() { return per_process<HandleTable<Stream>>(); }
 
 void destroy_stream(Handle handle) {
   const std::shared_ptr<Stream> stream = streams().at(handle);
+  stream->refuse_if_captured("destroy");
   stream->wait_for(stream->tail());
   streams().remove(handle);
   // Its host functions may have queued more, and one of those must not end up as the stream's last owner.

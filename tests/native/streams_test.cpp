@@ -213,7 +213,7 @@ TEST_CASE("a caller cannot get more than the stream's depth ahead") {
   const auto queue = foothill::abi::stream_of(stream);
   Hold hold(stream);
   std::thread producer([&] {
-    for (uint64_t i = 0; i < 2 * kDepth; ++i) queue->call({.function = [](void*) {}});
+    for (uint64_t i = 0; i < 2 * kDepth; ++i) queue->call({.body = [] {}});
   });
   while (queue->tail() < kDepth) std::this_thread::yield();
   std::this_thread::sleep_for(2ms);

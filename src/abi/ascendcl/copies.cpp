@@ -3,6 +3,7 @@
 
 #include "abi/ascendcl/entry.h"
 #include "abi/streams.h"
+#include "runtime/capture.h"
 #include "runtime/context.h"
 
 using namespace foothill;
@@ -47,7 +48,10 @@ Memset memset_of(void* devPtr, size_t maxCount, int32_t value, size_t count) {
 
 // What a faulted task should have written must not be read as if it were a result.
 void blocking_copy(const Transfer& transfer, aclrtMemcpyKind kind) {
-  if (runtime::Device* device = runtime::find_current_device()) device->faults().report_any();
+  if (runtime::Device* device = runtime::find_current_device()) {
+    runtime::refuse_blocking_during_capture(*device, "make a blocking copy");
+    device->faults().report_any();
+  }
   runtime::copy_now(transfer, direction_of(kind));
 }
 

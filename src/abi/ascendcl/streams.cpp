@@ -38,15 +38,20 @@ void destroy_stream(aclrtStream stream) {
 
 void synchronize_device(runtime::Deadline deadline) {
   runtime::Device& device = runtime::current_device();
+  for (const auto& stream : runtime::streams().all()) {
+    if (&stream->device() == &device) stream->refuse_if_captured("synchronise a device that has");
+  }
   runtime::drain(device, deadline);
   device.faults().report_any();
 }
 
 aclrtEvent create_event(uint32_t flag) {
-  constexpr uint32_t kBuilt = ACL_EVENT_SYNC | ACL_EVENT_CAPTURE_STREAM_PROGRESS | ACL_EVENT_TIME_LINE;
+  constexpr uint32_t kBuilt =
+      ACL_EVENT_SYNC | ACL_EVENT_CAPTURE_STREAM_PROGRESS | ACL_EVENT_TIME_LINE | ACL_EVENT_EXTERNAL;
   if ((flag & ~kBuilt) != 0) not_built("An event with flag {:#x}", flag & ~kBuilt);
   runtime::current_device();
-  return events().add(std::make_shared<runtime::Event>((flag & ACL_EVENT_TIME_LINE) != 0));
+  return events().add(
+      std::make_shared<runtime::Event>((flag & ACL_EVENT_TIME_LINE) != 0, (flag & ACL_EVENT_EXTERNAL) != 0));
 }
 
 }  // namespace
@@ -97,7 +102,17 @@ aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
 
 aclError aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc function, void* argument) {
   return guard(__func__, [&] {
-    stream_of(stream)->call({.function = abi::pointee(function, "function"), .argument = argument});
+    abi::pointee(function, "function");
+    stream_of(stream)->call({.body = [=] { function(argument); }});
+  });
+}
+
+// The one attribute only adds detail to a card's profiler.
+aclError aclrtSetStreamAttribute(aclrtStream stream, aclrtStreamAttr attribute, aclrtStreamAttrValue* value) {
+  return guard(__func__, [&] {
+    stream_of(stream);
+    abi::pointee(value, "value");
+    if (attribute != ACL_STREAM_ATTR_CACHE_OP_INFO) not_built("Stream attribute {}", int(attribute));
   });
 }
 
@@ -133,10 +148,7 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
 }
 
 aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
-  return guard(__func__, [&] {
-    stream_of(stream);
-    events().at(event)->reset();
-  });
+  return guard(__func__, [&] { events().at(event)->reset(*stream_of(stream)); });
 }
 
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {

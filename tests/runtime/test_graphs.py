@@ -1,0 +1,65 @@
+"""Graphs as torch_npu captures them."""
+
+import pytest
+import torch
+
+QUEUE = pytest.mark.parametrize("queue", [0, 1])
+
+
+def replay_a_model():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.LayerNorm(32), torch.nn.Softmax(-1))
+    inputs = torch.randn(3, 4, 16)
+    with torch.no_grad():
+        want = model.double()(inputs.double())
+        model.float().npu()
+        static = torch.zeros(4, 16).npu()
+        first, second = torch.npu.NPUGraph(), torch.npu.NPUGraph()
+        with torch.npu.graph(first):
+            hidden = model[:2](static)
+        with torch.npu.graph(second, pool=first.pool()):
+            result = model[2](hidden)
+    got = []
+    for batch in inputs:
+        static.copy_(batch)
+        first.replay()
+        second.replay()
+        got.append(result.cpu())
+    torch.testing.assert_close(torch.stack(got), want.float())
+    return len(got)
+
+
+@QUEUE
+def test_graphs_that_share_a_pool_follow_their_input(in_client, queue):
+    assert in_client(replay_a_model, TASK_QUEUE_ENABLE=queue) == 3
+
+
+def read_during_a_capture():
+    ones = torch.ones(4).npu()
+    with pytest.raises(RuntimeError) as caught, torch.npu.graph(torch.npu.NPUGraph()):
+        ones.sum().item()
+    return str(caught.value), ones.sum().item()
+
+
+def test_reading_a_value_during_a_capture_is_refused(in_client):
+    message, afterwards = in_client(read_during_a_capture, TASK_QUEUE_ENABLE=0)
+    assert "107027" in message
+    assert afterwards == 4
+
+
+def fault_on_a_second_stream():
+    values, index = torch.ones(4).npu(), torch.tensor([9]).npu()
+    graph, side = torch.npu.NPUGraph(), torch.npu.Stream()
+    with torch.npu.graph(graph):
+        side.wait_stream(torch.npu.current_stream())
+        with torch.npu.stream(side):
+            values.index_select(0, index)
+        torch.npu.current_stream().wait_stream(side)
+    graph.replay()
+    with pytest.raises(RuntimeError) as caught:
+        torch.npu.current_stream().synchronize()
+    return str(caught.value)
+
+
+def test_a_fault_on_any_stream_of_a_graph_reaches_the_replaying_one(in_client):
+    assert "aclnnIndexSelect" in in_client(fault_on_a_second_stream, TASK_QUEUE_ENABLE=0)
