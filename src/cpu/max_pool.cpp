@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "cpu/convert.h"
 #include "cpu/elements.h"
@@ -69,30 +70,74 @@ void offer(const T* __restrict plane, int32_t position, int64_t stride, int64_t 
   }
 }
 
+// What one place reads of an axis: from `first`, in steps, up to `end`.
+struct Reach {
+  int64_t first;
+  int64_t end;
+  int64_t step;
+};
+
+Reach reach_of(const prim::MaxPool& pooling, int axis, int64_t place, const View& x, const View& y) {
+  const int64_t length = x.shape[axis + 1];
+  const int64_t places = y.shape[axis + 1];
+  if (pooling.adaptive) return {place * length / places, ceil_div((place + 1) * length, places), 1};
+  const Window& window = pooling.windows[axis];
+  const Inside taps(window.source(place, 0), window.dilation, window.size, length);
+  return {window.source(place, taps.begin), window.source(place, taps.end), window.dilation};
+}
+
+// Offers the row of the plane that begins at `start` to a row of places.
 template <class T>
-void pool_plane(const prim::MaxPool& pooling, const View& x, const View& y, const T* plane, T* maxima,
-                int32_t* positions) {
-  const auto& [down, across] = pooling.windows;
-  const int64_t width = x.shape[2];
-  const int64_t columns = y.shape[2];
-  std::fill_n(maxima, y.shape[1] * columns, -std::numeric_limits<T>::infinity());
-  std::fill_n(positions, y.shape[1] * columns, -1);
-  for (int64_t row = 0; row < y.shape[1]; ++row, maxima += columns, positions += columns) {
-    const Inside rows(down.source(row, 0), down.dilation, down.size, x.shape[1]);
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      for (int64_t j = 0; j < across.size; ++j) {
-        const auto [begin, end] = Inside(across.source(0, j), across.stride, columns, width);
-        if (begin >= end) continue;
-        const int64_t position = down.source(row, i) * width + across.source(begin, j);
-        if (across.stride == 2) {  // the usual stride, as a constant
-          offer(plane, position, 2, end - begin, maxima + begin, positions + begin);
-        } else {
-          offer(plane, position, across.stride, end - begin, maxima + begin, positions + begin);
+void offer_row(const Window& across, const T* plane, int64_t start, int64_t width, int64_t columns, T* maxima,
+               int32_t* positions) {
+  for (int64_t tap = 0; tap < across.size; ++tap) {
+    const auto [begin, end] = Inside(across.source(0, tap), across.stride, columns, width);
+    if (begin >= end) continue;
+    const int64_t position = start + across.source(begin, tap);
+    if (across.stride == 2) {  // the usual stride, as a constant
+      offer(plane, position, 2, end - begin, maxima + begin, positions + begin);
+    } else {
+      offer(plane, position, across.stride, end - begin, maxima + begin, positions + begin);
+    }
+  }
+}
+
+template <class T>
+void offer_shares(std::span<const Reach> shares, const T* plane, int64_t start, T* maxima,
+                  int32_t* positions) {
+  for (const Reach& share : shares) {
+    T best = *maxima;
+    int32_t winner = *positions;
+    for (int64_t position = start + share.first; position < start + share.end; ++position) {
+      offer(plane, position, 1, 1, &best, &winner);
+    }
+    *maxima++ = best;
+    *positions++ = winner;
+  }
+}
+
+// `shares` holds the reach of each column, if the pooling is adaptive.
+template <class T>
+void pool_plane(const prim::MaxPool& pooling, std::span<const Reach> shares, const View& x, const View& y,
+                const T* plane, T* maxima, int32_t* positions) {
+  const int64_t width = x.shape[3];
+  const int64_t columns = y.shape[3];
+  std::fill_n(maxima, y.shape.last(3).product(), -std::numeric_limits<T>::infinity());
+  std::fill_n(positions, y.shape.last(3).product(), -1);
+  for (int64_t layer = 0; layer < y.shape[1]; ++layer) {
+    const Reach layers = reach_of(pooling, 0, layer, x, y);
+    for (int64_t row = 0; row < y.shape[2]; ++row, maxima += columns, positions += columns) {
+      const Reach rows = reach_of(pooling, 1, row, x, y);
+      for (int64_t i = layers.first; i < layers.end; i += layers.step) {
+        for (int64_t j = rows.first; j < rows.end; j += rows.step) {
+          const int64_t start = (i * x.shape[2] + j) * width;
+          pooling.adaptive ? offer_shares(shares, plane, start, maxima, positions)
+                           : offer_row(pooling.windows[2], plane, start, width, columns, maxima, positions);
         }
       }
+      // A dilated window may hold nothing but padding.
+      std::replace(positions, positions + columns, -1, 0);
     }
-    // A dilated window may hold nothing but padding.
-    std::replace(positions, positions + columns, -1, 0);
   }
 }
 
@@ -100,8 +145,13 @@ template <class T>
 void pool_planes(const Launch& launch) {
   const View& x = launch[0];
   const View& y = launch[1];
-  const int64_t size = x.shape[1] * x.shape[2];
-  const int64_t places = y.shape[1] * y.shape[2];
+  const int64_t size = x.shape.last(3).product();
+  const int64_t places = y.shape.last(3).product();
+  const auto& pooling = launch.as<prim::MaxPool>();
+  std::vector<Reach> shares;
+  for (int64_t column = 0; pooling.adaptive && column < y.shape[3]; ++column) {
+    shares.push_back(reach_of(pooling, 2, column, x, y));
+  }
   const Converter widen = converter(x.dtype, compute_type(x.dtype));
   const Converter narrow = converter(compute_type(y.dtype), y.dtype);
   parallel_for(x.shape[0], 4 * size * sizeof(T), [&](int64_t begin, int64_t end) {
@@ -110,7 +160,7 @@ void pool_planes(const Launch& launch) {
     const Scratch<int32_t> positions(places);
     for (int64_t plane = begin; plane < end; ++plane) {
       widen(values.get(), data(x) + bytes_of(x.dtype, plane * size), size);
-      pool_plane(launch.as<prim::MaxPool>(), x, y, values.get(), maxima.get(), positions.get());
+      pool_plane(pooling, shares, x, y, values.get(), maxima.get(), positions.get());
       narrow(data(y) + bytes_of(y.dtype, plane * places), maxima.get(), places);
       if (launch[2].present()) Positions(launch[2]).write(plane, positions.get(), places);
     }

@@ -3,6 +3,7 @@
 
 #include "ops/copy.h"
 #include "ops/windows.h"
+#include "prim/index.h"
 #include "prim/max_pool.h"
 #include "prim/resample.h"
 
@@ -35,7 +36,7 @@ struct Pooling {
   int64_t places() const { return shape.last(std::ssize(windows)).product(); }
 
   std::pair<Tensor, Tensor> maxima(const In& self, DType positions = DType::i32, int64_t row = 0) const {
-    return prim::max_pool(self, {windows[0], windows[1]}, shape, positions, row);
+    return prim::max_pool(self, windows, shape, positions, row);
   }
 
   std::vector<Window> windows;
@@ -81,6 +82,19 @@ std::vector<Taps> average_taps(const In& self, const Pooling& pooling, bool coun
   return axes;
 }
 
+void average(const In& self, const Pooling& pooling, bool count_padding, int64_t divisor, const Out& out) {
+  out.expect_shape(pooling.shape);
+  if (out.numel() > 0) out = prim::resample(self, average_taps(self, pooling, count_padding, divisor));
+}
+
+void average_gradient(const In& gradOutput, const In& self, const Pooling& pooling, bool count_padding,
+                      int64_t divisor, const Out& out) {
+  expect_gradient(gradOutput, pooling.shape);
+  out.expect_shape(self.shape());
+  if (out.numel() == 0) return;
+  out = prim::resample_transposed(gradOutput, average_taps(self, pooling, count_padding, divisor));
+}
+
 std::vector<Taps> adaptive_taps(const In& self, const Dims& sizes) {
   std::vector<Taps> axes;
   int64_t axis = -sizes.size();
@@ -110,6 +124,54 @@ void adaptive_average_gradient(const In& gradOutput, const In& self, int axes, c
   expect_gradient(gradOutput, self.shape().first(self.rank() - axes).joined(sizes));
   out.expect_shape(self.shape());
   if (out.numel() > 0) out = prim::resample_transposed(gradOutput, adaptive_taps(self, sizes));
+}
+
+void maxima_with_indices(const In& self, const Pooling& pooling, const Out& out, const Out& indices) {
+  indices.expect(kIndices);
+  const auto [maxima, positions] = pooling.maxima(self, indices.dtype(), pooling.places());
+  out = maxima;
+  indices = positions.as(pooling.shape);
+}
+
+Tensor maxima_gradient(const In& gradOutput, const In& self, const In& indices, int axes,
+                       const Dims& pooled) {
+  expect_gradient(gradOutput, pooled);
+  indices.expect(kIndices);
+  indices.expect_shape(pooled);
+  return prim::max_pool_gradient(gradOutput, indices, self.shape(), axes);
+}
+
+void adaptive_maxima(const In& self, int axes, const Ints& outputSize, const Out& out, const Out& indices) {
+  expect_images(self, axes);
+  indices.expect(kIndices);
+  out.expect_shape(self.shape().first(self.rank() - axes).joined(outputSize.per_axis(axes, 0)));
+  indices.expect_shape(out.shape());
+  if (out.numel() == 0) return;
+  const auto [maxima, positions] = prim::adaptive_max_pool(self, axes, out.shape(), indices.dtype());
+  out = maxima;
+  indices = positions;
+}
+
+Tensor adaptive_maxima_gradient(const In& gradOutput, const In& self, const In& indices, int axes) {
+  expect_images(self, axes);
+  gradOutput.expect_rank(self.rank());
+  return maxima_gradient(gradOutput, self, indices, axes,
+                         self.shape().first(self.rank() - axes).joined(gradOutput.shape().last(axes)));
+}
+
+void unpool(const In& self, const In& indices, int axes, const Ints& outputSize, const Out& out) {
+  self.expect_rank(axes + 1, axes + 2);
+  indices.expect(kIndices);
+  indices.expect_shape(self.shape());
+  outputSize.expect_size(axes);
+  const Dims planes = self.shape().first(self.rank() - axes);
+  out.expect_shape(planes.joined(outputSize.per_axis(axes, 0)));
+  const auto rows = [&](const Tensor& x) { return x.as({planes.product(), x.shape().last(axes).product()}); };
+  const prim::IndexRule rule{.name = "indices"};
+  prim::check_index(indices, out.shape().last(axes).product(), rule);
+  const Tensor spread = self.plan().copy(self.plan().full(out.shape(), 0, self.dtype()));
+  prim::scatter(rows(spread), 1, rows(indices), rows(self), prim::Combine::replace, rule);
+  out = spread;
 }
 
 void allow_no_dilation(const Ints& dilation) {
@@ -174,11 +236,7 @@ ACLNN_OP(MaxPool2dWithMaskBackward, "aclnn_max_pool2d_with_indices_backward.h", 
 ACLNN_OP(MaxPool2dWithIndices, "aclnn_max_pool2d_with_indices.h", In self, Ints kernelSize, Ints stride,
          Ints padding, Ints dilation, Flag ceilMode, Out out, Out indices) {
   allow_no_dilation(dilation);
-  const Pooling pooling(self, 2, kernelSize, stride, padding, dilation, ceilMode);
-  indices.expect(kIndices);
-  const auto [maxima, positions] = pooling.maxima(self, indices.dtype(), pooling.places());
-  out = maxima;
-  indices = positions.as(pooling.shape);
+  maxima_with_indices(self, {self, 2, kernelSize, stride, padding, dilation, ceilMode}, out, indices);
 }
 
 ACLNN_OP(MaxPool2dWithIndicesBackward, "aclnn_max_pool2d_with_indices_backward.h", In gradOutput, In self,
@@ -187,10 +245,49 @@ ACLNN_OP(MaxPool2dWithIndicesBackward, "aclnn_max_pool2d_with_indices_backward.h
   allow_only_labelled_images(self);
   indices.allow(only_on(kA2 | kA3, kI32), kImageFormatsReport);
   const Pooling pooling(self, 2, kernelSize, stride, padding, dilation, ceilMode);
-  expect_gradient(gradOutput, pooling.shape);
-  indices.expect(kIndices);
-  indices.expect_shape(pooling.shape);
-  gradInput = prim::max_pool_gradient(gradOutput, indices, self.shape());
+  gradInput = maxima_gradient(gradOutput, self, indices, 2, pooling.shape);
+}
+
+ACLNN_OP(MaxPool3dWithArgmax, "aclnn_max_pool3d_with_argmax.h", In self, Ints kernelSize, Ints stride,
+         Ints padding, Ints dilation, Flag ceilMode, Out out, Out indices) {
+  allow_no_dilation(dilation);
+  maxima_with_indices(self, {self, 3, kernelSize, stride, padding, dilation, ceilMode}, out, indices);
+}
+
+ACLNN_OP(MaxPool3dWithArgmaxBackward, "aclnn_max_pool3d_with_argmax_backward.h", In gradOutput, In self,
+         In indices, Ints kernelSize, Ints stride, Ints padding, Ints dilation, Flag ceilMode,
+         Out gradInput) {
+  const Pooling pooling(self, 3, kernelSize, stride, padding, dilation, ceilMode);
+  gradInput = maxima_gradient(gradOutput, self, indices, 3, pooling.shape);
+}
+
+ACLNN_OP(AdaptiveMaxPool2d, "aclnn_adaptive_max_pool2d.h", In self, Ints outputSize, Out outputOut,
+         Out indicesOut) {
+  adaptive_maxima(self, 2, outputSize, outputOut, indicesOut);
+}
+ACLNN_OP(AdaptiveMaxPool3d, "aclnn_adaptive_max_pool3d.h", In self, Ints outputSize, Out outputOut,
+         Out indicesOut) {
+  adaptive_maxima(self, 3, outputSize, outputOut, indicesOut);
+}
+ACLNN_OP(AdaptiveMaxPool2dBackward, "aclnn_adaptive_max_pool2d_backward.h", In gradOutput, In self,
+         In indices, Out gradInput) {
+  gradInput = adaptive_maxima_gradient(gradOutput, self, indices, 2);
+}
+ACLNN_OP(AdaptiveMaxPool3dBackward, "aclnn_adaptive_max_pool3d_backward.h", In gradOutput, In self,
+         In indices, Out gradInput) {
+  gradInput = adaptive_maxima_gradient(gradOutput, self, indices, 3);
+}
+
+ACLNN_OP(MaxUnpool2d, "aclnn_max_unpool2d.h", In self, In indices, Ints outputSize, Out out) {
+  unpool(self, indices, 2, outputSize, out);
+}
+
+// As in PyTorch, the stride and padding are only checked: outputSize already follows from them.
+ACLNN_OP(MaxUnpool3d, "aclnn_max_unpool3d.h", In self, In indices, Ints outputSize, Ints stride, Ints padding,
+         Out out) {
+  stride.per_axis(3, 1);
+  padding.per_axis(3, 0);
+  unpool(self, indices, 3, outputSize, out);
 }
 
 ACLNN_OP(MaxPool, "aclnn_max_pool.h", In self, Ints kernelShape, Ints strides, Int autoPad, Ints pads,
@@ -210,10 +307,7 @@ ACLNN_OP(AvgPool2d, "aclnn_avgpool2d.h", In self, Ints kernelSize, Ints strides,
   allow_only_labelled_images(self);
   check_mode(cubeMathType);
   const Pooling pooling(self, 2, kernelSize, strides, paddings, kNoDilation, ceilMode);
-  out.expect_shape(pooling.shape);
-  if (out.numel() > 0) {
-    out = prim::resample(self, average_taps(self, pooling, countIncludePad, divisorOverride));
-  }
+  average(self, pooling, countIncludePad, divisorOverride, out);
 }
 
 ACLNN_OP(AvgPool2dBackward, "aclnn_avgpool2d_backward.h", In gradOutput, In self, Ints kernelSize,
@@ -221,11 +315,19 @@ ACLNN_OP(AvgPool2dBackward, "aclnn_avgpool2d_backward.h", In gradOutput, In self
          Int8 cubeMathType, Out gradInput) {
   check_mode(cubeMathType);
   const Pooling pooling(self, 2, kernelSize, stride, padding, kNoDilation, ceilMode);
-  expect_gradient(gradOutput, pooling.shape);
-  gradInput.expect_shape(self.shape());
-  if (gradInput.numel() == 0) return;
-  gradInput =
-      prim::resample_transposed(gradOutput, average_taps(self, pooling, countIncludePad, divisorOverride));
+  average_gradient(gradOutput, self, pooling, countIncludePad, divisorOverride, gradInput);
+}
+
+ACLNN_OP(AvgPool3d, "aclnn_avgpool3d.h", In self, Ints kernelSize, Ints stride, Ints padding, Flag ceilMode,
+         Flag countIncludePad, Int divisorOverride, Out out) {
+  const Pooling pooling(self, 3, kernelSize, stride, padding, kNoDilation, ceilMode);
+  average(self, pooling, countIncludePad, divisorOverride, out);
+}
+
+ACLNN_OP(AvgPool3dBackward, "aclnn_avgpool3d_backward.h", In gradOutput, In self, Ints kernelSize,
+         Ints stride, Ints padding, Flag ceilMode, Flag countIncludePad, Int divisorOverride, Out gradInput) {
+  const Pooling pooling(self, 3, kernelSize, stride, padding, kNoDilation, ceilMode);
+  average_gradient(gradOutput, self, pooling, countIncludePad, divisorOverride, gradInput);
 }
 
 ACLNN_OP(AdaptiveAvgPool2d, "aclnn_adaptive_avg_pool2d.h", In self, Ints outputSize, Out out) {
@@ -264,10 +366,7 @@ NAMED_OP(AvgPoolV2, In x, Out y, Attr<Ints> ksize, Attr<Ints> strides, Opt<Attr<
   const Pooling pooling =
       average_pooling_by_name(x, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode);
   y.expect_present();
-  y.expect_shape(pooling.shape);
-  if (y.numel() > 0) {
-    y = prim::resample(x, average_taps(x, pooling, !exclusive.or_else(true), divisor_override.or_else(0)));
-  }
+  average(x, pooling, !exclusive.or_else(true), divisor_override.or_else(0), y);
 }
 
 NAMED_OP(AvgPoolV2Grad, Ints orig_input_shape, In input_grad, Out out_grad, Attr<Ints> ksize,
@@ -277,10 +376,7 @@ NAMED_OP(AvgPoolV2Grad, Ints orig_input_shape, In input_grad, Out out_grad, Attr
   out_grad.expect_shape(orig_input_shape.dims());
   const Pooling pooling = average_pooling_by_name(out_grad, ksize, strides, padding_mode, pads, data_format,
                                                   global_pooling, ceil_mode);
-  expect_gradient(input_grad, pooling.shape);
-  if (out_grad.numel() == 0) return;
-  out_grad =
-      prim::resample_transposed(input_grad, average_taps(out_grad, pooling, !exclusive.or_else(true), 0));
+  average_gradient(input_grad, out_grad, pooling, !exclusive.or_else(true), 0, out_grad);
 }
 
 NAMED_OP(AdaptiveAvgPool2d, In x, Out y, Attr<Ints> output_size) {

@@ -8,9 +8,10 @@
 namespace foothill::ops {
 namespace {
 
+using prim::cubic_weight;
 using prim::Taps;
 
-enum class Filter : uint8_t { nearest, linear, cubic };
+enum class Filter : uint8_t { nearest, nearest_exact, linear, cubic, linear_antialiased, cubic_antialiased };
 
 struct Interpolation {
   Filter filter;
@@ -18,15 +19,8 @@ struct Interpolation {
   bool align_corners = false;
 };
 
-// Keys's kernel, with a = -3/4.
-double cubic_weight(double distance) {
-  constexpr double kA = -0.75;
-  if (distance <= 1) return ((kA + 2) * distance - (kA + 3)) * distance * distance + 1;
-  return ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
-}
-
 // PyTorch finds the nearest sample in fp32, and an exact answer would sometimes be its neighbour.
-void add_nearest(Taps& taps, int64_t place, double step) {
+void add_nearest(Taps& taps, double place, double step) {
   taps.add(saturated_int64(static_cast<float>(place) * static_cast<float>(step)), 1);
 }
 
@@ -38,19 +32,45 @@ void add_between(Taps& taps, Filter filter, double point) {
     taps.add(left, 1 - fraction);
     if (fraction > 0) taps.add(left + 1, fraction);
   } else {
-    for (int tap = -1; tap <= 2; ++tap) taps.add(left + tap, cubic_weight(std::abs(tap - fraction)));
+    for (int tap = -1; tap <= 2; ++tap) taps.add(left + tap, cubic_weight(std::abs(tap - fraction), -0.75));
   }
 }
 
+// As Pillow does: the filter widens by the factor by which the axis shrinks, and its weights sum to 1.
+void add_antialiased(Taps& taps, Filter filter, double centre, double step) {
+  const bool linear = filter == Filter::linear_antialiased;
+  const double radius = linear ? 1 : 2;
+  const double width = std::max(step, 1.0);
+  const auto bound = [&](double at) {
+    return std::clamp<int64_t>(saturated_int64(at + 0.5), 0, taps.inputs());
+  };
+  const auto weight = [&](int64_t source) {
+    const double distance = std::min(std::abs(source + 0.5 - centre) / width, radius);
+    return linear ? 1 - distance : cubic_weight(distance, -0.5);
+  };
+  const int64_t first = bound(centre - radius * width);
+  const int64_t end = bound(centre + radius * width);
+  double total = 0;
+  for (int64_t source = first; source < end; ++source) total += weight(source);
+  for (int64_t source = first; source < end && total != 0; ++source) taps.add(source, weight(source) / total);
+}
+
 Taps taps_for(const Interpolation& how, double scale, int64_t inputs, int64_t outputs) {
-  if (how.filter == Filter::linear && inputs == outputs) scale = 1;  // PyTorch copies such an axis
-  const double step = how.align_corners ? (inputs - 1.0) / std::max<int64_t>(outputs - 1, 1)
+  const bool antialiased =
+      how.filter == Filter::linear_antialiased || how.filter == Filter::cubic_antialiased;
+  if ((how.filter == Filter::linear || antialiased) && inputs == outputs)
+    scale = 1;  // PyTorch copies such an axis
+  const double step = how.align_corners ? (outputs > 1 ? (inputs - 1.0) / (outputs - 1) : 0)
                       : scale > 0       ? 1 / scale
                                         : static_cast<double>(inputs) / outputs;
   Taps taps(inputs);
   for (int64_t place = 0; place < outputs; ++place) {
     if (how.filter == Filter::nearest) {
       add_nearest(taps, place, step);
+    } else if (how.filter == Filter::nearest_exact) {
+      add_nearest(taps, place + 0.5, step);
+    } else if (antialiased) {
+      add_antialiased(taps, how.filter, (place + 0.5) * step, step);
     } else {
       add_between(taps, how.filter, how.align_corners ? place * step : (place + 0.5) * step - 0.5);
     }
@@ -77,7 +97,8 @@ std::vector<Taps> taps_between(const In& input, const In& output, const Ints& ou
 }
 
 void interpolate(const In& self, const Ints& outputSize, const Interpolation& how, const Out& out) {
-  self.built_for(how.filter == Filter::nearest ? kFloats | kU8 : kFloats);
+  self.built_for(how.filter == Filter::nearest || how.filter == Filter::nearest_exact ? kFloats | kU8
+                                                                                      : kFloats);
   out.expect_dtype_of(self);
   std::vector<Taps> taps = taps_between(self, out, outputSize, how);
   if (taps.empty()) return;
@@ -126,6 +147,29 @@ ACLNN_OP(UpsampleBicubic2d, "aclnn_upsample_bicubic_2d.h", In self, Ints outputS
          Real scalesH, Real scalesW, Out out) {
   interpolate(self, outputSize, {Filter::cubic, {scalesH, scalesW}, alignCorners}, out);
 }
+ACLNN_OP(UpsampleNearestExact1d, "aclnn_upsample_nearest_exact1d.h", In self, Ints outputSize, Real scales,
+         Out out) {
+  interpolate(self, outputSize, {Filter::nearest_exact, {scales}}, out);
+}
+ACLNN_OP(UpsampleNearestExact2d, "aclnn_upsample_nearest_exact2d.h", In self, Ints outputSize, Real scalesH,
+         Real scalesW, Out out) {
+  interpolate(self, outputSize, {Filter::nearest_exact, {scalesH, scalesW}}, out);
+}
+ACLNN_OP(UpsampleNearestExact3d, "aclnn_upsample_nearest_exact3d.h", In self, Ints outputSize, Real scalesD,
+         Real scalesH, Real scalesW, Out out) {
+  interpolate(self, outputSize, {Filter::nearest_exact, {scalesD, scalesH, scalesW}}, out);
+}
+ACLNN_OP(UpsampleNearest1d, "aclnn_upsample_nearest_1d.h", In self, Ints outputSize, Out out) {
+  interpolate(self, outputSize, {Filter::nearest, {0}}, out);
+}
+ACLNN_OP(UpsampleBilinear2dAA, "aclnn_upsample_bilinear2d_aa.h", In self, Ints outputSize, Flag alignCorners,
+         Real scalesH, Real scalesW, Out out) {
+  interpolate(self, outputSize, {Filter::linear_antialiased, {scalesH, scalesW}, alignCorners}, out);
+}
+ACLNN_OP(UpsampleBicubic2dAA, "aclnn_upsample_bicubic2d_aa.h", In self, Ints outputSize, Flag alignCorners,
+         Real scalesH, Real scalesW, Out out) {
+  interpolate(self, outputSize, {Filter::cubic_antialiased, {scalesH, scalesW}, alignCorners}, out);
+}
 
 ACLNN_OP(UpsampleNearest1dBackward, "aclnn_upsample_nearest_1d_backward.h", In gradOut, Ints outputSize,
          Ints inputSize, Real scales, Out gradInput) {
@@ -156,6 +200,33 @@ ACLNN_OP(UpsampleBicubic2dBackward, "aclnn_upsample_bicubic_2d_backward.h", In g
          Ints inputSize, Flag alignCorners, Real scalesH, Real scalesW, Out gradInput) {
   interpolate_back(gradOut, outputSize, inputSize, {Filter::cubic, {scalesH, scalesW}, alignCorners},
                    gradInput);
+}
+ACLNN_OP(UpsampleNearestExact1dBackward, "aclnn_upsample_nearest_exact1d_backward.h", In gradOut,
+         Ints outputSize, Ints inputSize, Real scales, Out gradInput) {
+  interpolate_back(gradOut, outputSize, inputSize, {Filter::nearest_exact, {scales}}, gradInput);
+}
+ACLNN_OP(UpsampleNearestExact2dBackward, "aclnn_upsample_nearest_exact2d_backward.h", In gradOut,
+         Ints outputSize, Ints inputSize, Real scalesH, Real scalesW, Out gradInput) {
+  interpolate_back(gradOut, outputSize, inputSize, {Filter::nearest_exact, {scalesH, scalesW}}, gradInput);
+}
+ACLNN_OP(UpsampleNearestExact3dBackward, "aclnn_upsample_nearest_exact3d_backward.h", In gradOut,
+         Ints outputSize, Ints inputSize, Real scalesD, Real scalesH, Real scalesW, Out gradInput) {
+  interpolate_back(gradOut, outputSize, inputSize, {Filter::nearest_exact, {scalesD, scalesH, scalesW}},
+                   gradInput);
+}
+ACLNN_OP(UpsampleBilinear2dBackward, "aclnn_upsample_bilinear_2d_backward.h", In gradOut, Ints outputSize,
+         Ints inputSize, Flag alignCorners, Real scalesH, Real scalesW, Out out) {
+  interpolate_back(gradOut, outputSize, inputSize, {Filter::linear, {scalesH, scalesW}, alignCorners}, out);
+}
+ACLNN_OP(UpsampleBilinear2dAABackward, "aclnn_upsample_bilinear2d_aa_backward.h", In gradOut, Ints outputSize,
+         Ints inputSize, Flag alignCorners, Real scalesH, Real scalesW, Out out) {
+  interpolate_back(gradOut, outputSize, inputSize,
+                   {Filter::linear_antialiased, {scalesH, scalesW}, alignCorners}, out);
+}
+ACLNN_OP(UpsampleBicubic2dAAGrad, "aclnn_upsample_bicubic2d_aa_grad.h", In gradOut, Ints outputSize,
+         Ints inputSize, Flag alignCorners, Real scalesH, Real scalesW, Out out) {
+  interpolate_back(gradOut, outputSize, inputSize,
+                   {Filter::cubic_antialiased, {scalesH, scalesW}, alignCorners}, out);
 }
 
 }  // namespace foothill::ops

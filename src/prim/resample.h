@@ -12,6 +12,16 @@ class Tensor;
 
 namespace foothill::prim {
 
+// Keys's cubic kernel of shape `a` and its derivative, up to a distance of 2.
+inline double cubic_weight(double distance, double a) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
+}
+inline double cubic_slope(double distance, double a) {
+  if (distance <= 1) return (3 * (a + 2) * distance - 2 * (a + 3)) * distance;
+  return (3 * a * distance - 10 * a) * distance + 8 * a;
+}
+
 // A sparse matrix: each place in the output is a weighted sum of places in the input.
 class Taps {
  public:

@@ -3,7 +3,7 @@ import math
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import I8, I32
+from harness.dtypes import I8, I32, I64
 from harness.entries import faults, op, refused
 from harness.tensors import unspecified
 
@@ -170,6 +170,87 @@ def adaptive(axes):
     op(name, getattr(aten, function), forward, accuracy=SUMS)
     op(f"{name}Backward", getattr(aten, f"{function}_backward"), backward, accuracy=SUMS)
 
+    maxima = getattr(aten, f"adaptive_max_pool{axes}d")
+
+    def backward_of_maxima(make):
+        for x, size in forward(make):
+            pooled, indices = maxima(x.double(), size)
+            yield make(pooled.shape), x, indices
+
+    name = f"aclnnAdaptiveMaxPool{axes}d"
+    op(name, maxima, forward, out=(None, I64 if axes == 2 else I32), accuracy=EXACT)
+    op(f"{name}Backward", getattr(aten, f"adaptive_max_pool{axes}d_backward"), backward_of_maxima)
+
 
 adaptive(2)
 adaptive(3)
+
+BOXES = [
+    ((2, 2, 5, 6, 9), [3, 2, 3], [2, 1, 2], [1, 1, 0], [1, 1, 1], False),
+    ((2, 5, 4, 7), [2], [], [0], [1], True),
+    ((1, 2, 6, 5, 4), [2, 3, 1], [1, 2, 3], [1, 0, 0], [3, 2, 1], True),
+    ((0, 2, 2, 4, 4), [2, 2, 2], [2, 2, 2], [0, 0, 0], [1, 1, 1], False),
+]
+
+
+def boxes(make):
+    for shape, *settings in BOXES:
+        yield make(shape), *settings
+
+
+def box_gradients(make):
+    for x, *settings in boxes(make):
+        maxima, indices = aten.max_pool3d_with_indices(x.double(), *settings)
+        yield make(maxima.shape), x, indices.to(I32), *settings
+
+
+def average_boxes(make):
+    for index, (x, kernel, stride, padding, _, ceil_mode) in enumerate(boxes(make)):
+        yield x, kernel, stride, padding, ceil_mode, index != 2, 5 if index == 1 else 0
+
+
+def average_box(x, *settings):
+    return aten.avg_pool3d(x, *settings[:-1], settings[-1] or None)
+
+
+op(
+    "aclnnMaxPool3dWithArgmax",
+    aten.max_pool3d_with_indices,
+    boxes,
+    out=(None, I32),
+    accuracy=EXACT,
+    when=undilated,
+).also_on("950", when=None)
+op(
+    "aclnnMaxPool3dWithArgmaxBackward",
+    lambda dy, x, indices, *settings: aten.max_pool3d_with_indices_backward(dy, x, *settings, indices),
+    box_gradients,
+)
+op("aclnnAvgPool3d", average_box, average_boxes, accuracy=SUMS)
+op(
+    "aclnnAvgPool3dBackward",
+    lambda *arguments: aten.avg_pool3d_backward(*arguments[:-1], arguments[-1] or None),
+    lambda make: ((make(average_box(x.double(), *rest).shape), x, *rest) for x, *rest in average_boxes(make)),
+    accuracy=SUMS,
+)
+
+
+def unpooling(axes, *settings):
+    size = [4, 6, 5][-axes:]
+
+    def samples(make):
+        for planes in [(2, 3), (2,), (0, 2)]:
+            pool = getattr(aten, f"max_pool{axes}d_with_indices")
+            indices = pool(make((*planes, *size)).double(), [2])[1]
+            yield make(indices.shape), indices, size, *settings
+
+    def bad(make):
+        x, out = make([1] * (axes + 1)), make((1, *size))
+        yield faults("indices", x, torch.full(x.shape, math.prod(size)), size, *settings, out)
+        yield refused("indices", x, make.index((1,), 1), size, *settings, out)
+
+    op(f"aclnnMaxUnpool{axes}d", getattr(aten, f"max_unpool{axes}d"), samples, accuracy=EXACT, bad=bad)
+
+
+unpooling(2)
+unpooling(3, [2, 2, 2], [0, 0, 0])

@@ -14,12 +14,12 @@ CASES = [
     ((2, 1, 1, 4, 1), (2, 1, 3), (0.0, 0.0, 0.0)),
     ((0, 2, 2, 2, 2), (3, 3, 3), (0.0, 0.0, 0.0)),
 ]
-# Scales that the sizes do not show. PyTorch's nearest-neighbour kernels disagree with each other about these.
+# Scales that the sizes do not show. PyTorch's nearest and antialiasing kernels disagree with each other about these.
 ROUNDED_AWAY = ((1, 1, 3, 3, 4), (3, 6, 4), (1.25, 2.25, 1.125))
 
 
-def cases(axes, smooth):
-    for shape, size, scales in [*CASES, ROUNDED_AWAY] if smooth else CASES:
+def cases(axes, smooth, rounded=False):
+    for shape, size, scales in [*CASES, ROUNDED_AWAY] if rounded else CASES:
         for corners in ((False,), (True,)) if smooth else ((),):
             yield [*shape[:2], *shape[-axes:]], list(size[-axes:]), (*corners, *scales[-axes:])
 
@@ -30,13 +30,14 @@ def with_optional_scales(function):
 
 def interpolation(name, backward_name, function, axes):
     smooth = "nearest" not in function
+    rounded = smooth and not function.endswith("_aa")
 
     def forward(make):
-        for shape, size, rest in cases(axes, smooth):
+        for shape, size, rest in cases(axes, smooth, rounded):
             yield make(shape), size, *rest
 
     def backward(make):
-        for shape, size, rest in cases(axes, smooth):
+        for shape, size, rest in cases(axes, smooth, rounded):
             yield make((*shape[:2], *size)), size, shape, *rest
 
     def bad(make):
@@ -49,17 +50,33 @@ def interpolation(name, backward_name, function, axes):
 
     accuracy = SUMS if smooth else EXACT
     op(name, with_optional_scales(getattr(aten, function)), forward, accuracy=accuracy, bad=bad)
-    op(backward_name, with_optional_scales(getattr(aten, f"{function}_backward")), backward, accuracy=SUMS)
+    return op(
+        backward_name, with_optional_scales(getattr(aten, f"{function}_backward")), backward, accuracy=SUMS
+    )
 
 
 interpolation("aclnnUpsampleNearest1dV2", "aclnnUpsampleNearest1dBackward", "upsample_nearest1d", 1)
 interpolation("aclnnUpsampleNearest2dV2", "aclnnUpsampleNearest2dBackward", "upsample_nearest2d", 2)
 interpolation("aclnnUpsampleNearest3d", "aclnnUpsampleNearest3dBackward", "upsample_nearest3d", 3)
 interpolation("aclnnUpsampleLinear1d", "aclnnUpsampleLinear1dBackward", "upsample_linear1d", 1)
-interpolation("aclnnUpsampleBilinear2d", "aclnnUpsampleBilinear2dBackwardV2", "upsample_bilinear2d", 2)
+interpolation("aclnnUpsampleBilinear2d", "aclnnUpsampleBilinear2dBackwardV2", "upsample_bilinear2d", 2).twin(
+    "aclnnUpsampleBilinear2dBackward", no_client="torch_npu prefers V2"
+)
 interpolation("aclnnUpsampleTrilinear3d", "aclnnUpsampleTrilinear3dBackward", "upsample_trilinear3d", 3)
 interpolation("aclnnUpsampleBicubic2d", "aclnnUpsampleBicubic2dBackward", "upsample_bicubic2d", 2)
+interpolation("aclnnUpsampleBilinear2dAA", "aclnnUpsampleBilinear2dAABackward", "_upsample_bilinear2d_aa", 2)
+interpolation("aclnnUpsampleBicubic2dAA", "aclnnUpsampleBicubic2dAAGrad", "_upsample_bicubic2d_aa", 2)
+for count in (1, 2, 3):
+    exact = f"aclnnUpsampleNearestExact{count}d"
+    interpolation(exact, f"{exact}Backward", f"_upsample_nearest_exact{count}d", count)
 
+op(
+    "aclnnUpsampleNearest1d",
+    aten.upsample_nearest1d,
+    lambda make: ((make(shape), size) for shape, size, _ in cases(1, smooth=False)),
+    accuracy=EXACT,
+    no_client="torch_npu prefers V2",
+)
 op(
     "aclnnUpsampleNearest2d",
     aten.upsample_nearest2d,
