@@ -190,6 +190,12 @@ HWY_EXPORT(make_normal);
 HWY_EXPORT(draw_mask);
 HWY_EXPORT(apply_mask);
 
+prim::RandomKey whole_key(prim::RandomKey key, const View& stored) {
+  const auto* added = data<uint64_t>(stored);
+  if (added == nullptr) return key;
+  return {static_cast<int64_t>(key.seed + added[0]), static_cast<int64_t>(key.offset + added[1])};
+}
+
 void random_words(prim::RandomKey key, int64_t first, int64_t count, uint32_t* words) {
   HWY_DYNAMIC_DISPATCH(draw_words)(key, first, count, words);
 }
@@ -210,13 +216,14 @@ class DropoutMaskKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const auto& mask = launch.as<prim::DropoutMask>();
     if (mask.drop_chance == 1) {
-      std::fill_n(data(launch[0]), launch[0].numel(), std::byte{0});
+      std::fill_n(data(launch[1]), launch[1].numel(), std::byte{0});
       return;
     }
+    const prim::RandomKey key = whole_key(mask.key, launch[0]);
     const auto threshold = static_cast<uint32_t>(mask.drop_chance * 0x1p32);
-    parallel_for(ceil_div(launch[0].numel() * 8, kGroupBits), 4 * kGroupBits,
+    parallel_for(ceil_div(launch[1].numel() * 8, kGroupBits), 4 * kGroupBits,
                  [&](int64_t begin, int64_t end) {
-                   HWY_DYNAMIC_DISPATCH(draw_mask)(mask.key, threshold, begin, end, launch[0]);
+                   HWY_DYNAMIC_DISPATCH(draw_mask)(key, threshold, begin, end, launch[1]);
                  });
   }
 };

@@ -5,12 +5,15 @@
 
 #include <cstdint>
 
+#include "base/view.h"
 #include "prim/random.h"
 
 namespace foothill::cpu {
 
 // A group holds the first words of 16 consecutive counters, then their second words, and so on.
 inline constexpr int64_t kGroupWords = 64;
+
+prim::RandomKey whole_key(prim::RandomKey key, const View& stored);
 
 // `first` and `count` are multiples of kGroupWords.
 void random_words(prim::RandomKey key, int64_t first, int64_t count, uint32_t* words);

@@ -124,8 +124,10 @@ class Filler {
 
 class RandomKernel final : public Kernel {
   void run(const Launch& launch) const override {
-    const View& out = launch[0];
-    const Filler filler(launch.as<prim::Random>(), out.dtype);
+    const View& out = launch[1];
+    prim::Random random = launch.as<prim::Random>();
+    random.key = whole_key(random.key, launch[0]);
+    const Filler filler(random, out.dtype);
     const int64_t count = out.numel();
     parallel_for(ceil_div(count, kBlock), kBlock * kCostOfDraw, [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
@@ -184,20 +186,21 @@ void sample_without_replacement(std::span<const double> weights, Draws draws, st
 class MultinomialKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const auto& multinomial = launch.as<prim::Multinomial>();
-    const int64_t rows = launch[0].shape[0];
-    const int64_t categories = launch[0].shape[1];
-    const int64_t samples = launch[1].shape[1];
+    const prim::RandomKey key = whole_key(multinomial.key, launch[0]);
+    const int64_t rows = launch[1].shape[0];
+    const int64_t categories = launch[1].shape[1];
+    const int64_t samples = launch[2].shape[1];
     const auto weights = [&](int64_t row) {
-      return std::span(data<double>(launch[0]) + row * categories, categories);
+      return std::span(data<double>(launch[1]) + row * categories, categories);
     };
     for (int64_t row = 0; row < rows; ++row) check_weights(weights(row), row);
     parallel_for(rows, (categories + samples) * kCostOfDraw, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        const std::span out(data<int64_t>(launch[1]) + row * samples, samples);
+        const std::span out(data<int64_t>(launch[2]) + row * samples, samples);
         if (multinomial.replacement || samples == 1) {
-          sample_with_replacement(weights(row), {multinomial.key, row * samples}, out);
+          sample_with_replacement(weights(row), {key, row * samples}, out);
         } else {
-          sample_without_replacement(weights(row), {multinomial.key, row * categories}, out);
+          sample_without_replacement(weights(row), {key, row * categories}, out);
         }
       }
     });

@@ -1,7 +1,9 @@
 #include "prim/scan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <limits>
 
 #include "cpu/elements.h"
 #include "cpu/kernel.h"
@@ -44,8 +46,26 @@ void scan(const Launch& launch) {
   scan_strips<T>(launch[0], launch[1], Total{1}, std::multiplies<Total>());
 }
 
+// The latest NaN wins, or else the latest of a tie.
+template <class T>
+void scan_extremes(const Launch& launch) {
+  using Limits = std::numeric_limits<T>;
+  const T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  const bool is_max = launch.as<prim::Scan>().fold == prim::Fold::max;
+  scan_strips<T>(launch[0], launch[1], is_max ? lowest : highest, [is_max](T best, T next) {
+    return std::isnan(next) || (is_max ? next >= best : next <= best) ? next : best;
+  });
+}
+
 class ScanKernel final : public Kernel {
   void run(const Launch& launch) const override {
+    const prim::Fold fold = launch.as<prim::Scan>().fold;
+    if (fold == prim::Fold::max || fold == prim::Fold::min) {
+      return with_compute_type(launch[0].dtype, [&]<class T>() {
+        if constexpr (std::is_arithmetic_v<T>) scan_extremes<T>(launch);
+      });
+    }
     switch (launch[0].dtype) {
       case DType::f32: return scan<float, double>(launch);
       case DType::f64: return scan<double>(launch);

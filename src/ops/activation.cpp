@@ -1,5 +1,9 @@
 // Activation functions and their gradients, GELU and SiLU aside.
-#include "ops/op.h"
+#include <cmath>
+
+#include "ops/arithmetic.h"
+#include "prim/index.h"
+#include "prim/reduce.h"
 
 namespace foothill::ops {
 namespace {
@@ -37,10 +41,40 @@ Tensor softplus(const Tensor& x) { return maximum(x, 0) + map(Function::log1p, e
 
 Tensor mish(const In& x) { return x * tanh(softplus(floats(x))); }
 
+Tensor celu(const In& x, const Number& alpha) {
+  require(!alpha.is_zero(), "alpha must not be zero.");
+  return elu(x, alpha, 1, 1 / alpha.real());
+}
+
+// PyTorch rounds lambd to the tensor's dtype before it compares.
+Tensor shrinkage(const In& x, const Number& lambd) { return x.plan().full({}, lambd, floats(x).dtype()); }
+
+Tensor outside(const In& x, const Number& lambd, const Term& value) {
+  return where(less_equal(abs(x), shrinkage(x, lambd)), 0, value);
+}
+
+// One slope, or one for each channel, in a shape that broadcasts against x.
+Tensor slopes_for(const In& x, const In& weight) {
+  if (floats(weight).numel() == 1) return weight.as({});
+  weight.expect_numel(x.rank() < 2 ? 1 : x.size(1));
+  return prim::along(weight, 1, x.rank());
+}
+
+Tensor logit_bounded(const In& x, double eps) {
+  return eps < 0 ? Tensor(x) : where(less(x, eps), eps, minimum(x, 1 - eps));
+}
+
 }  // namespace
 
 ACLNN_OP(Relu, "aclnn_relu.h", In self, Out out) { out = maximum(reals(self), 0); }
 ACLNN_OP(InplaceRelu, "aclnn_relu.h", InOut selfRef) { selfRef = maximum(reals(selfRef), 0); }
+
+ACLNN_OP(AddRelu, "aclnn_add_relu.h", In self, In other, Number alpha, Out out) {
+  out = maximum(reals(self) + scaled(reals(other), alpha), 0);
+}
+ACLNN_OP(InplaceAddRelu, "aclnn_add_relu.h", InOut selfRef, In other, Number alpha) {
+  selfRef = maximum(reals(selfRef) + scaled(reals(other), alpha), 0);
+}
 
 ACLNN_OP(Threshold, "aclnn_threshold.h", In self, Number threshold, Number value, Out out) {
   out = threshold_of(self, threshold, value);
@@ -64,6 +98,22 @@ ACLNN_OP(LeakyReluBackward, "aclnn_leaky_relu_backward.h", In gradOutput, In sel
           "With a negative negativeSlope, self cannot be the result.");
   out = where(greater(floats(self), 0), gradOutput, floats(gradOutput) * negativeSlope);
 }
+
+ACLNN_OP(Prelu, "aclnn_prelu.h", In self, In weight, Out out) {
+  out = where(greater(floats(self), 0), self, self * slopes_for(self, weight));
+}
+ACLNN_OP(PreluBackward, "aclnn_prelu_backward.h", In gradOutput, In self, In weight, Out gradInput,
+         Out gradWeight) {
+  gradOutput.expect_shape(self.shape());
+  const Tensor is_positive = greater(floats(self), 0);
+  gradInput = where(is_positive, floats(gradOutput), gradOutput * slopes_for(self, weight));
+  Dims shared = prim::all_axes(self);
+  if (weight.numel() != 1) shared.erase(1);
+  gradWeight = prim::sum(where(is_positive, 0, gradOutput * self), shared).as(weight.shape());
+}
+
+ACLNN_OP(Celu, "aclnn_celu.h", In self, Number alpha, Out out) { out = celu(self, alpha); }
+ACLNN_OP(InplaceCelu, "aclnn_celu.h", InOut selfRef, Number alpha) { selfRef = celu(selfRef, alpha); }
 
 ACLNN_OP(Elu, "aclnn_elu.h", In self, Number alpha, Number scale, Number inputScale, Out out) {
   out = elu(self, alpha, scale, inputScale);
@@ -108,6 +158,23 @@ ACLNN_OP(HardswishBackwardV2, "aclnn_hardswish_backward_v2.h", In gradOutput, In
   out = where(less_equal(self, -3), 0, above);
 }
 
+ACLNN_OP(Hardshrink, "aclnn_hardshrink.h", In self, Number lambd, Out out) {
+  out = outside(self, lambd, self);
+}
+ACLNN_OP(HardshrinkBackward, "aclnn_hardshrink_backward.h", In gradOutput, In self, Number lambd,
+         Out gradInput) {
+  gradInput = outside(self, lambd, floats(gradOutput));
+}
+
+ACLNN_OP(Softshrink, "aclnn_softshrink.h", In self, Number lambd, Out out) {
+  const double reach = Real(lambd.name(), lambd.real()).within(0, INFINITY);
+  out = floats(self) - minimum(maximum(self, -reach), reach);
+}
+ACLNN_OP(SoftshrinkBackward, "aclnn_softshrink_backward.h", In gradOutput, In self, Number lambd,
+         Out gradInput) {
+  gradInput = outside(self, lambd, floats(gradOutput));
+}
+
 ACLNN_OP(Softplus, "aclnn_softplus.h", In self, Number beta, Number threshold, Out out) {
   const Tensor x = floats(self) * beta;
   out = where(greater(x, threshold), self, softplus(x) / beta);
@@ -140,6 +207,17 @@ ACLNN_OP(LogSigmoidBackward, "aclnn_log_sigmoid_backward.h", In gradOutput, In s
 ACLNN_OP(SigmoidBackward, "aclnn_sigmoid_backward.h", In gradOutput, In output, Out gradInput) {
   output.built_for(kFloats);
   gradInput = gradOutput * (1 - output) * output;
+}
+
+// A negative eps means none.
+ACLNN_OP(Logit, "aclnn_logit.h", In self, Real eps, Out out) {
+  self.expect(kReals | kBool);
+  const Tensor chance = logit_bounded(self, eps);
+  assign_result(out, log(chance / (1 - chance)), floating(self.dtype()));
+}
+ACLNN_OP(LogitGrad, "aclnn_logit_grad.h", In x, In dy, Real eps, Out dx) {
+  const double least = std::max(*eps, 0.0);
+  dx = where(less(floats(x), least) | greater(x, 1 - least), eps < 0 ? NAN : 0, floats(dy) / (x * (1 - x)));
 }
 
 ACLNN_OP(TanhBackward, "aclnn_tanh_backward.h", In gradOutput, In output, Out gradInput) {

@@ -56,6 +56,10 @@ ACLNN_OP(Adds, "aclnn_add.h", In self, Number other, Number alpha, Out out) {
              {"github.com/Ascend/pytorch/issues/158"});
   add_into(out, self, other, alpha);
 }
+ACLNN_OP(AddV3, "aclnn_add_v3.h", Number self, In other, Number alpha, Out out) {
+  // The client's number is a tensor of rank 0, which may have made `out` wider than `other`.
+  add_into(out, self, other.rank() == 0 ? cast(other, promote(other.dtype(), out.dtype())) : other, alpha);
+}
 ACLNN_OP(InplaceAdd, "aclnn_add.h", InOut selfRef, In other, Number alpha) {
   add_into(selfRef, selfRef, other, alpha);
 }

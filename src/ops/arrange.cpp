@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/op.h"
+#include "prim/pad.h"
 
 namespace foothill::ops {
 namespace {
@@ -66,6 +67,33 @@ void stack(const Ins& tensors, const Int& dim, const Out& out) {
 }  // namespace
 
 ACLNN_OP(Cat, "aclnn_cat.h", Ins tensors, Int dim, Out out) { concatenate(tensors, dim, out); }
+
+// Pads each tensor along `dim` and cuts it into chunks; a row of the result holds one chunk of each.
+ACLNN_OP(ChunkCat, "aclnn_chunk_cat.h", Ins tensors, Int dim, Int numChunks, Out out) {
+  const int axis = dim.axis_of(tensors[0]);
+  const Dims leading = tensors[0].shape().first(axis);
+  const int64_t chunks = numChunks.within(1, kMaxElements);
+  std::vector<Tensor> parts;
+  int64_t width = 0;
+  for (const In& tensor : tensors) {
+    tensor.expect_rank(axis + 1, kMaxRank);
+    const Dims trailing = tensor.shape().last(tensor.rank() - axis);
+    tensor.expect_shape(leading.joined(trailing));
+    const Dims none = Dims::filled(tensor.rank(), 0);
+    const int64_t length = ceil_div(trailing[0], chunks);
+    const Tensor padded = prim::pad(tensor, none, none.with(axis, length * chunks - trailing[0]),
+                                    out.plan().full({}, 0, tensor.dtype()));
+    parts.push_back(padded.as(leading.joined({chunks, trailing.with(0, length).product()})));
+    width = checked_add(width, parts.back().size(-1));
+  }
+  const Tensor joined = out.plan().empty(leading.joined({chunks, width}), common_dtype(tensors));
+  int64_t start = 0;
+  for (const Tensor& part : parts) {
+    out.plan().write(joined.narrow(-1, start, part.size(-1)), part);
+    start += part.size(-1);
+  }
+  out = joined;
+}
 
 NAMED_OP(ConcatD, Ins x, Out y, Attr<Int> concat_dim, Opt<Attr<Int>> N) {
   x.expect_size(N.or_else(std::ssize(x)));

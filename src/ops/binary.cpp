@@ -2,6 +2,7 @@
 #include "ops/binary.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "ops/arithmetic.h"
 
@@ -44,6 +45,16 @@ void complex_into(const Out& out, const In& first, const In& second, bool is_pol
   out = is_polar
             ? map(Function::complex, first * map(Function::cos, second), first * map(Function::sin, second))
             : map(Function::complex, first, second);
+}
+
+// The logarithm of the sum of two powers, in the base whose natural logarithm is `unit`.
+void log_add_into(const Out& out, const In& a, const In& b, double unit) {
+  a.expect(kFloats);
+  b.expect(kFloats);
+  // Equal infinities have no difference.
+  const Tensor gap = where(equal(a, b), 0, abs(a - b));
+  assign_result(out, maximum(a, b) + scaled(map(Function::log1p, exp(gap * -unit)), 1 / unit),
+                result_type(a, b));
 }
 
 }  // namespace
@@ -162,17 +173,26 @@ ACLNN_OP(XLogYTensor, "aclnn_xlogy.h", In self, In other, Out out) { x_log_y_int
 ACLNN_OP(XLogYScalarOther, "aclnn_xlogy.h", In self, Number other, Out out) {
   x_log_y_into(out, self, other);
 }
+ACLNN_OP(InplaceXLogYScalarOther, "aclnn_xlogy.h", InOut selfRef, Number other) {
+  x_log_y_into(selfRef, selfRef, other);
+}
 ACLNN_OP(XLogYScalarSelf, "aclnn_xlogy.h", Number self, In other, Out out) { x_log_y_into(out, self, other); }
 
 ACLNN_OP(LogAddExp, "aclnn_logaddexp.h", In self, In other, Out out) {
   for (const In& tensor : {self, other}) {
     tensor.allow(not_on(kA2 | kA3 | kA5, kF64), {"pytorch:docs/zh/api/native_api/pytorch_2-13-0/torch.md"});
   }
+  log_add_into(out, self, other, 1);
+}
+ACLNN_OP(LogAddExp2, "aclnn_logaddexp2.h", In self, In other, Out out) {
+  log_add_into(out, self, other, std::numbers::ln2);
+}
+
+ACLNN_OP(MaskedScale, "aclnn_masked_scale.h", In self, In mask, Real scale, Out y) {
   self.expect(kFloats);
-  other.expect(kFloats);
-  // Equal infinities have no difference.
-  const Tensor gap = where(equal(self, other), 0, abs(self - other));
-  assign_result(out, maximum(self, other) + map(Function::log1p, exp(-gap)), result_type(self, other));
+  mask.expect(kReals | kBool);
+  mask.expect_shape(self.shape());
+  y = self * mask * *scale;
 }
 
 ACLNN_OP(Complex, "aclnn_complex.h", In real, In imag, Out out) { complex_into(out, real, imag, false); }

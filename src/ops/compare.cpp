@@ -52,6 +52,10 @@ ACLNN_OP(InplaceLtTensor, "aclnn_lt_tensor.h", InOut selfRef, In other) {
 ACLNN_OP(LeScalar, "aclnn_le_scalar.h", In self, Number other, Out out) {
   out = compare(less_equal, self, other);
 }
+// Despite its name: its one known caller is torch_npu's `number >= self`.
+ACLNN_OP(LessScalar, "aclnn_less_scalar.h", In self, Number other, Out out) {
+  out = compare(less_equal, self, other);
+}
 ACLNN_OP(InplaceLeScalar, "aclnn_le_scalar.h", InOut selfRef, Number other) {
   selfRef = compare(less_equal, selfRef, other);
 }
@@ -110,6 +114,13 @@ ACLNN_OP(Equal, "aclnn_equal.h", In self, In other, Out out) {
   out.expect_numel(1);
   out = self.shape() == other.shape() ? prim::all(equal(self, other), prim::all_axes(self))
                                       : full_like(out, false);
+}
+
+ACLNN_OP(Signbit, "aclnn_signbit.h", In self, Out out) {
+  self.expect(kReals | kBool);
+  const int bits = bits_of(self.dtype());
+  const DType pattern = bits == 16 ? DType::i16 : (bits == 32 ? DType::i32 : DType::i64);
+  out = less(is_floating(self.dtype()) ? self.reinterpret(pattern) : self, 0);
 }
 
 }  // namespace foothill::ops

@@ -1,4 +1,4 @@
-// Logical and bitwise operators.
+// Logical, bitwise and other operators on whole numbers.
 #include "ops/arithmetic.h"
 
 namespace foothill::ops {
@@ -12,6 +12,15 @@ void bitwise_into(const Out& out, Function function, const In& a, const Term& b)
   require(category(natural) < 2, "other must be an integer or a bool, but would give a result of {}.",
           natural);
   assign_result(out, map(function, a, b), natural);
+}
+
+// Narrow integers are first wrapped to the result's dtype, as PyTorch converts them.
+void integral_into(const Out& out, Function function, const In& a, const Term& b) {
+  const DType natural = result_type(a, b);
+  require(is_integer(natural), "The operands must be integers, but would give a result of {}.", natural);
+  const Tensor second =
+      b.tensor() != nullptr ? cast(*b.tensor(), natural) : a.plan().full({}, b.number(), natural);
+  assign_result(out, map(function, cast(a, natural), second), natural);
 }
 
 }  // namespace
@@ -65,5 +74,17 @@ ACLNN_OP(BitwiseXorTensor, "aclnn_bitwise_xor_tensor.h", In self, In other, Out 
 ACLNN_OP(InplaceBitwiseXorTensor, "aclnn_bitwise_xor_tensor.h", InOut selfRef, In other) {
   bitwise_into(selfRef, Function::bit_xor, selfRef, other);
 }
+
+ACLNN_OP(LeftShift, "aclnn_left_shift.h", In self, In shiftBits, Out out) {
+  integral_into(out, Function::shift_left, self, shiftBits);
+}
+ACLNN_OP(LeftShifts, "aclnn_left_shift.h", In self, Number shiftBits, Out out) {
+  integral_into(out, Function::shift_left, self, shiftBits);
+}
+ACLNN_OP(RightShift, "aclnn_right_shift.h", In input, In shiftBits, Out out) {
+  integral_into(out, Function::shift_right, input, shiftBits);
+}
+
+ACLNN_OP(Gcd, "aclnn_gcd.h", In self, In other, Out out) { integral_into(out, Function::gcd, self, other); }
 
 }  // namespace foothill::ops

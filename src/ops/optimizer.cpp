@@ -34,6 +34,39 @@ ACLNN_OP(ApplyAdamWV2, "aclnn_apply_adam_w_v2.h", InOut varRef, InOut mRef, InOu
   if (amsgrad) largest = spread;
 }
 
+// With gradScaleOptional, the gradients are left unscaled, as PyTorch leaves them.
+ACLNN_OP(FusedSgd, "aclnn_fused_sgd.h", InOuts paramsRef, InOuts gradsRef, Opt<InOuts> momentumBufferListRef,
+         Opt<In> gradScaleOptional, Real32 weightDecay, Real32 momentum, Real32 lr, Real32 dampening,
+         Flag nesterov, Flag maximize, Flag isFirstStep) {
+  const InOuts& buffers = momentumBufferListRef;
+  gradsRef.expect_size(paramsRef.size());
+  if (momentum != 0 || !buffers.empty()) {
+    require(buffers.size() == paramsRef.size(), "momentumBufferListRef has {} tensors, but needs {}.",
+            buffers.size(), paramsRef.size());
+  }
+  gradScaleOptional.expect_numel(1);
+  for (size_t i = 0; i < paramsRef.size(); ++i) {
+    const InOut& weight = paramsRef[i];
+    weight.expect(kFloats);
+    gradsRef[i].expect_like(weight);
+    Tensor step = gradsRef[i];
+    if (gradScaleOptional.present()) {
+      step = step / gradScaleOptional.as({});
+      gradsRef[i] = step;
+    }
+    if (maximize) step = -step;
+    if (weightDecay != 0) step = step + weight * *weightDecay;
+    if (momentum != 0) {
+      buffers[i].expect_like(weight);
+      const Tensor velocity = isFirstStep ? step : buffers[i] * *momentum + scaled(step, 1 - dampening);
+      buffers[i] = velocity;
+      step = nesterov ? step + velocity * *momentum : velocity;
+    }
+    weight = weight - step * *lr;
+    weight.plan().commit();
+  }
+}
+
 ACLNN_OP(ForeachNonFiniteCheckAndUnscale, "aclnn_foreach_non_finite_check_and_unscale.h", InOuts scaledGrads,
          InOut foundInf, In invScale) {
   for (const In& flag : {In(foundInf), invScale}) {

@@ -8,42 +8,72 @@
 namespace foothill::ops {
 namespace {
 
-using prim::RandomKey;
 using Distribution = prim::Random::Distribution;
 
-Tensor random_like(const Tensor& like, const prim::Random& attributes, DType dtype) {
-  return prim::random(like.plan(), attributes, like.shape(), dtype);
+struct Key {
+  Key(int64_t seed, int64_t offset) : given{seed, offset} {}
+  // For the forms that a graph captures, whose seed and offset are in device memory.
+  Key(const In& seed, const In& offset, int64_t further)
+      : given{0, further}, stored(seed.plan().empty({2}, DType::i64)) {
+    int64_t place = 0;
+    for (const In& part : {seed, offset}) {
+      part.expect(kI64 | kU64);
+      part.expect_numel(1);
+      part.plan().write(stored.select(0, place++), part.as({}));
+    }
+  }
+
+  prim::RandomKey given;
+  Tensor stored;
+};
+
+Tensor random_like(const Tensor& like, const Key& key, prim::Random attributes, DType dtype) {
+  attributes.key = key.given;
+  return prim::random(like.plan(), attributes, like.shape(), dtype, &key.stored);
 }
 
 // From 0 to below 1, with the precision that arithmetic on `dtype` has.
-Tensor fractions(const Tensor& like, RandomKey key, DType dtype) {
-  return random_like(like, {.key = key}, dtype == DType::f64 ? DType::f64 : DType::f32);
+Tensor fractions(const Tensor& like, const Key& key, DType dtype) {
+  return random_like(like, key, {}, dtype == DType::f64 ? DType::f64 : DType::f32);
 }
 
-void fill_normal(const Out& out, const Real& mean, const Real& deviation, RandomKey key) {
+void fill_uniform(const Out& out, const Real& from, const Real& to, const Key& key) {
   out.built_for(kReals | kBool);
-  const prim::Random normal{.key = key,
-                            .distribution = Distribution::normal,
-                            .mean = mean,
-                            .deviation = deviation.within(0, INFINITY)};
-  out = random_like(out, normal, out.dtype());
+  require(from <= to, "from is {}, which is not at most to, {}.", *from, *to);
+  for (const double value : {*from, *to, to - from}) {
+    require(std::isfinite(value) && (!is_floating(out.dtype()) || Scalar(value).fits(out.dtype())),
+            "The range from {} to {} is too large for {}.", *from, *to, out.dtype());
+  }
+  out = random_like(out, key, {.low = from, .high = to}, out.dtype());
 }
 
-void assign_normal(const Out& out, const Term& mean, const Term& deviation, RandomKey key) {
+void fill_normal(const Out& out, const Real& mean, const Real& deviation, const Key& key) {
+  out.built_for(kReals | kBool);
+  const prim::Random normal{
+      .distribution = Distribution::normal, .mean = mean, .deviation = deviation.within(0, INFINITY)};
+  out = random_like(out, key, normal, out.dtype());
+}
+
+void assign_normal(const Out& out, const Term& mean, const Term& deviation, const Key& key) {
   out.expect(kFloats);
-  const prim::Random standard{.key = key, .distribution = Distribution::normal};
-  out = random_like(out, standard, compute_type(out.dtype())) * deviation + mean;
+  const prim::Random standard{.distribution = Distribution::normal};
+  out = random_like(out, key, standard, compute_type(out.dtype())) * deviation + mean;
 }
 
-void fill_integers(const Out& out, int64_t least, int64_t most, RandomKey key) {
+void fill_integers(const Out& out, int64_t least, int64_t most, const Key& key) {
   out.expect(kReals | kBool);
   const bool fits = out.dtype() == DType::boolean
                         ? least >= 0 && most <= 1
                         : Scalar(least).fits(out.dtype()) && Scalar(most).fits(out.dtype());
   require(fits, "Tensor {} has dtype {}, which cannot hold the integers from {} to {}.", out.name(),
           out.dtype(), least, most);
-  out = random_like(out, {.key = key, .distribution = Distribution::integers, .least = least, .most = most},
+  out = random_like(out, key, {.distribution = Distribution::integers, .least = least, .most = most},
                     out.dtype());
+}
+
+void fill_range(const Out& out, int64_t from, int64_t to, const Key& key) {
+  require(from < to, "from is {}, which is not less than to, {}.", from, to);
+  fill_integers(out, from, to - 1, key);
 }
 
 // The dtype holds every integer from zero to this one.
@@ -60,10 +90,40 @@ int64_t last_exact_integer(DType dtype) {
   return std::numeric_limits<int64_t>::max() >> (63 - bits);
 }
 
-Tensor assign_mask(const Out& mask, const Dims& shape, const Real& drop_chance, RandomKey key) {
+void assign_drawn(const Out& out, const In& self, const Int& numsamples, bool replacement, const Key& key) {
+  self.expect(kFloats);
+  self.expect_rank(1, 2);
+  out.expect(kI64);
+  const int64_t categories = self.size(-1);
+  require(categories > 0, "Tensor self has no categories to draw from.");
+  const int64_t samples = replacement ? numsamples.at_least(1) : numsamples.within(1, categories);
+  out.expect_shape(self.shape().with(self.rank() - 1, samples));
+  const Tensor weights = self.rank() == 1 ? self.unsqueeze(0) : Tensor(self);
+  out = prim::multinomial({key.given, replacement}, weights, samples, &key.stored).as(out.shape());
+}
+
+// In training, `noise` receives the slope that each element was given.
+Tensor randomly_leaky(const In& x, const Out& noise, double lower, double upper, bool training,
+                      const Key& key) {
+  x.expect(kFloats);
+  require(lower <= upper, "lower is {}, which is not at most upper, {}.", lower, upper);
+  if (!training) return where(greater(x, 0), x, x * ((lower + upper) / 2));
+  noise.expect_like(x);
+  const Tensor drawn = cast(fractions(x, key, x.dtype()) * (upper - lower) + lower, x.dtype());
+  const Tensor slopes = where(less_equal(x, 0), drawn, 1);
+  noise = slopes;
+  return x * slopes;
+}
+
+void expect_float_type(const Type& type) {
+  require(kFloats.has(type), "{} is {}, but must be one of {}.", type.name(), *type, kFloats);
+}
+
+Tensor assign_mask(const Out& mask, const Dims& shape, const Real& drop_chance, const Key& key) {
   check_shape(shape);
   mask.expect(kU8);
-  const Tensor bits = prim::dropout_mask(mask.plan(), {key, drop_chance.within(0, 1)}, shape.product());
+  const Tensor bits =
+      prim::dropout_mask(mask.plan(), {key.given, drop_chance.within(0, 1)}, shape.product(), &key.stored);
   mask = bits;
   return bits;
 }
@@ -77,18 +137,22 @@ void assign_dropped(const Out& out, const In& x, const Tensor& mask, const Real&
 }  // namespace
 
 ACLNN_OP(InplaceUniform, "aclnn_uniform.h", InOut selfRef, Real from, Real to, UInt64 seed, UInt64 offset) {
-  selfRef.built_for(kReals | kBool);
-  require(from <= to, "from is {}, which is not at most to, {}.", *from, *to);
-  for (const double value : {*from, *to, to - from}) {
-    require(std::isfinite(value) && (!is_floating(selfRef.dtype()) || Scalar(value).fits(selfRef.dtype())),
-            "The range from {} to {} is too large for {}.", *from, *to, selfRef.dtype());
-  }
-  selfRef = random_like(selfRef, {.key = {seed, offset}, .low = from, .high = to}, selfRef.dtype());
+  fill_uniform(selfRef, from, to, {seed, offset});
+}
+
+ACLNN_OP(InplaceUniformTensor, "aclnn_uniform.h", InOut selfRef, Real from, Real to, In seedTensor,
+         In offsetTensor, UInt64 offset) {
+  fill_uniform(selfRef, from, to, {seedTensor, offsetTensor, offset});
 }
 
 ACLNN_OP(InplaceNormal, "aclnn_normal.h", InOut selfRef, Real32 mean, Real32 std, Int seed, Int offset) {
   selfRef.allow(kFloats | kSigned | kU8 | kBool, {"github.com/flagos-ai/FlagGems/issues/3267"});
   fill_normal(selfRef, mean, std, {seed, offset});
+}
+
+ACLNN_OP(InplaceNormalTensor, "aclnn_normal.h", InOut selfRef, Real32 mean, Real32 std, In seedTensor,
+         In offsetTensor, Int offset) {
+  fill_normal(selfRef, mean, std, {seedTensor, offsetTensor, offset});
 }
 
 ACLNN_OP(NormalFloatFloat, "aclnn_normal_out.h", Real32 mean, Real32 std, Int seed, Int offset, Out out) {
@@ -111,12 +175,21 @@ ACLNN_OP(NormalTensorTensor, "aclnn_normal_out.h", In mean, In std, Int seed, In
 }
 
 ACLNN_OP(InplaceRandom, "aclnn_random.h", InOut selfRef, Int from, Int to, Int seed, Int offset) {
-  require(from < to, "from is {}, which is not less than to, {}.", *from, *to);
-  fill_integers(selfRef, from, to - 1, {seed, offset});
+  fill_range(selfRef, from, to, {seed, offset});
+}
+
+ACLNN_OP(InplaceRandomTensor, "aclnn_random.h", InOut selfRef, Int from, Int to, In seedTensor,
+         In offsetTensor, Int offset) {
+  fill_range(selfRef, from, to, {seedTensor, offsetTensor, offset});
 }
 
 ACLNN_OP(InplaceRandomWithoutFromTo, "aclnn_random.h", InOut selfRef, Int seed, Int offset) {
   fill_integers(selfRef, 0, last_exact_integer(selfRef.dtype()), {seed, offset});
+}
+
+ACLNN_OP(InplaceRandomWithoutFromToTensor, "aclnn_random.h", InOut selfRef, In seedTensor, In offsetTensor,
+         Int offset) {
+  fill_integers(selfRef, 0, last_exact_integer(selfRef.dtype()), {seedTensor, offsetTensor, offset});
 }
 
 ACLNN_OP(InplaceBernoulli, "aclnn_bernoulli.h", InOut selfRef, Number prob, Int seed, Int offset) {
@@ -152,15 +225,22 @@ ACLNN_OP(Randperm, "aclnn_randperm.h", Int n, Int seed, Int offset, Out out) {
 
 ACLNN_OP(Multinomial, "aclnn_multinomial.h", In self, Int numsamples, Flag replacement, Int seed, Int offset,
          Out out) {
-  self.expect(kFloats);
-  self.expect_rank(1, 2);
-  out.expect(kI64);
-  const int64_t categories = self.size(-1);
-  require(categories > 0, "Tensor self has no categories to draw from.");
-  const int64_t samples = replacement ? numsamples.at_least(1) : numsamples.within(1, categories);
-  out.expect_shape(self.shape().with(self.rank() - 1, samples));
-  const Tensor weights = self.rank() == 1 ? self.unsqueeze(0) : self;
-  out = prim::multinomial({{seed, offset}, replacement}, weights, samples).as(out.shape());
+  assign_drawn(out, self, numsamples, replacement, {seed, offset});
+}
+
+ACLNN_OP(MultinomialTensor, "aclnn_multinomial.h", In self, Int numsamples, Flag replacement, In seedTensor,
+         In offsetTensor, Int offset, Out out) {
+  assign_drawn(out, self, numsamples, replacement, {seedTensor, offsetTensor, offset});
+}
+
+ACLNN_OP(RReluWithNoise, "aclnn_rrelu_with_noise.h", In self, InOut noise, Number lower, Number upper,
+         Flag training, Int seed, Int offset, Out out) {
+  out = randomly_leaky(self, noise, lower.real(), upper.real(), training, {seed, offset});
+}
+
+ACLNN_OP(InplaceRReluWithNoise, "aclnn_rrelu_with_noise.h", InOut selfRef, InOut noise, Number lower,
+         Number upper, Flag training, Int seed, Int offset) {
+  selfRef = randomly_leaky(selfRef, noise, lower.real(), upper.real(), training, {seed, offset});
 }
 
 ACLNN_OP(DropoutGenMask, "aclnn_dropout_gen_mask.h", Ints shape, Real prob, Int seed, Int offset, Out out) {
@@ -169,8 +249,14 @@ ACLNN_OP(DropoutGenMask, "aclnn_dropout_gen_mask.h", Ints shape, Real prob, Int 
 
 ACLNN_OP(DropoutGenMaskV2, "aclnn_dropout_gen_mask.h", Ints shape, Real prob, Int seed, Int offset,
          Type probDataType, Out out) {
-  require(kFloats.has(probDataType), "probDataType is {}, but must be one of {}.", *probDataType, kFloats);
+  expect_float_type(probDataType);
   assign_mask(out, shape.dims(), prob, {seed, offset});
+}
+
+ACLNN_OP(DropoutGenMaskV2Tensor, "aclnn_dropout_gen_mask.h", Ints shape, Real prob, In seedTensor,
+         In offsetTensor, Int offset, Type probDataType, Out out) {
+  expect_float_type(probDataType);
+  assign_mask(out, shape.dims(), prob, {seedTensor, offsetTensor, offset});
 }
 
 ACLNN_OP(DropoutDoMask, "aclnn_dropout_do_mask.h", In self, In mask, Real prob, Out out) {

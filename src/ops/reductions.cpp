@@ -1,10 +1,12 @@
 // Reductions, and running sums and products.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/copy.h"
 #include "ops/op.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
+#include "prim/sequence.h"
 
 namespace foothill::ops {
 namespace {
@@ -61,6 +63,19 @@ Tensor locate(Fold fold, const In& self, const Int& dim, bool keep_dims, const O
   return values;
 }
 
+void running_extremes(Fold fold, const In& self, const Int& dim, const Out& values, const Out& indices) {
+  self.expect(kOrdered);
+  values.expect_dtype_of(self);
+  indices.expect(kIndices);
+  const int axis = dim.axis_of(self);
+  const Tensor best = prim::scan(fold, self, axis);
+  const Tensor leads = equal(self, best) | not_equal(self, self);
+  const Tensor positions =
+      self.rank() == 0 ? self.plan().full({}, 0, DType::i64) : prim::positions_along(self, axis);
+  values.assign_converted(best);
+  indices = prim::scan(Fold::max, where(leads, positions, 0), axis);
+}
+
 struct Spread {
   Tensor variance;
   Tensor mean;
@@ -84,6 +99,20 @@ Tensor norm_in(DType dtype, const In& self, const Number& order, const Ints& dim
   require(order.real() >= 0 || prim::reduced_count(self, axes) > 0,
           "The axes {} of shape {} are empty, so they have no norm of negative order.", axes, self.shape());
   return prim::vector_norm(seen_as(self, promote(self.dtype(), dtype)), order.real(), axes, keep_dims);
+}
+
+// Scales down each slice along `dim` whose norm passes `most`.
+Tensor renormalized(const In& self, const Number& order, const Int& dim, const Number& most) {
+  constexpr double kMargin = 1e-7;  // PyTorch's
+  self.expect(kInexact);
+  self.expect_rank(2, kMaxRank);
+  require(order.real() > 0, "p is {}, but must be above 0.", Scalar(order));
+  const double limit = Real(most.name(), most.real()).within(0, INFINITY);
+  if (self.numel() == 0) return self;
+  Dims others = prim::all_axes(self);
+  others.erase(dim.axis_of(self));
+  const Tensor norms = prim::vector_norm(self, order.real(), others, true);
+  return self * where(greater(norms, limit), limit / (norms + kMargin), 1);
 }
 
 }  // namespace
@@ -197,6 +226,14 @@ ACLNN_OP(LinalgVectorNorm, "aclnn_linalg_vector_norm.h", In self, Number ord, In
   out = norm_in(out.dtype(), self, ord, dims, keepDims);
 }
 
+ACLNN_OP(Renorm, "aclnn_renorm.h", In self, Number p, Int dim, Number maxNorm, Out out) {
+  out = renormalized(self, p, dim, maxNorm);
+}
+
+ACLNN_OP(InplaceRenorm, "aclnn_renorm.h", InOut selfRef, Number p, Int dim, Number maxNorm) {
+  selfRef = renormalized(selfRef, p, dim, maxNorm);
+}
+
 ACLNN_OP(LogSumExp, "aclnn_logsumexp.h", In self, Ints dim, Flag keepDim, Out out) {
   out = prim::log_sum_exp(self, axes_in(dim, self), keepDim);
 }
@@ -209,6 +246,14 @@ ACLNN_OP(Cumprod, "aclnn_cumprod.h", In input, Number dim, Type dtype, Out out) 
   require(is_integer(dim.dtype()), "dim is {}, but must be an integer.", Scalar(dim));
   out =
       prim::scan(Fold::product, terms_for(out, input, dtype), Int(dim.name(), dim.integer()).axis_of(input));
+}
+
+ACLNN_OP(Cummax, "aclnn_cummax.h", In self, Int dim, Out valuesOut, Out indicesOut) {
+  running_extremes(Fold::max, self, dim, valuesOut, indicesOut);
+}
+
+ACLNN_OP(Cummin, "aclnn_cummin.h", In self, Int dim, Out valuesOut, Out indicesOut) {
+  running_extremes(Fold::min, self, dim, valuesOut, indicesOut);
 }
 
 NAMED_OP(ReduceSum, In x, Ints axes, Out y, Opt<Attr<Flag>> keep_dims) {

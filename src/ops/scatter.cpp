@@ -1,5 +1,6 @@
 // Writing by index. Each operator updates a copy of `self`, which costs nothing if the output is `self`.
 #include "ops/indexing.h"
+#include "prim/sequence.h"
 
 namespace foothill::ops {
 namespace {
@@ -197,6 +198,23 @@ ACLNN_OP(InplacePut, "aclnn_put.h", InOut selfRef, In index, In source, Flag acc
   prim::scatter(with_an_axis(result), 0, prim::along(index, 0, 1), source.as({source.numel()}),
                 accumulate ? Combine::add : Combine::replace, rule);
   selfRef = result;
+}
+
+// The gradient of Tensor.unfold: each window is added back where it was cut.
+ACLNN_OP(UnfoldGrad, "aclnn_unfold_grad.h", In gradOut, Ints inputSizes, Int dim, Int size, Int step,
+         Out out) {
+  out.expect_shape(inputSizes.dims());
+  Plan& plan = out.plan();
+  const Tensor sums = plan.copy(with_an_axis(full_like(out, 0)));
+  const int axis = dim.axis_of(out);
+  const int64_t spare = sums.size(axis) - size.within(0, sums.size(axis));
+  const int64_t windows = out.rank() == 0 ? 1 : spare / step.at_least(1) + 1;
+  gradOut.expect_shape((out.rank() == 0 ? Dims{} : out.shape().with(axis, windows)).joined({size}));
+  const Tensor places = (prim::iota(plan, windows) * *step).unsqueeze(1) + prim::iota(plan, size);
+  const Tensor terms = out.rank() == 0 ? Tensor(gradOut) : gradOut.move_axis(-1, axis + 1);
+  prim::scatter(sums, axis, prim::along(places, axis, sums.rank()),
+                terms.as(sums.shape().with(axis, places.numel())), prim::Combine::add);
+  out = sums.as(out.shape());
 }
 
 }  // namespace foothill::ops

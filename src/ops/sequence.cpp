@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/function_ref.h"
 #include "ops/op.h"
+#include "prim/reduce.h"
 
 namespace foothill::ops {
 namespace {
@@ -43,6 +45,23 @@ void write_range(const Out& out, const Number& start, const Number& step, double
   out = start.integer() == 0 ? offsets : offsets + start.integer();
 }
 
+// In fp64 or complex128, and in the shape of `out`.
+Tensor evenly_spaced(const Out& out, const Number& start, const Number& end, const Int& steps) {
+  out.expect(kNumbers);
+  out.expect_numel(steps.at_least(0));
+  Plan& plan = out.plan();
+  const auto point = [&](const Scalar& number) {
+    return plan.full({}, is_integer(out.dtype()) ? Scalar(number.integer()) : number,
+                     is_complex(out.dtype()) ? DType::c128 : DType::f64);
+  };
+  const int64_t last = std::max<int64_t>(steps - 1, 1);
+  const Tensor step = (point(end) - point(start)) / last;
+  const Tensor positions = prim::iota(plan, steps).as(out.shape());
+  // Each half counts from its own end, so that both ends are exact.
+  return where(less(positions, (last + 1) / 2), point(start) + step * positions,
+               point(end) - step * (last - positions));
+}
+
 // A matrix whose elements depend only on column - row. It is a view of one value for each diagonal.
 Tensor by_diagonal(Plan& plan, int64_t rows, int64_t columns, FunctionRef<Tensor(const Tensor&)> value) {
   if (rows == 0 || columns == 0) return plan.full({rows, columns}, false, DType::boolean);
@@ -59,6 +78,12 @@ void keep_triangle(const In& self, int64_t diagonal, bool upper, const Out& out)
   out = where(kept, self, false);
 }
 
+// The first `count` elements of the main diagonal, which starts again further down a tall matrix.
+Tensor diagonal_of(const Tensor& x, int64_t count) {
+  const Dims strides = dense_strides(x.shape());
+  return x.as({x.numel()}).narrow(0, 0, count, std::accumulate(strides.begin(), strides.end(), int64_t{0}));
+}
+
 }  // namespace
 
 ACLNN_OP(Arange, "aclnn_arange.h", Number start, Number end, Number step, Out out) {
@@ -71,21 +96,13 @@ ACLNN_OP(Range, "aclnn_range.h", Number start, Number end, Number step, Out out)
 }
 
 ACLNN_OP(Linspace, "aclnn_linspace.h", Number start, Number end, Int steps, Out out) {
-  out.expect(kNumbers);
-  out.expect_numel(steps.at_least(0));
   start.expect_fits(out.dtype());
   end.expect_fits(out.dtype());
-  Plan& plan = out.plan();
-  const auto point = [&](const Scalar& number) {
-    return plan.full({}, is_integer(out.dtype()) ? Scalar(number.integer()) : number,
-                     is_complex(out.dtype()) ? DType::c128 : DType::f64);
-  };
-  const int64_t last = std::max<int64_t>(steps - 1, 1);
-  const Tensor step = (point(end) - point(start)) / last;
-  const Tensor positions = prim::iota(plan, steps).as(out.shape());
-  // Each half counts from its own end, so that both ends are exact.
-  out.assign_converted(where(less(positions, (last + 1) / 2), point(start) + step * positions,
-                             point(end) - step * (last - positions)));
+  out.assign_converted(evenly_spaced(out, start, end, steps));
+}
+
+ACLNN_OP(LogSpace, "aclnn_logspace.h", Number start, Number end, Int steps, Real base, Out result) {
+  result.assign_converted(map(Function::pow, *base, evenly_spaced(result, start, end, steps)));
 }
 
 ACLNN_OP(Eye, "aclnn_eye.h", Int n, Int m, Out out) {
@@ -103,6 +120,23 @@ ACLNN_OP(Triu, "aclnn_triu.h", In self, Int diagonal, Out out) { keep_triangle(s
 
 ACLNN_OP(InplaceTriu, "aclnn_triu.h", InOut selfRef, Int diagonal) {
   keep_triangle(selfRef, diagonal, true, selfRef);
+}
+
+ACLNN_OP(Trace, "aclnn_trace.h", In self, Out out) {
+  self.expect_rank(2);
+  out = prim::sum(diagonal_of(self, std::ranges::min(self.shape())), {0});
+}
+
+ACLNN_OP(InplaceFillDiagonal, "aclnn_fill_diagonal.h", InOut selfRef, Number fillValue, Flag wrap) {
+  selfRef.expect_rank(2, kMaxRank);
+  if (selfRef.rank() > 2) selfRef.expect_shape(Dims::filled(selfRef.rank(), selfRef.size(0)));
+  fillValue.expect_fits(selfRef.dtype());
+  const bool wraps = wrap && selfRef.size(0) > selfRef.size(1);
+  const Tensor result = selfRef.plan().copy(selfRef);
+  const Tensor diagonal = diagonal_of(
+      result, wraps ? ceil_div(result.numel(), result.size(1) + 1) : std::ranges::min(result.shape()));
+  result.plan().write(diagonal, full_like(diagonal, fillValue));
+  selfRef = result;
 }
 
 }  // namespace foothill::ops

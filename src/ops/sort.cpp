@@ -1,6 +1,8 @@
 // Sorting and searching. Results are always stable and in order, which `stable` and `sorted` only request.
 #include "prim/sort.h"
 
+#include <cmath>
+
 #include "ops/indexing.h"
 #include "prim/reduce.h"
 
@@ -20,6 +22,35 @@ void assign_ranked(const Out& values, const Out& indices, const std::pair<Tensor
   indices.expect(kIndices);
   values = ranked.first;
   indices = ranked.second;
+}
+
+enum class Nans : uint8_t { win, ignored };
+
+// The lower median and its position, with length 1 on `axis`.
+std::pair<Tensor, Tensor> median(const Tensor& x, int axis, Nans nans) {
+  const int64_t length = x.size(axis);
+  require(length > 0, "Axis {} of shape {} is empty, so it has no median.", axis, x.shape());
+  const Tensor numbers = prim::sum(equal(x, x), {axis}, true);
+  // NaNs sort last, so the first of them comes after the numbers.
+  const Tensor rank = nans == Nans::win ? where(less(numbers, length), numbers, (length - 1) / 2)
+                                        : map(Function::trunc_div, numbers - 1, 2);
+  const Tensor position =
+      prim::gather(prim::first_positions(x, axis, length, prim::Order::ascending), axis, rank);
+  return {prim::gather(x, axis, position), position};
+}
+
+void median_of_all(const In& self, Nans nans, const Out& out) {
+  const Tensor x = sortable(self).as({self.numel()});
+  out.expect_dtype_of(self);
+  out.assign_converted(x.numel() == 0 ? x.plan().full({}, NAN, DType::f32) : median(x, 0, nans).first.as({}));
+}
+
+void median_along(const In& self, const Int& dim, bool keep_dims, Nans nans, const Out& values,
+                  const Out& indices) {
+  const int axis = dim.axis_of(self);
+  const auto [middle, position] = median(sortable(self), axis, nans);
+  const Dims shape = self.rank() == 0 ? Dims{} : prim::reduced_shape(self, {axis}, keep_dims);
+  assign_ranked(values, indices, {middle.as(shape), position.as(shape)});
 }
 
 void search_into(const Out& out, const In& sequence, const Tensor& values, bool narrow, bool right,
@@ -75,6 +106,24 @@ ACLNN_OP(Kthvalue, "aclnn_kthvalue.h", In self, Int k, Int dim, Flag keepdim, Ou
                               .narrow(axis, k - 1, 1);
   const Dims shape = prim::reduced_shape(x, {axis}, keepdim);
   assign_ranked(valuesOut, indicesOut, {prim::gather(x, axis, position).as(shape), position.as(shape)});
+}
+
+ACLNN_OP(Median, "aclnn_median.h", In self, Out valuesOut) { median_of_all(self, Nans::win, valuesOut); }
+
+ACLNN_OP(NanMedian, "aclnn_median.h", In self, Out out) { median_of_all(self, Nans::ignored, out); }
+
+ACLNN_OP(MedianDim, "aclnn_median.h", In self, Int dim, Flag keepDim, Out valuesOut, Out indicesOut) {
+  median_along(self, dim, keepDim, Nans::win, valuesOut, indicesOut);
+}
+
+ACLNN_OP(NanMedianDim, "aclnn_median.h", In self, Int dim, Flag keepDim, Out valuesOut, Out indicesOut) {
+  median_along(self, dim, keepDim, Nans::ignored, valuesOut, indicesOut);
+}
+
+ACLNN_OP(Bucketize, "aclnn_bucketize.h", In self, In boundaries, Flag outInt32, Flag right, Out out) {
+  self.expect(kReals | kBool);
+  boundaries.expect_rank(1);
+  search_into(out, boundaries, self, outInt32, right, In(Name{"sorter"}));
 }
 
 ACLNN_OP(SearchSorted, "aclnn_searchsorted.h", In sortedSequence, In self, Flag outInt32, Flag right,

@@ -2,6 +2,7 @@
 #include "ops/unary.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "ops/arithmetic.h"
 
@@ -27,6 +28,11 @@ void replace_specials_into(const Out& out, const In& x, double nan, double posit
   assign_result(out, where(not_equal(x, x), nan, finite), x.dtype());
 }
 
+void sinc_into(const Out& out, const In& x) {
+  const Tensor angle = x * std::numbers::pi;
+  assign_result(out, where(equal(x, 0), 1, map(Function::sin, angle) / angle), floating(x.dtype()));
+}
+
 }  // namespace
 
 void analytic_into(const Out& out, Function function, const Tensor& x) {
@@ -45,6 +51,11 @@ void fraction_into(const Out& out, const In& x) {
 
 void magnitude_into(const Out& out, const In& x) { assign_result(out, abs(x), real_of(x.dtype())); }
 
+void sign_into(const Out& out, const In& x) {
+  const bool has_phase = is_complex(x.dtype());
+  assign_result(out, has_phase ? where(equal(x, 0), 0, x / abs(x)) : map(Function::sign, x), x.dtype());
+}
+
 void negate_into(const Out& out, const In& x) {
   x.expect(kNumbers);
   assign_result(out, -x, x.dtype());
@@ -57,11 +68,7 @@ ACLNN_OP(Neg, "aclnn_neg.h", In self, Out out) {
   negate_into(out, self);
 }
 
-ACLNN_OP(Sign, "aclnn_sign.h", In self, Out out) {
-  const bool has_phase = is_complex(self.dtype());
-  assign_result(out, has_phase ? where(equal(self, 0), 0, self / abs(self)) : map(Function::sign, self),
-                self.dtype());
-}
+ACLNN_OP(Sign, "aclnn_sign.h", In self, Out out) { sign_into(out, self); }
 
 ACLNN_OP(Reciprocal, "aclnn_reciprocal.h", In self, Out out) { divide_into(out, 1, self); }
 ACLNN_OP(InplaceReciprocal, "aclnn_reciprocal.h", InOut selfRef) { divide_into(selfRef, 1, selfRef); }
@@ -144,5 +151,18 @@ ACLNN_OP(Erf, "aclnn_erf.h", In self, Out out) { analytic_into(out, Function::er
 ACLNN_OP(InplaceErf, "aclnn_erf.h", InOut selfRef) { analytic_into(selfRef, Function::erf, selfRef); }
 ACLNN_OP(Erfc, "aclnn_erfc.h", In self, Out out) { analytic_into(out, Function::erfc, self); }
 ACLNN_OP(InplaceErfc, "aclnn_erfc.h", InOut selfRef) { analytic_into(selfRef, Function::erfc, selfRef); }
+ACLNN_OP(Erfinv, "aclnn_erfinv.h", In self, Out out) { analytic_into(out, Function::erfinv, self); }
+ACLNN_OP(InplaceErfinv, "aclnn_erfinv.h", InOut selfRef) {
+  analytic_into(selfRef, Function::erfinv, selfRef);
+}
+ACLNN_OP(Sinc, "aclnn_sinc.h", In self, Out out) { sinc_into(out, self); }
+ACLNN_OP(InplaceSinc, "aclnn_sinc.h", InOut selfRef) { sinc_into(selfRef, selfRef); }
+
+ACLNN_OP(AngleV2, "aclnn_angle_v2.h", In x, Out out) {
+  const Tensor angle = is_complex(x.dtype())
+                           ? map(Function::atan2, map(Function::imag, x), map(Function::real, x))
+                           : where(less(x, 0), std::numbers::pi, where(equal(x, x), 0, x));
+  assign_result(out, angle, floating(real_of(x.dtype())));
+}
 
 }  // namespace foothill::ops

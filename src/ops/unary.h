@@ -10,6 +10,7 @@ void analytic_into(const Out& out, Function function, const Tensor& x);
 void rounded_into(const Out& out, Function function, const In& x);
 void fraction_into(const Out& out, const In& x);
 void magnitude_into(const Out& out, const In& x);
+void sign_into(const Out& out, const In& x);
 void negate_into(const Out& out, const In& x);
 
 }  // namespace foothill::ops

@@ -7,9 +7,9 @@
 
 namespace foothill::prim {
 
-Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count) {
+Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count, const Tensor* stored_key) {
   const Tensor mask = plan.empty({round_up(count, 128) / 8}, DType::u8);
-  plan.record(attributes, {.writes = {mask}});
+  plan.record(attributes, {.reads = {stored_key != nullptr ? *stored_key : Tensor()}, .writes = {mask}});
   return mask;
 }
 

@@ -5,7 +5,7 @@
 
 namespace foothill::prim {
 
-// Operands: mask (u8, a whole number of 16-byte blocks).
+// Operands: stored key; mask (u8, a whole number of 16-byte blocks).
 struct DropoutMask {
   static constexpr std::string_view kName = "DropoutMask";
   RandomKey key;
@@ -19,7 +19,8 @@ struct Dropout {
 };
 
 // Padded to 128 bits, as clients allocate it.
-Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count);
+Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count,
+                    const Tensor* stored_key = nullptr);
 
 // The bits from `first` on, as bools.
 Tensor unpack_bits(const Tensor& mask, int64_t first, const Dims& shape);

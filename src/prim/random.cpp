@@ -5,9 +5,10 @@
 
 namespace foothill::prim {
 
-Tensor random(Plan& plan, const Random& attributes, const Dims& shape, DType dtype) {
+Tensor random(Plan& plan, const Random& attributes, const Dims& shape, DType dtype,
+              const Tensor* stored_key) {
   const Tensor out = plan.empty(shape, dtype);
-  plan.record(attributes, {.writes = {out}});
+  plan.record(attributes, {.reads = {stored_key != nullptr ? *stored_key : Tensor()}, .writes = {out}});
   return out;
 }
 
@@ -17,9 +18,12 @@ Tensor permutation(Plan& plan, RandomKey key, int64_t count) {
   return out;
 }
 
-Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t samples) {
+Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t samples,
+                   const Tensor* stored_key) {
   const Tensor out = weights.plan().empty({weights.size(0), samples}, DType::i64);
-  weights.plan().record(attributes, {.reads = {cast(weights, DType::f64)}, .writes = {out}});
+  weights.plan().record(attributes,
+                        {.reads = {stored_key != nullptr ? *stored_key : Tensor(), cast(weights, DType::f64)},
+                         .writes = {out}});
   return out;
 }
 

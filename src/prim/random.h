@@ -21,7 +21,10 @@ struct RandomKey {
   int64_t offset = 0;
 };
 
-// Operands: out.
+// A captured graph must draw new numbers at each replay, so part of its key is data: a stored key is i64 [2],
+// a seed and an offset, which are added to those of the attributes. It may be absent.
+
+// Operands: stored key; out.
 struct Random {
   static constexpr std::string_view kName = "Random";
   enum class Distribution : uint8_t { uniform, normal, integers };
@@ -45,7 +48,7 @@ struct Permutation {
   RandomKey key;
 };
 
-// Operands: weights [rows, categories], out (i64) [rows, samples].
+// Operands: stored key, weights [rows, categories], out (i64) [rows, samples].
 struct Multinomial {
   static constexpr std::string_view kName = "Multinomial";
   RandomKey key;
@@ -57,9 +60,11 @@ struct CheckProbabilities {
   static constexpr std::string_view kName = "CheckProbabilities";
 };
 
-Tensor random(Plan& plan, const Random& attributes, const Dims& shape, DType dtype);
+Tensor random(Plan& plan, const Random& attributes, const Dims& shape, DType dtype,
+              const Tensor* stored_key = nullptr);
 Tensor permutation(Plan& plan, RandomKey key, int64_t count);
-Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t samples);
+Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t samples,
+                   const Tensor* stored_key = nullptr);
 void check_probabilities(const Tensor& probabilities);
 
 }  // namespace foothill::prim

@@ -10,7 +10,7 @@ struct Scan {
   Fold fold;
 };
 
-// Running sums or products along an axis, in the compute type.
+// Running sums, products or (of real numbers) extremes along an axis, in the compute type.
 Tensor scan(Fold fold, const Tensor& x, int axis);
 
 }  // namespace foothill::prim

@@ -182,3 +182,17 @@ def test_manual_seed_repeats_a_run(chip):
     assert first == again
     assert first[1] != first[2]
     assert all(a != b for a, b in zip(first, other, strict=True))
+
+
+def test_a_key_in_device_memory_draws_what_the_same_plain_key_does():
+    seed, offset = upload(torch.tensor([7])), upload(torch.tensor([20]))
+    assert torch.equal(
+        drawn("aclnnInplaceNormalTensor", F32, 0.0, 1.0, key=(seed, offset, 4)), normal(key=(7, 24))
+    )
+    bits = allocate((mask_bytes(COUNT),), U8)
+    call("aclnnDropoutGenMaskV2Tensor", [COUNT], 0.1, seed, offset, 4, F16, bits)
+    assert torch.equal(unpack(download(bits), COUNT), mask(key=(7, 24)))
+    weights, plain, stored = upload(torch.ones(50)), allocate((20,), I64), allocate((20,), I64)
+    call("aclnnMultinomial", weights, 20, False, 7, 24, plain)
+    call("aclnnMultinomialTensor", weights, 20, False, seed, offset, 4, stored)
+    assert torch.equal(download(stored), download(plain))

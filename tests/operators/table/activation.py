@@ -2,10 +2,10 @@
 
 import torch
 
-from harness.accuracy import EXACT
+from harness.accuracy import EXACT, SUMS
 from harness.dtypes import REALS
-from harness.entries import op
-from harness.samples import SHAPES, extended, unary
+from harness.entries import op, refused
+from harness.samples import NONEMPTY_SHAPES, SHAPES, extended, unary, within
 
 aten = torch.ops.aten
 
@@ -25,6 +25,7 @@ op("aclnnThresholdBackward", aten.threshold_backward, extended(gradients, 0), ac
 for name, function, extras in (
     ("LeakyRelu", "leaky_relu", (0.125,)),
     ("Elu", "elu", (1.5, 1.25, 0.75)),
+    ("Celu", "celu", (0.5,)),
     ("Hardtanh", "hardtanh", (-0.5, 1.25)),
     ("Hardsigmoid", "hardsigmoid", ()),
     ("Hardswish", "hardswish", ()),
@@ -36,6 +37,8 @@ for name, function, extras in (
 for name, function, extras in (
     ("LeakyRelu", "leaky_relu", (0.125, False)),
     ("Hardtanh", "hardtanh", (-0.5, 1.25)),
+    ("Hardshrink", "hardshrink", (1.0,)),
+    ("Softshrink", "softshrink", (1.0,)),
     ("Mish", "mish", ()),
     ("Softplus", "softplus", (2.0, 5.0)),
     ("Sigmoid", "sigmoid", ()),
@@ -90,4 +93,56 @@ op(
     lambda gradient, x, _buffer: gradient * torch.sigmoid(-x),
     with_buffers,
     client=aten.log_sigmoid_backward,
+)
+op("aclnnHardshrink", aten.hardshrink, extended(unary, 0.5), accuracy=EXACT)
+op(
+    "aclnnSoftshrink",
+    aten.softshrink,
+    extended(unary, 0.5),
+    bad=lambda make: [refused("lambd", make((2,)), -0.5, make((2,)))],
+)
+op("aclnnAddRelu", lambda a, b, alpha: aten._add_relu(a, b, alpha=alpha), extended(gradients, 1.5)).in_place(
+    "aclnnInplaceAddRelu", lambda a, b, alpha: aten._add_relu_(a, b, alpha=alpha)
+)
+
+NO_EPS = -1.0
+
+
+def or_none(eps):
+    return None if eps == NO_EPS else eps
+
+
+for eps in (NO_EPS, 0.125):
+    op("aclnnLogit", lambda x, eps: torch.logit(x, or_none(eps)), extended(within(0.01, 0.99), eps))
+    op(
+        "aclnnLogitGrad",
+        lambda x, dy, eps: aten.logit_backward(dy, x, or_none(eps)),
+        extended(lambda make: ((x, make(x.shape)) for x in within(-0.2, 1.2)(make)), eps),
+    )
+
+
+def sloped(make):
+    for shape in NONEMPTY_SHAPES:
+        yield make(shape), make((1,) * len(shape))
+        if len(shape) > 1:
+            yield make(shape), make((1, shape[1], *[1] * (len(shape) - 2)))
+
+
+def prelu_backward(gradient, x, weight):
+    slopes = weight.view(1, -1, *[1] * (x.dim() - 2)) if x.dim() > 1 else weight.view(())
+    for_x, for_weight = aten._prelu_kernel_backward(gradient, x, slopes)
+    return for_x, for_weight.sum_to_size(slopes.shape).flatten()
+
+
+op(
+    "aclnnPrelu",
+    aten._prelu_kernel,
+    sloped,
+    bad=lambda make: [refused("weight", make((2, 3)), make((2,)), make((2, 3)))],
+)
+op(
+    "aclnnPreluBackward",
+    prelu_backward,
+    lambda make: ((make(x.shape), x, weight.flatten()) for x, weight in sloped(make)),
+    accuracy=SUMS,
 )

@@ -118,3 +118,19 @@ def permutations(make):
 
 
 op("aclnnPermute", torch.permute, permutations, EVERY, accuracy=EXACT, no_client="only ggml calls it")
+
+
+def chunked(make):
+    yield [make((5,)), make((7, 3)), make((2, 2, 2))], 0, 3
+    yield [make((2, 4)), make((2, 5, 3))], 1, 2
+    yield [make(LARGE)], 0, 8
+
+
+op(
+    "aclnnChunkCat",
+    torch._chunk_cat,
+    chunked,
+    EVERY,
+    accuracy=EXACT,
+    bad=lambda make: [refused("numChunks", [make((2,))], 0, 0, make((1, 2)))],
+)

@@ -59,9 +59,25 @@ op("aclnnPowScalarTensor", torch.pow, bases, REALS, accuracy=RELATIVE)
 
 op("aclnnAtan2", torch.atan2, binary, accuracy=RELATIVE).in_place("aclnnInplaceAtan2", torch.Tensor.atan2_)
 op("aclnnXLogYTensor", torch.xlogy, binary)
-op("aclnnXLogYScalarOther", torch.xlogy, extended(unary, 2.5))
+op("aclnnXLogYScalarOther", torch.xlogy, extended(unary, 2.5)).in_place(
+    "aclnnInplaceXLogYScalarOther", torch.Tensor.xlogy_
+)
 op("aclnnXLogYScalarSelf", torch.xlogy, numbers_first)
 op("aclnnLogAddExp", torch.logaddexp, binary, MODEL_FLOATS).also_on("910", (F64,))
+op("aclnnLogAddExp2", torch.logaddexp2, binary)
+op(
+    "aclnnMaskedScale",
+    lambda x, mask, scale: x * mask * scale,
+    lambda make: ((x, make.mask(x.shape).to(torch.uint8), 1.25) for x in unary(make)),
+    client=torch._masked_scale,
+)
+op(
+    "aclnnAddV3",
+    lambda number, x, alpha: number + x * alpha,
+    lambda make: ((make.number(), x, 2) for x in unary(make)),
+    REALS,
+    client=lambda number, x, alpha: torch.add(torch.tensor(number, dtype=x.dtype), x, alpha=alpha),
+)
 
 
 def paired(real, _imaginary):

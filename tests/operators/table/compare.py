@@ -58,3 +58,12 @@ def equal(a, b):
 
 
 op("aclnnEqual", equal, likenesses, EVERY)
+
+op("aclnnSignbit", torch.signbit, lambda make: [*unary(make), -make.special()], REALS)
+op(
+    "aclnnLessScalar",
+    torch.le,
+    with_number,
+    REALS,
+    client=lambda x, number: torch.ge(torch.tensor(number), x),
+)

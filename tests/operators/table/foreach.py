@@ -3,11 +3,15 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import MODEL_FLOATS
-from harness.entries import op, refused
-from harness.samples import NONEMPTY_SHAPES, each, extended, listed
+from harness.dtypes import I8, MODEL_FLOATS
+from harness.entries import faults, op, refused
+from harness.samples import NONEMPTY_SHAPES, each, extended, listed, within
 
 ROUNDINGS = {1: "round", 2: "floor", 3: "ceil", 5: "trunc", 7: "frac"}
+FUNCTIONS = (
+    "abs neg sign reciprocal sqrt exp expm1 log log1p log2 log10 sin cos tan "
+    "asin acos atan sinh cosh tanh sigmoid erf erfc"
+)
 
 
 def tensors(count):
@@ -25,6 +29,19 @@ def foreach(name, reference, client, samples, numbers=False, **fields):
     )
 
 
+def with_tensor(name, reference, count, number, dtype=None, **fields):
+    """An older form, which takes its number in a tensor."""
+    samples = extended(listed(tensors(count)), lambda make: make.of(number, dtype))
+    op(
+        f"aclnnForeach{name}",
+        lambda *arguments: each(reference)(*arguments[:-1], arguments[-1].item()),
+        samples,
+        MODEL_FLOATS,
+        no_client="the client prefers the V2 form",
+        **fields,
+    )
+
+
 def keyword(function, name):
     return lambda *arguments: function(*arguments[:-1], **{name: arguments[-1]})
 
@@ -38,8 +55,10 @@ for name in ("Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Pow"):
     many = getattr(torch, f"_foreach_{name.lower()}")
     if name in ("Add", "Sub"):
         foreach(f"{name}ListV2", keyword(single, "alpha"), keyword(many, "alpha"), extended(tensors(2), 1.5))
+        with_tensor(f"{name}List", keyword(single, "alpha"), 2, 1.5)
     else:
         foreach(f"{name}List", single, many, tensors(2), bad=unequal_lists)
+    with_tensor(f"{name}Scalar", single, 1, 1.5)
     foreach(f"{name}ScalarV2", single, many, extended(tensors(1), 1.5))
     foreach(f"{name}ScalarList", single, many, extended(tensors(1), lambda make: make.number()), numbers=True)
 
@@ -50,12 +69,20 @@ op(
     MODEL_FLOATS,
     client=torch._foreach_pow,
 )
-foreach("AddcmulScalarV2", keyword(torch.addcmul, "value"), torch._foreach_addcmul, extended(tensors(3), 1.5))
-foreach("AddcdivScalarV2", keyword(torch.addcdiv, "value"), torch._foreach_addcdiv, extended(tensors(3), 1.5))
+for name in ("addcmul", "addcdiv"):
+    single, many = keyword(getattr(torch, name), "value"), getattr(torch, f"_foreach_{name}")
+    foreach(f"{name.title()}ScalarV2", single, many, extended(tensors(3), 1.5))
+    with_tensor(f"{name.title()}Scalar", single, 3, 1.5)
+    op(
+        f"aclnnForeach{name.title()}ScalarList",
+        lambda *arguments, many=many: many(*arguments[:-1], arguments[-1].cpu()),
+        lambda make: ((*lists, make((len(lists[0]),))) for lists in listed(tensors(3))(make)),
+        MODEL_FLOATS,
+    )
 foreach("LerpScalar", torch.lerp, torch._foreach_lerp, extended(tensors(2), 0.125))
 foreach("LerpList", torch.lerp, torch._foreach_lerp, tensors(3))
-for name in ("abs", "neg", "reciprocal", "sqrt"):
-    foreach(name.title(), getattr(torch, name), getattr(torch, f"_foreach_{name}"), tensors(1))
+for name in FUNCTIONS.split():
+    foreach(name.capitalize(), getattr(torch, name), getattr(torch, f"_foreach_{name}"), within(0.05, 0.95))
 for order in (1.0, 2.0):
     foreach("Norm", torch.linalg.vector_norm, torch._foreach_norm, extended(tensors(1), order), accuracy=SUMS)
 
@@ -73,10 +100,21 @@ def zeroed(targets):
 
 foreach("Copy", torch.clone, copied, tensors(1), accuracy=EXACT)
 foreach("ZeroInplace", torch.zeros_like, zeroed, tensors(1), accuracy=EXACT, fills=True)
+
+
+def rounded(x, mode):
+    return getattr(torch, ROUNDINGS[mode])(x)
+
+
+def unknown_modes(make):
+    yield faults("roundMode", [make((3,))], make.of(4, I8), [make((3,))])
+
+
 for mode in ROUNDINGS:
+    with_tensor("RoundOffNumber", rounded, 1, mode, I8, accuracy=EXACT, bad=unknown_modes)
     foreach(
         "RoundOffNumberV2",
-        lambda x, mode: getattr(torch, ROUNDINGS[mode])(x),
+        rounded,
         lambda xs, mode: getattr(torch, f"_foreach_{ROUNDINGS[mode]}")(xs),
         extended(tensors(1), mode),
         accuracy=EXACT,

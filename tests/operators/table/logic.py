@@ -1,10 +1,12 @@
 """Logical and bitwise operators."""
 
+import operator
+
 import torch
 
 from harness.dtypes import BOOL, EVERY, F32, INTEGERS
 from harness.entries import op, refused
-from harness.samples import binary, unary, with_number
+from harness.samples import SHAPES, binary, unary, with_number
 
 TRUTHS = (BOOL, *EVERY[:-1])
 WHOLE = (*INTEGERS, BOOL)
@@ -32,3 +34,26 @@ for name in ("And", "Or", "Xor"):
         entry = op(f"aclnnBitwise{name}{form}", getattr(torch, method), samples, WHOLE)
         if name != "Or":
             entry.in_place(f"aclnnInplaceBitwise{name}{form}", getattr(torch.Tensor, f"{method}_"))
+
+
+def shifts(make):
+    yield from ((make(shape), make(shape, low=0, high=9)) for shape in SHAPES)
+    yield make.special()[:, None].repeat(1, 7), make.of([0, 7, 8, 31, 63, 64, 100])
+    if make.dtype.is_signed:
+        yield make.special(), make.of(-1)
+
+
+def float_pairs(make):
+    yield refused("DT_FLOAT", make((3,), F32), make((3,)), make((3,)))
+
+
+op("aclnnLeftShift", operator.lshift, shifts, INTEGERS, bad=float_pairs)
+op("aclnnLeftShifts", operator.lshift, with_number, INTEGERS)
+op("aclnnRightShift", operator.rshift, shifts, INTEGERS)
+op(
+    "aclnnGcd",
+    torch.gcd,
+    lambda make: ((make(shape), make(shape)) for shape in SHAPES),
+    INTEGERS,
+    bad=float_pairs,
+)

@@ -45,6 +45,23 @@ def adamw(weight, mean, square, largest, gradient, taken, lr, beta1, beta2, deca
 op("aclnnApplyAdamWV2", adamw, adam_states, MODEL_FLOATS)
 
 
+def sgd_states(make):
+    for number in range(6):
+        lists = ([make(shape) for shape in SHAPES[number::3]] for _ in range(3))
+        scale = make.of(4.0, F32) if number % 2 else None
+        yield *lists, scale, 0.25 * (number % 3), 0.875, 0.125, 0.5, number < 2, number == 2, number == 3
+
+
+def sgd(weights, gradients, buffers, scale, *settings):
+    names = "weight_decay", "momentum", "lr", "dampening", "nesterov", "maximize", "is_first_step"
+    scale = scale if scale is None else scale.float()
+    torch._fused_sgd_(weights, gradients, buffers, grad_scale=scale, **dict(zip(names, settings)))
+    return weights, gradients, buffers
+
+
+op("aclnnFusedSgd", sgd, sgd_states, MODEL_FLOATS)
+
+
 def scaled_gradients(make):
     for already_found in (0.0, 1.0):
         for last in (1.0, math.inf, -math.inf, math.nan):

@@ -7,7 +7,7 @@ import torch
 from harness.accuracy import ELEMENTWISE, assert_close
 from harness.bits import mask_bytes, unpack
 from harness.dtypes import BOOL, F16, F32, F64, FLOATS, I32, I64, MODEL_FLOATS, REALS, U8
-from harness.entries import faults, op, refused
+from harness.entries import faults, op, refused, registered
 from harness.library import NOT_BUILT
 from harness.samples import LARGE, SHAPES, unary
 
@@ -282,4 +282,61 @@ op(
     check=check_dropout,
     bad=bad_dropouts,
     client=lambda self, _noise, chance, *_: torch.ops.npu._npu_dropout(self, chance),
+)
+
+
+def with_stored_key(entry):
+    """The twin that a graph captures. Its seed and offset are tensors, and a further offset follows."""
+
+    def samples(make):
+        for sample in entry.samples(make):
+            at = sample.index(KEY[0]) if entry.name == "aclnnDropoutGenMaskV2" else len(sample) - len(KEY)
+            yield *sample[:at], *(make.of([part], I64) for part in KEY), 4, *sample[at + len(KEY) :]
+
+    entry.twin(f"{entry.name}Tensor", samples=samples, no_client="only called while a graph is captured")
+
+
+for name in (
+    "InplaceUniform",
+    "InplaceNormal",
+    "InplaceRandom",
+    "InplaceRandomWithoutFromTo",
+    "Multinomial",
+    "DropoutGenMaskV2",
+):
+    with_stored_key(registered[f"aclnn{name}"][0])
+
+
+def assert_leaky(result, slopes, self, noise, lower, upper, training, *_key):
+    if training:
+        drawn = slopes[self <= 0]
+        assert (slopes[self > 0] == 1).all() and ((drawn >= lower) & (drawn <= upper)).all()
+        assert_mean(drawn, (lower + upper) / 2, upper - lower)
+    else:
+        assert torch.equal(slopes, noise)
+        slopes = torch.where(self > 0, 1, (lower + upper) / 2)
+    assert_close(result, self.double() * slopes, ELEMENTWISE, [self])
+
+
+def rrelu_on_npu(self, noise, *settings):
+    return noise, torch.ops.aten.rrelu_with_noise(self, noise, *settings[:3])
+
+
+def rrelu_in_place_on_npu(self, noise, *settings):
+    return torch.ops.aten.rrelu_with_noise_(self, noise, *settings[:3]), noise
+
+
+op(
+    "aclnnRReluWithNoise",
+    lambda self, noise, *_: (noise, self),
+    lambda make: (
+        (make(s), make(s), 0.125, 0.5, training, *KEY) for s in SHAPES for training in (True, False)
+    ),
+    check=lambda got, _want, *arguments: assert_leaky(got[1], got[0], *arguments),
+    client=rrelu_on_npu,
+).twin(
+    "aclnnInplaceRReluWithNoise",
+    reference=lambda self, noise, *_: (self, noise),
+    check=lambda got, _want, *arguments: assert_leaky(*got, *arguments),
+    client=rrelu_in_place_on_npu,
 )

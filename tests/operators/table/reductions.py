@@ -226,3 +226,31 @@ def lines(samples):
 
 total.twin("aclnnCumsum", reference=with_dtype(torch.cumsum), samples=lines(sums))
 total.twin("aclnnCumprod", reference=with_dtype(torch.cumprod), samples=lines(factors))
+
+for name in ("cummax", "cummin"):
+    op(
+        f"aclnn{name.title()}",
+        getattr(torch, name),
+        lambda make: ((x, axis) for x, axis, _ in along_one_axis(selections)(make)),
+        ORDERED,
+        out=(None, I64),
+        accuracy=EXACT,
+    )
+
+
+def slices(make):
+    for shape, dim in [((3, 5), 0), ((3, 4, 5), -2), ((2, 0), 1), (LARGE, 1)]:
+        yield from (
+            (make(shape), order, dim, 2.0)
+            for order in (1.0, 2.0, 2.5, math.inf)
+            if 0 not in shape or order < 3
+        )
+
+
+op(
+    "aclnnRenorm",
+    torch.renorm,
+    slices,
+    accuracy=SUMS,
+    bad=lambda make: [refused("maxNorm", make((2, 2)), 2.0, 0, -1.0, make((2, 2)))],
+).in_place("aclnnInplaceRenorm", torch.Tensor.renorm_)

@@ -194,3 +194,24 @@ op(
     accuracy=EXACT,
     bad=bad_masked_scatters,
 )
+
+
+def windows(make):
+    for shape, *window in [
+        ((7,), 0, 3, 1),
+        ((4, 9, 3), 1, 2, 3),
+        ((3, 8), -1, 4, 2),
+        ((2, 0), 0, 1, 1),
+        ((), 0, 1, 1),
+        (LARGE, 0, 3, 2),
+    ]:
+        yield make(torch.empty(shape).unfold(*window).shape), list(shape), *window
+
+
+op(
+    "aclnnUnfoldGrad",
+    torch.ops.aten.unfold_backward,
+    windows,
+    accuracy=SUMS,
+    bad=lambda make: [refused("gradOut", make((2, 2)), [4], 0, 2, 1, make((4,)))],
+)

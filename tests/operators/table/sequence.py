@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from harness.accuracy import EXACT
+from harness.accuracy import EXACT, SUMS
 from harness.dtypes import COMPLEX, EVERY, F32, FLOATS, I32, I64, category, widest
 from harness.entries import op, refused
 from harness.samples import LARGE
@@ -80,3 +80,31 @@ for name in ("Tril", "Triu"):
         f"aclnn{name}", getattr(torch, name.lower()), triangles, EVERY, accuracy=EXACT, bad=bad_triangles
     )
     entry.in_place(f"aclnnInplace{name}", getattr(torch.Tensor, f"{name.lower()}_"))
+
+
+def exponents(make):
+    for steps in (0, 1, 4, 13):
+        yield from ((0, 3, steps, base, {"dtype": make.dtype}) for base in (10.0, 1.5))
+
+
+op("aclnnLogSpace", samples=exponents, dtypes=(*FLOATS, I64), **made_by(torch.logspace))
+
+MATRICES = [(3, 3), (2, 5), (4, 3), (19, 4), (1, 1), (0, 2), (3, 0), LARGE]
+op("aclnnTrace", torch.trace, lambda make: map(make, MATRICES), (*FLOATS, I64), accuracy=SUMS)
+
+
+def diagonals(make):
+    for shape in [*MATRICES, (3, 3, 3)]:
+        yield from (
+            (make(shape), make.number(), wrap) for wrap in (False, True) if 0 not in shape or not wrap
+        )
+
+
+op(
+    "aclnnInplaceFillDiagonal",
+    torch.Tensor.fill_diagonal_,
+    diagonals,
+    EVERY,
+    accuracy=EXACT,
+    bad=lambda make: [refused("selfRef", make((2, 2, 3)), 1, False)],
+)

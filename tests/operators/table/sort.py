@@ -1,3 +1,5 @@
+import math
+
 import torch
 
 from harness.accuracy import EXACT, SUMS
@@ -77,6 +79,32 @@ def ranks(make):
 op("aclnnKthvalue", torch.kthvalue, ranks, REALS, out=(None, I64), accuracy=EXACT)
 
 
+def middles(make):
+    yield from ((x, dim, keep) for x, dim, keep in orderings(make) if x.numel())
+    if make.dtype.is_floating_point:
+        yield make.of([[3, math.nan, 1, math.nan], [4, 2, 2, 1]]), 1, False
+        yield make.of([[math.nan], [1]]), 1, False
+
+
+def wholes(make):
+    yield from (x for x, _, _ in middles(make))
+    if make.dtype.is_floating_point:
+        yield make((0,))
+
+
+for name, function in (("Median", torch.median), ("NanMedian", torch.nanmedian)):
+    op(f"aclnn{name}", function, wholes, REALS, accuracy=EXACT)
+    op(
+        f"aclnn{name}Dim",
+        function,
+        middles,
+        REALS,
+        out=(None, I64),
+        accuracy=EXACT,
+        bad=lambda make: [refused("empty", make((0,)), 0, False, make(()), make((), I64))],
+    )
+
+
 def searches(make):
     for right in (False, True):
         row = make((40,))
@@ -100,6 +128,16 @@ def bad_searches(make):
 op("aclnnSearchSorted", search, searches, REALS, out=lambda *a: I32 if a[2] else I64, bad=bad_searches).twin(
     "aclnnSearchSorteds",
     samples=lambda make: ((make((30,)).sort()[0], make.number(), flag, flag, None) for flag in (False, True)),
+)
+
+
+op(
+    "aclnnBucketize",
+    lambda x, edges, narrow, right: torch.bucketize(x, edges, out_int32=narrow, right=right),
+    lambda make: ((x, edges, *flags) for edges, x, *flags, _ in searches(make) if edges.dim() == 1),
+    REALS,
+    out=lambda *a: I32 if a[2] else I64,
+    chips=("950", "910B"),
 )
 
 
@@ -181,6 +219,60 @@ op(
     accuracy=EXACT,
     largest=lambda x, *rest: room_for(x, True, True) if rest[-1] == NO_AXIS else [x.shape, *[(6,)] * 2],
 )
+
+
+def repeated_slices(make):
+    for shape, dim in [((9,), 0), ((40, 3), 0), ((2, 30, 2), 1), ((5, 12), -1), ((1, 4), 0)]:
+        yield make(shape, I64, 0, 1).to(make.dtype), True, True, dim
+
+
+op(
+    "aclnnUniqueDim",
+    lambda x, _, inverse, dim: torch.unique(x, True, inverse, True, dim),
+    repeated_slices,
+    (*REALS, BOOL),
+    out=(None, I64, I64),
+    accuracy=EXACT,
+    largest=lambda x, *rest: [x.shape, *[(x.size(rest[-1]),)] * 2],
+)
+
+
+def binned(make):
+    for shape in [(3, 40), (), (0,)]:
+        x = make(shape, I64, 0, 16).to(make.dtype)
+        yield from ((x, *rest) for rest in [(4, 2, 10), (1, 0, 16), (8, 0, 0)])
+    yield make.special(), 8, 0, 2
+
+
+op(
+    "aclnnHistc",
+    lambda x, *rest: torch.histc(x if x.device.type == "npu" else x.double(), *rest).to(x.dtype),
+    binned,
+    REALS,
+    accuracy=EXACT,
+    bad=lambda make: [refused("ascending", make((3,)), 2, 1, 0, make((2,)))],
+)
+
+
+def repeated_coordinates(make):
+    for shape in [(12,), (12, 3)]:
+        indices = make.index((12, 2), 3, I32)
+        distinct, places = (indices[:, 0] * 3 + indices[:, 1]).unique(return_inverse=True)
+        yield distinct, places.int(), indices, make(shape)
+
+
+def coalesce(_distinct, _places, indices, values):
+    with torch.sparse.check_sparse_tensor_invariants(enable=False):
+        merged = torch.sparse_coo_tensor(indices.T.long(), values, (3, 3, *values.shape[1:])).coalesce()
+    return merged.indices().T.int(), merged.values()
+
+
+def bad_coordinates(make):
+    one, outputs = make.of([1], I32), (make((1, 1), I32), make((1,)))
+    yield faults("uniqueIndices", one, one, make((1, 1), I32), make((1,)), *outputs)
+
+
+op("aclnnCoalesceSparse", coalesce, repeated_coordinates, out=(I32, None), accuracy=SUMS, bad=bad_coordinates)
 
 
 def tallies(make):

@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT, RELATIVE
-from harness.dtypes import BOOL, COMPLEX, EVERY, FLOATS, I16, I32, I64, NUMBERS, REALS, U8, without
+from harness.dtypes import BOOL, COMPLEX, EVERY, F32, F64, FLOATS, I16, I32, I64, NUMBERS, REALS, U8, without
 from harness.entries import op, refused
 from harness.samples import SHAPES, extended, unary, within
 
@@ -44,7 +44,7 @@ DOMAINS = {
     wide_angles: "Sin Cos",
     unary: "Tan Atan Sinh Cosh Asinh Erfc Exp2",
     within(0.01, 9): "Sqrt Rsqrt Log Log2 Log10 Log1p Reciprocal",
-    within(-0.99, 0.99): "Asin Acos Atanh",
+    within(-0.99, 0.99): "Asin Acos Atanh Erfinv",
     within(1, 9): "Acosh",
 }
 for domain, names in DOMAINS.items():
@@ -86,3 +86,20 @@ rounded.in_place("aclnnInplaceRoundDecimals", lambda x, n: x.round_(decimals=n))
 
 replaced = op("aclnnNanToNum", torch.nan_to_num, extended(unary, 0.5, 7.0, -9.0), REALS, accuracy=EXACT)
 replaced.in_place("aclnnInplaceNanToNum", torch.Tensor.nan_to_num_)
+
+op(
+    "aclnnErfinv",
+    torch.erfinv,
+    lambda make: [make.of([1e-30, -1e-7, 1 - 2**-10, 2**-23 - 1])],
+    (F32, F64),
+    accuracy=RELATIVE,
+)
+both_forms("Sinc", unary, FLOATS)
+
+
+def angle(x):
+    return torch.angle(x, out=torch.empty_like(x.real))
+
+
+op("aclnnAngleV2", angle, unary)
+op("aclnnAngleV2", angle, off_the_cuts, COMPLEX, out=lambda x: x.real.dtype)
