@@ -42,6 +42,19 @@ INCLUDED_BY_CLIENTS = (
     "aclnn_recurrent_gated_delta_rule.h",
     "aclnn_sum.h",
 )
+# Plain functions that share an operator's header. They are defined under src/abi/opapi.
+QUERIES = {
+    "aclnnNpuFormatCast": (
+        "/* The storage of dstTensor. The caller frees *dstShape with delete[]. */\n"
+        "aclnnStatus aclnnNpuFormatCastCalculateSizeAndFormat(const aclTensor* srcTensor, int dstFormat, "
+        "int additionalDtype, int64_t** dstShape, uint64_t* dstShapeSize, int* actualFormat);\n\n"
+    ),
+    "aclnnTransMatmulWeight": (
+        "/* The bytes that a weight needs to be converted. */\n"
+        "aclnnStatus aclnnCalculateMatmulWeightSizeV2(const aclIntArray* tensorShape, aclDataType dataType, "
+        "uint64_t* weightTensorSize);\n\n"
+    ),
+}
 
 HEAD = re.compile(r"^(ACLNN|NAMED)_OP\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
@@ -122,6 +135,7 @@ def header_text(name: str, operators: list[Operator]) -> str:
         nullable = [each.name for each in operator.parameters if each.optional and each.role != "attribute"]
         declarations += f"/* May be null: {', '.join(nullable)}. */\n" if nullable else ""
         declarations += "".join(f"{prototype};\n" for prototype in prototypes(operator)) + "\n"
+        declarations += QUERIES.get(operator.name, "")
     return (
         f'{NOTICE}#ifndef {guard}\n#define {guard}\n\n#include "aclnn/aclnn_base.h"\n\n'
         f'#ifdef __cplusplus\nextern "C" {{\n#endif\n\n{declarations}'

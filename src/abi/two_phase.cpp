@@ -6,6 +6,7 @@
 #include "abi/streams.h"
 #include "base/log.h"
 #include "plan/plan.h"
+#include "runtime/stream.h"
 
 namespace foothill::abi {
 namespace {
@@ -129,6 +130,8 @@ int32_t phase_two(std::string_view name, void* workspace, uint64_t workspace_siz
   return guard(name, [&] {
     Executable executable = take_executor(executor);
     submit(std::move(executable), static_cast<std::byte*>(workspace), workspace_size, *stream_of(stream));
+    // llama.cpp converts its weights on the null stream and never waits, as a card is done long before.
+    if (stream == nullptr && name == "aclnnTransMatmulWeight") stream_of(stream)->synchronize();
   });
 }
 

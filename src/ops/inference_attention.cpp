@@ -159,6 +159,24 @@ int64_t query_count(const In& query, const Text& layout, const Int& heads) {
   return layouts(layout).first.heads_first(query, heads.at_least(1)).size(2);
 }
 
+// The options describe tensors that are absent.
+void expect_plain(std::initializer_list<Ints> unused, std::initializer_list<Int> options) {
+  for (const Ints& list : unused) {
+    if (!list.empty()) not_built("Attention with {}", list.name());
+  }
+  for (const Int& option : options) option.at_least(0);
+}
+
+void infer_fused(Inference call, bool wants_log_sum, const Out& out, const Out& log_sum_out) {
+  if (*call.layout == "TND") check_packed(call);
+  // A single query is a step of decoding, for which the sparse modes do not count.
+  if (*call.layout != "TND" && query_count(call.query, call.layout, call.heads) == 1)
+    call.mode = Sparse::mask;
+  const Tensor log_sum = infer(call, out);
+  if (wants_log_sum) log_sum_out.expect_present();
+  if (log_sum_out.present()) log_sum_out = wants_log_sum ? log_sum : full_like(log_sum_out, 0);
+}
+
 }  // namespace
 
 ACLNN_OP(PromptFlashAttentionV3, "aclnn_prompt_flash_attention_v3.h", In query, In key, In value,
@@ -186,6 +204,27 @@ ACLNN_OP(IncreFlashAttentionV4, "aclnn_incre_flash_attention_v4.h", In query, In
         attentionOut);
 }
 
+ACLNN_OP(FusedInferAttentionScoreV2, "aclnn_fused_infer_attention_score_v2.h", In query, Ins key, Ins value,
+         Opt<In> pseShift, Opt<In> attenMask, Opt<Ints> actualSeqLengths, Opt<Ints> actualSeqLengthsKv,
+         Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
+         Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> blockTable, Opt<In> queryPaddingSize,
+         Opt<In> kvPaddingSize, Opt<In> keyAntiquantScale, Opt<In> keyAntiquantOffset,
+         Opt<In> valueAntiquantScale, Opt<In> valueAntiquantOffset, Opt<In> keySharedPrefix,
+         Opt<In> valueSharedPrefix, Opt<Ints> actualSharedPrefixLen, Int numHeads, Real scaleValue,
+         Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads, Int sparseMode,
+         Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag, Int keyAntiquantMode,
+         Int valueAntiquantMode, Out attentionOut, Opt<Out> softmaxLse) {
+  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2, antiquantScale,
+                 antiquantOffset, blockTable, queryPaddingSize, kvPaddingSize, keyAntiquantScale,
+                 keyAntiquantOffset, valueAntiquantScale, valueAntiquantOffset, keySharedPrefix,
+                 valueSharedPrefix});
+  expect_plain({actualSharedPrefixLen}, {blockSize, antiquantMode, keyAntiquantMode, valueAntiquantMode});
+  infer_fused({kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths,
+               actualSeqLengthsKv, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise,
+               mode_of(sparseMode), preTokens, nextTokens},
+              softmaxLseFlag, attentionOut, softmaxLse);
+}
+
 ACLNN_OP(FusedInferAttentionScoreV3, "aclnn_fused_infer_attention_score_v3.h", In query, Ins key, Ins value,
          Opt<In> pseShift, Opt<In> attenMask, Opt<Ints> actualSeqLengths, Opt<Ints> actualSeqLengthsKv,
          Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
@@ -201,25 +240,94 @@ ACLNN_OP(FusedInferAttentionScoreV3, "aclnn_fused_infer_attention_score_v3.h", I
                  antiquantOffset, blockTable, queryPaddingSize, kvPaddingSize, keyAntiquantScale,
                  keyAntiquantOffset, valueAntiquantScale, valueAntiquantOffset, keySharedPrefix,
                  valueSharedPrefix, queryRope, keyRope, keyRopeAntiquantScale});
-  if (!actualSharedPrefixLen.empty()) not_built("Attention with {}", actualSharedPrefixLen.name());
-  // These describe tensors that are absent.
-  for (const Int& option : {blockSize, antiquantMode, keyAntiquantMode, valueAntiquantMode}) {
-    option.at_least(0);
-  }
-  Inference call{kFusedDocs,       query,
-                 only(key),        only(value),
-                 pseShift,         attenMask,
-                 actualSeqLengths, actualSeqLengthsKv,
-                 numHeads,         numKeyValueHeads,
-                 scaleValue,       inputLayout,
-                 innerPrecise,     mode_of(sparseMode),
-                 preTokens,        nextTokens};
-  if (*inputLayout == "TND") check_packed(call);
-  // A single query is a step of decoding, for which the sparse modes do not count.
-  if (*inputLayout != "TND" && query_count(query, inputLayout, numHeads) == 1) call.mode = Sparse::mask;
-  const Tensor log_sum = infer(call, attentionOut);
-  if (softmaxLseFlag) softmaxLse.expect_present();
-  if (softmaxLse.present()) softmaxLse = softmaxLseFlag ? log_sum : full_like(softmaxLse, 0);
+  expect_plain({actualSharedPrefixLen}, {blockSize, antiquantMode, keyAntiquantMode, valueAntiquantMode});
+  infer_fused({kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths,
+               actualSeqLengthsKv, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise,
+               mode_of(sparseMode), preTokens, nextTokens},
+              softmaxLseFlag, attentionOut, softmaxLse);
+}
+
+ACLNN_OP(FusedInferAttentionScoreV4, "aclnn_fused_infer_attention_score_v4.h", In query, Ins key, Ins value,
+         Opt<In> pseShift, Opt<In> attenMask, Opt<Ints> actualSeqLengths, Opt<Ints> actualSeqLengthsKv,
+         Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
+         Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> blockTable, Opt<In> queryPaddingSize,
+         Opt<In> kvPaddingSize, Opt<In> keyAntiquantScale, Opt<In> keyAntiquantOffset,
+         Opt<In> valueAntiquantScale, Opt<In> valueAntiquantOffset, Opt<In> keySharedPrefix,
+         Opt<In> valueSharedPrefix, Opt<Ints> actualSharedPrefixLen, Opt<In> queryRope, Opt<In> keyRope,
+         Opt<In> keyRopeAntiquantScale, Opt<In> dequantScaleQuery, Opt<In> learnableSink, Int numHeads,
+         Real scaleValue, Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads,
+         Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag,
+         Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Out attentionOut,
+         Opt<Out> softmaxLse) {
+  expect_unused({deqScale1,
+                 quantScale1,
+                 deqScale2,
+                 quantScale2,
+                 quantOffset2,
+                 antiquantScale,
+                 antiquantOffset,
+                 blockTable,
+                 queryPaddingSize,
+                 kvPaddingSize,
+                 keyAntiquantScale,
+                 keyAntiquantOffset,
+                 valueAntiquantScale,
+                 valueAntiquantOffset,
+                 keySharedPrefix,
+                 valueSharedPrefix,
+                 queryRope,
+                 keyRope,
+                 keyRopeAntiquantScale,
+                 dequantScaleQuery,
+                 learnableSink});
+  expect_plain({actualSharedPrefixLen},
+               {blockSize, antiquantMode, keyAntiquantMode, valueAntiquantMode, queryQuantMode});
+  infer_fused({kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths,
+               actualSeqLengthsKv, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise,
+               mode_of(sparseMode), preTokens, nextTokens},
+              softmaxLseFlag, attentionOut, softmaxLse);
+}
+
+ACLNN_OP(FusedInferAttentionScoreV5, "aclnn_fused_infer_attention_score_v5.h", In query, Ins key, Ins value,
+         Opt<In> pseShift, Opt<In> attenMask, Opt<Ints> actualSeqLengths, Opt<Ints> actualSeqLengthsKv,
+         Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
+         Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> blockTable, Opt<In> queryPaddingSize,
+         Opt<In> kvPaddingSize, Opt<In> keyAntiquantScale, Opt<In> keyAntiquantOffset,
+         Opt<In> valueAntiquantScale, Opt<In> valueAntiquantOffset, Opt<In> keySharedPrefix,
+         Opt<In> valueSharedPrefix, Opt<Ints> actualSharedPrefixLen, Opt<In> queryRope, Opt<In> keyRope,
+         Opt<In> keyRopeAntiquantScale, Opt<In> dequantScaleQuery, Opt<In> learnableSink, Opt<Ints> qStartIdx,
+         Opt<Ints> kvStartIdx, Int numHeads, Real scaleValue, Int preTokens, Int nextTokens, Text inputLayout,
+         Int numKeyValueHeads, Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode,
+         Flag softmaxLseFlag, Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Int pseType,
+         Out attentionOut, Opt<Out> softmaxLse) {
+  expect_unused({deqScale1,
+                 quantScale1,
+                 deqScale2,
+                 quantScale2,
+                 quantOffset2,
+                 antiquantScale,
+                 antiquantOffset,
+                 blockTable,
+                 queryPaddingSize,
+                 kvPaddingSize,
+                 keyAntiquantScale,
+                 keyAntiquantOffset,
+                 valueAntiquantScale,
+                 valueAntiquantOffset,
+                 keySharedPrefix,
+                 valueSharedPrefix,
+                 queryRope,
+                 keyRope,
+                 keyRopeAntiquantScale,
+                 dequantScaleQuery,
+                 learnableSink});
+  expect_plain({actualSharedPrefixLen, qStartIdx, kvStartIdx},
+               {blockSize, antiquantMode, keyAntiquantMode, valueAntiquantMode, queryQuantMode});
+  if (pseType != 0) not_built("Attention with pseType {}", *pseType);
+  infer_fused({kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths,
+               actualSeqLengthsKv, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise,
+               mode_of(sparseMode), preTokens, nextTokens},
+              softmaxLseFlag, attentionOut, softmaxLse);
 }
 
 // preTokens is no window here: it counts the padding at the end of the keys. The chip's kernel reads none of

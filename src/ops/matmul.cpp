@@ -1,5 +1,6 @@
 // Products of matrices and vectors.
 #include "ops/cube.h"
+#include "ops/quantised.h"
 
 namespace foothill::ops {
 namespace {
@@ -27,10 +28,35 @@ void assign_product(const Out& out, const Tensor& a, const Tensor& b, const Tens
   out = prim::matmul(a, b, bias, out.dtype(), precision).as(shape);
 }
 
+// A 16-bit weight in FRACTAL_NZ is read as it lies. Many rows of bf16 repay a plain copy, for oneDNN's sake.
+bool try_blocked_product(const Out& out, const Tensor& a, const In& b, const Tensor& bias,
+                         Precision precision) {
+  if (!is_private(b.format()) || a.rank() < 2 || b.rank() != 2 || a.size(-1) != b.size(0)) return false;
+  const bool as_stored = b.dtype() == DType::f16 ? precision != Precision::hf32
+                                                 : b.dtype() == DType::bf16 && precision == Precision::full &&
+                                                       a.numel() <= prim::kFewRows * a.size(-1);
+  if (!as_stored || !kModelFloats.has(a.dtype())) return false;
+  out.expect_room_for(a.dtype());
+  const Tensor rounded = precision == Precision::f16 && a.dtype() == DType::f32 ? cast(a, DType::f16) : a;
+  const Tensor product =
+      batch_product(rounded, weights_of(b, a.size(-1)), {}, bias.present() ? DType::f32 : out.dtype());
+  out = bias.present() ? product + bias : product;
+  return true;
+}
+
+void expect_nz_weight(const In& weight) {
+  weight.expect_rank(2, kMaxRank);
+  chips_require(kA2 | kA3, weight.size(-1) != 1 && weight.size(-2) != 1,
+                {"github.com/vllm-project/vllm-ascend/issues/11621"},
+                "Tensor {} has shape {}, but neither n nor k may be 1 in FRACTAL_NZ.", weight.name(),
+                weight.shape());
+}
+
 // PyTorch's matmul: a vector is a row on the left and a column on the right, and batches broadcast.
 void multiply(const Out& out, const In& left, const In& right, Precision precision) {
   left.expect_rank(1, kMaxRank);
   right.expect_rank(1, kMaxRank);
+  if (try_blocked_product(out, left, right, {}, precision)) return;
   const Tensor a = left.rank() == 1 ? left.unsqueeze(0) : Tensor(left);
   const Tensor b = right.rank() == 1 ? right.unsqueeze(1) : Tensor(right);
   Dims shape = broadcast_shapes(a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
@@ -53,8 +79,10 @@ void add_product(const Out& out, const In& self, const In& a, const In& b, int r
   const bool is_bias = self.rank() <= rank && self.rank() >= 1 && self.numel() == self.size(-1) &&
                        category(self.dtype()) <= category(a.dtype());
   if (is_bias && beta.is_one() && alpha.is_one()) {
+    const Tensor bias = self.as({self.numel()});
+    if (try_blocked_product(out, a, b, bias.broadcast({b.size(-1)}), precision)) return;
     const Dims batch = broadcast_shapes(a.shape().first(rank - 2), b.shape().first(rank - 2));
-    assign_product(out, a, b, self.as({self.numel()}), batch.joined({a.size(-2), b.size(-1)}), precision);
+    assign_product(out, a, b, bias, batch.joined({a.size(-2), b.size(-1)}), precision);
   } else {
     assign_sum(out, self, prim::matmul(a, b, precision), beta, alpha);
   }
@@ -96,6 +124,15 @@ ACLNN_OP(BatchMatMul, "aclnn_batch_matmul.h", In self, In mat2, Out out, Int8 cu
   allow_factors(self, mat2);
   multiply_ranks(out, self, 3, mat2, 3, cubeMathType);
 }
+ACLNN_OP(MatmulWeightNz, "aclnn_matmul.h", In self, In mat2, Out out, Int8 cubeMathType) {
+  allow_factors(self, mat2);
+  expect_nz_weight(mat2);
+  multiply(out, self, mat2, cube_precision(cubeMathType, self, mat2));
+}
+ACLNN_OP(BatchMatMulWeightNz, "aclnn_batch_matmul.h", In self, In mat2, Out out, Int8 cubeMathType) {
+  allow_factors(self, mat2);
+  multiply_ranks(out, self, 3, mat2, 3, cubeMathType);
+}
 ACLNN_OP(Mv, "aclnn_mv.h", In self, In vec, Out out, Int8 cubeMathType) {
   multiply_ranks(out, self, 2, vec, 1, cubeMathType);
 }
@@ -108,6 +145,10 @@ ACLNN_OP(Dot, "aclnn_dot.h", In self, In tensor, Out out) {
 }
 
 ACLNN_OP(Addmm, "aclnn_addmm.h", In self, In mat1, In mat2, Number beta, Number alpha, Out out,
+         Int8 cubeMathType) {
+  add_product(out, self, mat1, mat2, 2, beta, alpha, cubeMathType);
+}
+ACLNN_OP(AddmmWeightNz, "aclnn_addmm.h", In self, In mat1, In mat2, Number beta, Number alpha, Out out,
          Int8 cubeMathType) {
   add_product(out, self, mat1, mat2, 2, beta, alpha, cubeMathType);
 }

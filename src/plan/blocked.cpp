@@ -181,6 +181,16 @@ class Blocked {
 
   Tensor load(Plan& plan) const { return viewed(load_whole(plan)); }
 
+  Tensor matrix_blocks(Plan& plan) const {
+    const Dims matrix = descriptor_.view.shape.last(2);
+    if (shape_.product() != descriptor_.view.numel() || shape_.last(2).product() != matrix.product())
+      return {};
+    const Dims stored = layout().storage_shape().last(4);
+    const int64_t batch = shape_.first(shape_.size() - 2).product();
+    const Tensor pieces = storage(plan).as({batch, stored[0], stored[1] * kBlock, stored[3]});
+    return pieces.narrow(2, 0, shape_[shape_.size() - 2]).transpose(1, 2);
+  }
+
   void assign(const Tensor& value) const {
     Plan& plan = value.plan();
     const bool partial = descriptor_.view.numel() < shape_.product();
@@ -238,14 +248,28 @@ bool lies_in_blocks(const Descriptor& descriptor) {
   return is_private(descriptor.format) && !descriptor.value && !is_relabelled_mask(descriptor);
 }
 
+Dims blocked_shape(const Descriptor& descriptor, std::string_view name) {
+  return Blocked(descriptor, name).layout().storage_shape();
+}
+
 int64_t stored_numel(const Descriptor& descriptor, std::string_view name) {
   if (!lies_in_blocks(descriptor) || descriptor.view.numel() == 0) return descriptor.view.numel();
-  return Blocked(descriptor, name).layout().storage_shape().product();
+  return blocked_shape(descriptor, name).product();
 }
 
 Tensor load_blocked(Plan& plan, const Descriptor& descriptor, std::string_view name) {
   if (descriptor.view.numel() == 0) return plan.empty(descriptor.view.shape, descriptor.view.dtype);
   return Blocked(descriptor, name).load(plan);
+}
+
+Tensor matrix_blocks(Plan& plan, const Descriptor& descriptor, std::string_view name) {
+  const View& view = descriptor.view;
+  const int rank = view.rank();
+  if (!lies_in_blocks(descriptor) || !Layout::is_matrix(descriptor.format) || rank < 2) return {};
+  if (view.numel() == 0 || view.shape[rank - 1] == 1 || view.shape[rank - 2] == 1) return {};
+  const View transposed = view.permuted(Dims::range(0, rank - 2).joined({rank - 1, rank - 2}));
+  if (!view.is_dense() && !transposed.is_dense()) return {};
+  return Blocked(descriptor, name).matrix_blocks(plan);
 }
 
 void assign_blocked(const Descriptor& descriptor, std::string_view name, const Tensor& value) {

@@ -9,11 +9,18 @@ namespace foothill {
 // Whether the caller's memory is in a private format.
 bool lies_in_blocks(const Descriptor& descriptor);
 
+// The shape in which a descriptor's private format stores it.
+Dims blocked_shape(const Descriptor& descriptor, std::string_view name);
+
 // How many elements the caller's memory must hold: with the padding, for a private format.
 int64_t stored_numel(const Descriptor& descriptor, std::string_view name);
 
 // The descriptor's elements, as they are now, in a plain temporary. Costs nothing if they are never read.
 Tensor load_blocked(Plan& plan, const Descriptor& descriptor, std::string_view name);
+
+// The storage of whole matrices in FRACTAL_NZ or its kin, as [batch, lines, pieces, C0], for a kernel that
+// reads blocks. A line runs along the view's axis of stride 1. Absent for any other descriptor.
+Tensor matrix_blocks(Plan& plan, const Descriptor& descriptor, std::string_view name);
 
 // Assigns `value`, which has the descriptor's shape, and zeros to the padding.
 void assign_blocked(const Descriptor& descriptor, std::string_view name, const Tensor& value);

@@ -87,7 +87,7 @@ def inferred(call):
     ) else None
 
 
-def version(name, calls, client_name, scale_name="scale_value", bad=lambda _: ()):
+def version(name, calls, client_name, renamed=None, bad=lambda _: (), **fields):
     parameters = operators()[name].parameters
     given = [parameter for parameter in parameters if not parameter.is_output]
     outputs = len(parameters) - len(given)
@@ -105,9 +105,8 @@ def version(name, calls, client_name, scale_name="scale_value", bad=lambda _: ()
 
     def on_npu(*values):
         call = call_of(values)
-        options = {
-            scale_name if key == "scale" else key: call[key] for key in CLIENT_NAMES.values() if key in call
-        }
+        names = {"scale": "scale_value"} if renamed is None else renamed
+        options = {names.get(key, key): call[key] for key in CLIENT_NAMES.values() if key in call}
         return getattr(torch.ops.npu, client_name)(call["query"], call["key"], call["value"], **options)
 
     def bad_calls(make):
@@ -122,6 +121,7 @@ def version(name, calls, client_name, scale_name="scale_value", bad=lambda _: ()
         accuracy=SUMS,
         bad=bad_calls,
         client=on_npu,
+        **fields,
     )
 
 
@@ -137,13 +137,22 @@ def bad_options(make):
 
 version("aclnnPromptFlashAttentionV3", prompts, "npu_prompt_flash_attention")
 version("aclnnIncreFlashAttentionV4", steps, "npu_incre_flash_attention")
-version(
-    "aclnnFusedInferAttentionScoreV3",
-    prompts_and_steps,
-    "npu_fused_infer_attention_score",
-    "scale",
-    bad_options,
-)
+
+SECOND_NAMES = {
+    "actual_seq_lengths": "actual_seq_qlen",
+    "actual_seq_lengths_kv": "actual_seq_kvlen",
+    "num_heads": "num_query_heads",
+    "scale": "softmax_scale",
+    "softmax_lse_flag": "return_softmax_lse",
+}
+for number, client_name, renamed, fields in [
+    (2, None, {}, {"no_client": "only llama.cpp calls it", "chips": ("910B",)}),
+    (3, "npu_fused_infer_attention_score", {}, {}),
+    (4, "npu_fused_infer_attention_score_v2", SECOND_NAMES, {"chips": ("910B",)}),
+    (5, "npu_fused_infer_attention_score", {}, {"chips": ("950",)}),
+]:
+    name = f"aclnnFusedInferAttentionScoreV{number}"
+    version(name, prompts_and_steps, client_name, renamed, bad_options, **fields)
 
 
 def laser_calls(make):

@@ -1,8 +1,9 @@
 import torch
 
 from harness.accuracy import NARROW_SUMS, SUMS
-from harness.dtypes import FLOATS, I32, I64, MODEL_FLOATS, without
+from harness.dtypes import BF16, F16, FLOATS, I32, I64, MODEL_FLOATS, without
 from harness.entries import op, refused
+from harness.quantised import nz
 
 KEEP_DTYPE, ALLOW_DOWN_PRECISION, USE_FP16, USE_HF32 = range(4)
 DTYPES = (*FLOATS, I32, I64, torch.complex64)
@@ -74,6 +75,42 @@ for entry in (
     cube("aclnnMatmul", torch.matmul, any_ranks, MODEL_FLOATS, bad=bad_matrices),
 ):
     entry.also_on("950", without(DTYPES, *MODEL_FLOATS))
+
+
+def in_nz(function, position):
+    """Calls the client with one argument in FRACTAL_NZ. test_formats does so through the C interface."""
+
+    def on_npu(*arguments):
+        return function(*arguments[:position], nz(arguments[position]), *arguments[position + 1 : -1])
+
+    return on_npu
+
+
+def wide(samples):
+    return lambda make: (each for each in samples(make) if min(each[1].shape) > 1 and each[0].numel())
+
+
+def bad_nz_weights(make):
+    yield refused("neither n nor k", make((2, 32)), make((32, 1)), make((2, 1)), KEEP_DTYPE)
+
+
+NZ_FIELDS = {"dtypes": (F16, BF16), "chips": ("910B", "310P")}
+cube(
+    "aclnnMatmulWeightNz",
+    torch.mm,
+    wide(matrices),
+    client=in_nz(torch.mm, 1),
+    bad=bad_nz_weights,
+    **NZ_FIELDS,
+)
+cube(
+    "aclnnBatchMatMulWeightNz",
+    torch.bmm,
+    wide(batches),
+    (F16, BF16),
+    client=in_nz(torch.bmm, 1),
+    chips=("950",),
+)
 cube("aclnnMv", torch.mv, vectors)
 op(
     "aclnnDot",
@@ -111,6 +148,13 @@ def bad_addends(make):
 
 addmm = cube("aclnnAddmm", scaling(torch.addmm), with_addends(), bad=bad_addends)
 addmm.in_place("aclnnInplaceAddmm", scaling(torch.Tensor.addmm_))
+cube(
+    "aclnnAddmmWeightNz",
+    scaling(torch.addmm),
+    wide(with_addends()),
+    client=in_nz(scaling(torch.addmm), 2),
+    **NZ_FIELDS,
+)
 baddbmm = cube("aclnnBaddbmm", scaling(torch.baddbmm), with_addends(2))
 baddbmm.in_place("aclnnInplaceBaddbmm", None, no_client="torch_npu passes self as out to aclnnBaddbmm")
 cube("aclnnAddbmm", scaling(torch.addbmm), with_addends(2, summed=True))

@@ -1,0 +1,213 @@
+// Weights become floats a few lines at a time: in registers for a row or two, and otherwise in the cache.
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "cpu/convert.h"
+#include "cpu/kernel.h"
+#include "cpu/scratch.h"
+#include "cpu/tiling.h"
+#include "cpu/weight_lines.h"
+#include "prim/weight_matmul_attributes.h"
+
+namespace foothill::cpu {
+namespace {
+
+enum : uint8_t { kX, kWeights, kScale, kOffset, kBounds, kChoices, kProduct };
+
+constexpr int64_t kMostDottedRows = 2;
+// The weights that are expanded at once for a few rows fill half of the first-level cache.
+constexpr int64_t kHeldLines = 4;
+constexpr int64_t kHeldLength = 1024;
+constexpr int64_t kHeldPitch = kHeldLength + 16;
+// Few rows share out whole columns finely at no cost, so a thread that wakes late holds up little.
+constexpr int64_t kStreamedElements = int64_t{64} << 10;
+
+// One run: a product by one matrix.
+struct Part {
+  int64_t matrix;
+  int64_t first_row;
+  int64_t first_depth;
+  ProductShape shape;
+  std::byte* out;
+};
+
+// A tile's scales or offsets, as floats.
+class Factors {
+ public:
+  Factors(const View& view, bool transposed, int64_t matrix, int64_t first_column, int64_t columns) {
+    if (!view.present()) return;
+    const int64_t lines = transposed ? columns : view.shape[1];
+    stride_ = transposed ? view.shape[2] : columns;
+    float* to = values_.emplace(lines * stride_).get();
+    const int64_t width = bytes_of(view.dtype);
+    const std::byte* from =
+        data(view) + (matrix * view.strides[0] + first_column * (transposed ? view.strides[1] : 1)) * width;
+    const Converter widen = converter(view.dtype, DType::f32);
+    const int64_t together = view.strides[1] == stride_ ? lines : 1;
+    for (int64_t line = 0; line < lines; line += together) {
+      widen(to + line * stride_, from + line * view.strides[1] * width, together * stride_);
+    }
+  }
+
+  const float* get() const { return values_ ? values_->get() : nullptr; }
+  int64_t stride() const { return stride_; }
+
+ private:
+  std::optional<Scratch<float>> values_;
+  int64_t stride_ = 0;
+};
+
+void multiply_few_rows(ProductShape shape, const float* x, const WeightLines& weights, int64_t first_depth,
+                       Sums<float> sums) {
+  for (int64_t row = 0; row < shape.rows; ++row)
+    std::fill_n(sums.data + row * sums.stride, shape.columns, 0.0F);
+  alignas(64) float held[kHeldLines * kHeldPitch];
+  const bool transposed = weights.transposed;
+  const int64_t depth_step = transposed ? kHeldLength : kHeldLines;
+  const int64_t column_step = transposed ? kHeldLines : kHeldLength;
+  for (int64_t k = 0; k < shape.depth; k += depth_step) {
+    const int64_t depth = std::min(depth_step, shape.depth - k);
+    for (int64_t column = 0; column < shape.columns; column += column_step) {
+      const int64_t columns = std::min(column_step, shape.columns - column);
+      for (int64_t line = 0; line < (transposed ? columns : depth); ++line) {
+        float* to = held + line * kHeldPitch;
+        transposed ? expand_weights(weights, column + line, first_depth + k, depth, to)
+                   : expand_weights(weights, first_depth + k + line, column, columns, to);
+      }
+      gemm_few_rows({shape.rows, columns, depth}, x + k, shape.depth, {held, kHeldPitch, transposed},
+                    {sums.data + column, sums.stride, true});
+    }
+  }
+}
+
+void multiply_many_rows(ProductShape shape, const Matrix& x, const WeightLines& weights, int64_t first_depth,
+                        Sums<float> sums) {
+  const LineReader<float> read_x(x);
+  const auto read_weights = [&](int64_t line, int64_t first, int64_t count, float* buffer) -> const float* {
+    weights.transposed ? expand_weights(weights, line, first_depth + first, count, buffer)
+                       : expand_weights(weights, first_depth + line, first, count, buffer);
+    return buffer;
+  };
+  gemm<float>(shape, {read_x, false}, {read_weights, weights.transposed}, sums);
+}
+
+class PartProduct {
+ public:
+  PartProduct(const Launch& launch, const Part& part)
+      : launch_(launch),
+        rule_(launch.as<prim::WeightMatmul>()),
+        part_(part),
+        x_(Matrix{data(launch[kX]), launch[kX].strides[0], false, launch[kX].dtype}.from(part.first_row,
+                                                                                         part.first_depth)) {}
+
+  void run() const {
+    const auto [rows, columns, depth] = part_.shape;
+    if (rows > prim::kFewRows) {
+      return for_product_tiles(1, part_.shape, kGemmColumns,
+                               [&](const ProductTile& tile) { compute(tile, nullptr); });
+    }
+    const Scratch<float> wide(rows * depth);
+    const Converter widen = converter(x_.dtype, DType::f32);
+    for (int64_t row = 0; row < rows; ++row) widen(&wide[row * depth], x_.from(row, 0).data, depth);
+    const int64_t widest = rule_.transposed ? ceil_div(kStreamedElements, depth + 1) : kHeldLength;
+    for_product_tiles(1, part_.shape, widest, [&](const ProductTile& tile) { compute(tile, wide.get()); });
+  }
+
+ private:
+  WeightLines lines_of(int64_t first_column, const Factors& scale, const Factors& offset) const {
+    const View& view = launch_[kWeights];
+    const bool words = view.dtype == DType::i32;
+    const auto bytes = [&](int64_t elements) { return elements * bits_of(view.dtype) / 8; };
+    return {.data = view.base + bytes(view.offset + part_.matrix * view.strides[0]),
+            .dtype = words ? DType::i4 : view.dtype,
+            .transposed = rule_.transposed,
+            .line_pitch = bytes(view.strides[1]),
+            .piece_pitch = bytes(view.strides[2]),
+            .piece_width = view.shape[3] * (words ? prim::kNibblesPerWord : 1),
+            .first_column = first_column,
+            .scale = scale.get(),
+            .offset = offset.get(),
+            .factor_stride = scale.stride(),
+            .group_size = rule_.group_size};
+  }
+
+  // `few_rows` holds all of the part's x as floats, or is null.
+  void compute(const ProductTile& tile, const float* few_rows) const {
+    const auto [rows, columns, depth] = tile.shape;
+    const Factors scale(launch_[kScale], rule_.transposed, part_.matrix, tile.column, columns);
+    const Factors offset(launch_[kOffset], rule_.transposed, part_.matrix, tile.column, columns);
+    const WeightLines weights = lines_of(tile.column, scale, offset);
+    const int64_t pitch = round_up(columns, 16);
+    const Scratch<float> sums(rows * pitch);
+    if (few_rows == nullptr) {
+      multiply_many_rows(tile.shape, x_.from(tile.row, 0), weights, part_.first_depth, {sums.get(), pitch});
+    } else if (rows <= kMostDottedRows && !rule_.splits_depth && can_dot(weights, depth)) {
+      for (int64_t row = 0; row < rows; ++row) {
+        dot_weights(weights, few_rows + row * depth, depth, columns, &sums[row * pitch]);
+      }
+    } else {
+      multiply_few_rows(tile.shape, few_rows, weights, part_.first_depth, {sums.get(), pitch});
+    }
+    const DType dtype = launch_[kProduct].dtype;
+    const Converter narrow = converter(DType::f32, dtype);
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t place = (tile.row + row) * part_.shape.columns + tile.column;
+      narrow(part_.out + bytes_of(dtype, place), &sums[row * pitch], columns);
+    }
+  }
+
+  const Launch& launch_;
+  const prim::WeightMatmul& rule_;
+  Part part_;
+  Matrix x_;
+};
+
+class WeightMatmulKernel final : public Kernel {
+  std::string_view declines(const Launch& launch) const override {
+    const View& weights = launch[kWeights];
+    if (!(kModelFloats | kI8 | kI4 | kI32).has(weights.dtype)) return "weights of this dtype";
+    return weights.dtype == DType::i4 && weights.shape[3] % 2 != 0 ? "lines that end within a byte" : "";
+  }
+
+  bool accepts(const Launch& /*launch*/, size_t operand, const View& view) const override {
+    if (operand >= kBounds) return view.is_dense();
+    bool whole_bytes = view.offset % 2 == 0;
+    for (int axis = 0; axis + 1 < view.rank(); ++axis) {
+      whole_bytes &= view.shape[axis] <= 1 || view.strides[axis] % 2 == 0;
+    }
+    return view.has_dense_rows() && (view.dtype != DType::i4 || whole_bytes);
+  }
+
+  Treatment treatment(const Launch& /*launch*/) const override { return Treatment::opaque; }
+
+  void run(const Launch& launch) const override {
+    const View& product = launch[kProduct];
+    const ProductShape whole{launch[kX].shape[0], product.shape.back(), launch[kX].shape[1]};
+    const auto row_of = [&](int64_t row) {
+      return data(product) + bytes_of(product.dtype, row * whole.columns);
+    };
+    if (!launch[kBounds].present()) return PartProduct(launch, {0, 0, 0, whole, row_of(0)}).run();
+    const bool splits_depth = launch.as<prim::WeightMatmul>().splits_depth;
+    const auto* bounds = data<const int64_t>(launch[kBounds]);
+    const int64_t runs = launch[kChoices].shape[0];
+    for (int64_t run = 0; run < runs; ++run) {
+      const int64_t first = bounds[run];
+      const int64_t length = bounds[run + 1] - first;
+      const Part part = splits_depth
+                            ? Part{0, 0, first, {whole.rows, whole.columns, length}, row_of(run * whole.rows)}
+                            : Part{data<const int64_t>(launch[kChoices])[run],
+                                   first,
+                                   0,
+                                   {length, whole.columns, whole.depth},
+                                   row_of(first)};
+      PartProduct(launch, part).run();
+    }
+    if (!splits_depth) std::memset(row_of(bounds[runs]), 0, row_of(whole.rows) - row_of(bounds[runs]));
+  }
+};
+
+const Serves<prim::WeightMatmul, WeightMatmulKernel> kWeightMatmul;
+
+}  // namespace
+}  // namespace foothill::cpu
