@@ -1,6 +1,6 @@
 # The third-party libraries, as the targets foothill_headers and foothill_kernel_libraries.
 set(FOOTHILL_DEPS_PREFIX "" CACHE PATH
-    "A prefix that holds Highway, oneDNN, fmt, nlohmann_json and doctest; fetched from conda-forge if empty")
+    "A prefix that holds Highway, oneDNN, Eigen, fmt, nlohmann_json and doctest; fetched from conda-forge if empty")
 
 if(FOOTHILL_DEPS_PREFIX)
   set(DEPS "${FOOTHILL_DEPS_PREFIX}")
@@ -35,6 +35,8 @@ set_target_properties(foothill_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKI
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)
+set_property(SOURCE src/cpu/factorize.cpp src/cpu/fourier.cpp APPEND PROPERTY COMPILE_OPTIONS
+             "-isystem${DEPS}/include/eigen3" -DEIGEN_NO_DEBUG)
 
 # Links to a private copy of lib<name>.so in the toolkit. Symbols that begin with `interface` keep their names.
 function(bundle_library name interface)

@@ -9,6 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_lowercase
 
 # The closed vocabulary: each parameter type, with its role and its C type.
 KINDS = {
@@ -86,7 +87,7 @@ class Operator:
 
     @property
     def body(self) -> str:
-        return f"run_aclnn_{self.name.removeprefix('aclnn')}" if self.header else f"run_named_{self.name}"
+        return f"run_aclnn_{self.name.lstrip(ascii_lowercase)}" if self.header else f"run_named_{self.name}"
 
 
 def parse_parameter(text: str, by_name: bool) -> Parameter:
@@ -114,7 +115,9 @@ def parse_file(path: Path) -> list[Operator]:
             parameters = tuple(parse_parameter(field, by_name) for field in fields)
         except HeadError as error:
             raise HeadError(f"{path}: {name}: {error}") from None
-        operators.append(Operator(name if by_name else f"aclnn{name}", header, path.stem, parameters))
+        # A symbol starts as its header does: aclnnAbs is in aclnn_abs.h, and aclStft in acl_stft.h.
+        prefix = header.partition("_")[0] if header else ""
+        operators.append(Operator(prefix + name, header, path.stem, parameters))
     return operators
 
 

@@ -10,6 +10,7 @@ import rattler
 PACKAGES = {
     "libhwy": "==1.4.0",
     "onednn": "==3.13.4 threadpool*",
+    "eigen": "==5.0.1",
     "fmt": "==12.2.0",
     "nlohmann_json": "==3.12.0",
     "doctest": "==2.5.2",

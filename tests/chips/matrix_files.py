@@ -107,7 +107,9 @@ class Page:
 
     @staticmethod
     def names(names):
-        return ", ".join(name[5:] if name.startswith("aclnn") else f"*{name}*" for name in names)
+        return ", ".join(
+            name.removeprefix("aclnn") if name.startswith("acl") else f"*{name}*" for name in names
+        )
 
     @staticmethod
     def chips(chips):
