@@ -4,6 +4,7 @@
 #include "abi/guard.h"
 #include "base/error.h"
 #include "base/settings.h"
+#include "observe/findings.h"
 #include "runtime/device.h"
 
 namespace foothill::abi {
@@ -14,6 +15,7 @@ nlohmann::json description() {
   for (const Chip& known : all_chips()) result["chips"].push_back(known.name);
   try {
     const Settings& chosen = settings();
+    observe::validate_checks();
     result["settings"] = {{"chip", chosen.chip->name},           {"family", chosen.chip->family_name()},
                           {"devices", chosen.devices},           {"visible_devices", runtime::device_count()},
                           {"memory_bytes", chosen.memory_bytes}, {"threads", chosen.threads}};

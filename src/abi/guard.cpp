@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "device/observer.h"
 
 namespace foothill::abi {
 namespace {
@@ -63,6 +64,13 @@ int32_t report(std::string_view call, Status status, std::string_view message) n
   return static_cast<int32_t>(status);
 }
 
+void tell_observers(std::string_view call, const Error& error) noexcept {
+  try {
+    notify(&Observer::failed, call, error);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): choosing them may be what failed
+  }
+}
+
 }  // namespace
 
 int32_t guard(std::string_view call, FunctionRef<void()> body) noexcept {
@@ -70,6 +78,7 @@ int32_t guard(std::string_view call, FunctionRef<void()> body) noexcept {
     body();
     return 0;
   } catch (const Error& error) {
+    tell_observers(call, error);
     return report(call, error.status(), error.what());
   } catch (const std::bad_alloc&) {
     return report(call, Status::out_of_memory, "The host has no memory left.");
@@ -78,6 +87,19 @@ int32_t guard(std::string_view call, FunctionRef<void()> body) noexcept {
   } catch (...) {
     return report(call, Status::internal, "An unknown exception was thrown.");
   }
+}
+
+int32_t guard_operator(std::string_view name, FunctionRef<void(const std::shared_ptr<Call>&)> body) noexcept {
+  std::shared_ptr<Call> call;
+  if (const int32_t status = guard(name, [&] { call = observed_call(name); }); status != 0) return status;
+  if (!call) return guard(name, [&] { body(call); });
+  const CallScope scope(call.get());
+  const int32_t status = guard(name, [&] {
+    notify(&Observer::entered, *call);
+    body(call);
+  });
+  guard(name, [&] { notify(&Observer::left, *call, static_cast<Status>(status)); });
+  return status;
 }
 
 void add_error_text(std::string_view call, int32_t status, std::string_view message) noexcept {

@@ -2,15 +2,23 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/function_ref.h"
 
+namespace foothill {
+struct Call;
+}
+
 namespace foothill::abi {
 
 // Runs `body` for the entry point named `call`, and returns 0 or the status of its failure.
 int32_t guard(std::string_view call, FunctionRef<void()> body) noexcept;
+
+// The same for planning an operator, which observers hear of. `body` gets null if there are none.
+int32_t guard_operator(std::string_view name, FunctionRef<void(const std::shared_ptr<Call>&)> body) noexcept;
 
 // The same for an entry point that returns a value, which is `on_failure` after a failure.
 template <class T, class Body>

@@ -109,12 +109,12 @@ void refuse_nulls(const Operator& op, const RawArgument* raw) {
 
 int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> arguments, uint64_t* workspace_size,
                   aclOpExecutor** executor) noexcept {
-  return guard(op.name, [&] {
+  return guard_operator(op.name, [&](const std::shared_ptr<Call>& call) {
     log_line(LogLevel::info, "call {}", op.name);
     refuse_nulls(op, arguments.begin());
     if (workspace_size == nullptr) fail(Status::null_parameter, "workspaceSize is null.");
     if (executor == nullptr) fail(Status::null_parameter, "executor is null.");
-    Executable executable{.compute = {.operator_name = op.name}};
+    Executable executable{.compute = {.operator_name = op.name}, .call = call};
     Plan plan(executable);
     AclnnArguments typed(op, arguments.begin(), plan);
     op.body(typed);

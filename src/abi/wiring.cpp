@@ -1,8 +1,26 @@
-// Chooses the back end.
+// Chooses the back end and the observers.
 #include "cpu/backend.h"
+#include "device/observer.h"
+#include "observe/census.h"
 
 namespace foothill {
+namespace {
+
+// Never destroyed: clients call from their static destructors.
+std::span<Observer* const> choose_observers() {
+  std::vector<Observer*> chosen = {observe::census()};
+  std::erase(chosen, nullptr);
+  static const auto& kept = *new std::vector(chosen);
+  return kept;
+}
+
+}  // namespace
 
 Backend& backend() { return cpu::backend(); }
+
+std::span<Observer* const> observers() {
+  static const std::span<Observer* const> chosen = choose_observers();
+  return chosen;
+}
 
 }  // namespace foothill

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "base/error.h"
 #include "base/settings.h"
 #include "cpu/kernel.h"
 #include "cpu/memory.h"
@@ -37,6 +38,12 @@ class CpuBackend final : public Backend {
   const Kernel* kernel(std::string_view primitive) const override {
     const auto found = kernels().find(primitive);
     return found == kernels().end() ? nullptr : found->second;
+  }
+
+  void run(const Launch& launch) override {
+    const Kernel* found = kernel(launch.primitive);
+    if (found == nullptr) fail(Status::internal, "The back end has no kernel for {}.", launch.primitive);
+    found->run(launch);
   }
 };
 

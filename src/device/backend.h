@@ -26,6 +26,11 @@ class Backend {
 
   // Null if the back end lacks the primitive.
   virtual const Kernel* kernel(std::string_view primitive) const = 0;
+  // Runs it with its kernel.
+  virtual void run(const Launch& launch) = 0;
+
+  // Where the host can reach device memory, for a transport that moves it between processes.
+  virtual std::byte* host_address(std::byte* address) { return address; }
 };
 
 // The back end of this process. Defined in src/abi, the only layer that names one.

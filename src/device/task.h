@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "device/launch.h"
+#include "device/call.h"
 
 namespace foothill {
 
@@ -34,6 +34,10 @@ struct Task {
   std::variant<Compute, Transfer, Memset> work;
   // Owners of the memory that it touches, which therefore stays mapped until it ends.
   std::vector<std::shared_ptr<const void>> keep_alive;
+  // Where it comes from and what it touches, whatever its kind. Null if nobody observes.
+  std::shared_ptr<const Call> call;
+  // Whether it is a graph's, and so is submitted when the client may have given up its tensors.
+  bool replayed = false;
 };
 
 }  // namespace foothill

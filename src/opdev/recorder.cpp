@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/log.h"
+#include "device/observer.h"
 #include "ops/registry.h"
 #include "prim/elementwise.h"
 
@@ -80,10 +82,14 @@ void append(std::byte*& to, T value) {
 }  // namespace
 
 Recorder::Recorder(std::string_view function)
-    : executable_{.compute = {.operator_name = ops::lasting(function)}}, plan_(executable_) {}
+    : executable_{.compute = {.operator_name = ops::lasting(function)}, .call = observed_call(function)},
+      plan_(executable_) {
+  if (executable_.call) notify(&Observer::entered, *executable_.call);
+}
 
 void Recorder::attempt(FunctionRef<void()> step) {
   if (failure_) std::rethrow_exception(failure_);
+  const CallScope scope(executable_.call.get());
   try {
     require(!finished_, "Nothing can be recorded after GetWorkspaceSize.");
     step();
@@ -180,7 +186,8 @@ void Recorder::launch(std::string_view name, std::span<const authoring::Group> g
 
 int64_t Recorder::workspace_bytes() {
   if (failure_ || !finished_) attempt([&] { plan_.finish(); });
-  finished_ = true;
+  if (!std::exchange(finished_, true) && executable_.call)
+    notify(&Observer::left, *executable_.call, Status::ok);
   return executable_.workspace.bytes;
 }
 

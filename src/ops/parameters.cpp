@@ -2,11 +2,22 @@
 
 #include <algorithm>
 
+#include "device/call.h"
 #include "plan/blocked.h"
 #include "plan/plan.h"
 
 namespace foothill::ops {
 namespace {
+
+CallArgument observed(Name name, const Descriptor& descriptor) {
+  const View& view = descriptor.view;
+  return {.name = describe(name),
+          .view = view,
+          .format = descriptor.format,
+          .memory = lies_in_blocks(descriptor)
+                        ? View::dense(view.base, {stored_numel(descriptor, name.parameter)}, view.dtype)
+                        : view};
+}
 
 Tensor bind(Name name, Plan& plan, const Descriptor& descriptor) {
   const View& view = descriptor.view;
@@ -19,6 +30,7 @@ Tensor bind(Name name, Plan& plan, const Descriptor& descriptor) {
   const bool blocked = lies_in_blocks(descriptor);
   if (descriptor.on_host && blocked) not_built("The format {} of the constant {}", descriptor.format, name);
   if (descriptor.on_host) return plan.constant(view.base, view.shape, view.dtype);
+  if (Call* call = current_call()) call->arguments.push_back(observed(name, descriptor));
   const int64_t alignment = bytes_of(real_of(view.dtype));
   require((reinterpret_cast<uintptr_t>(view.base) & (alignment - 1)) == 0 || view.numel() == 0,
           "The data pointer of tensor {} is not aligned to the {} bytes of {}.", name, alignment, view.dtype);

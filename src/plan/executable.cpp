@@ -23,7 +23,8 @@ void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stre
       operand.view.base = workspace + executable.workspace.offsets[operand.temporary];
     }
   }
-  Task task{std::move(executable.compute), std::move(executable.pins).release()};
+  if (executable.call) executable.call->add_accesses_of(executable.compute.launches);
+  Task task{std::move(executable.compute), std::move(executable.pins).release(), std::move(executable.call)};
   task.keep_alive.insert(task.keep_alive.end(), executable.owned_memory.begin(),
                          executable.owned_memory.end());
   stream.submit(std::move(task));
@@ -41,6 +42,7 @@ void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtim
     const auto address = reinterpret_cast<uintptr_t>(workspace);
     require(address % kWorkspaceAlignment == 0, "workspace is not aligned to {} bytes.", kWorkspaceAlignment);
     executable.pins.add({address, address + needed}, "workspace");
+    if (executable.call) executable.call->add("workspace", byte_rows(workspace, needed), Access::write);
   }
   bind_and_submit(executable, workspace, stream);
 }

@@ -23,6 +23,7 @@ struct Executable {
   Workspace workspace;
   runtime::Pins pins;
   std::vector<std::shared_ptr<const void>> owned_memory;
+  std::shared_ptr<Call> call;  // null if nobody observes
 };
 
 // Queues the work on the caller's workspace of `size` bytes.

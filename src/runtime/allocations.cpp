@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/per_process.h"
 #include "device/backend.h"
 #include "runtime/device.h"
-#include "runtime/per_process.h"
 
 namespace foothill::runtime {
 namespace {
@@ -17,17 +17,18 @@ void free_memory(const void* address, MemoryKind kind, std::string_view source) 
 
 }  // namespace
 
-void AllocationMap::insert(ByteRange range, MemoryKind kind, std::shared_ptr<const void> storage,
+void AllocationMap::insert(const Allocation& allocation, std::shared_ptr<const void> storage,
                            std::shared_ptr<const void> charge) {
-  Entry entry{.block = std::make_shared<Block>(range, kind, std::move(storage)), .charge = std::move(charge)};
+  Entry entry{.block = std::make_shared<Block>(allocation, std::move(storage)), .charge = std::move(charge)};
+  notify(&Observer::allocated, allocation);
   const std::lock_guard lock(mutex_);
-  by_end_.emplace(range.end, std::move(entry));
+  by_end_.emplace(allocation.range.end, std::move(entry));
 }
 
 bool AllocationMap::remove(const void* address, MemoryKind kind) {
   const auto begin = reinterpret_cast<uintptr_t>(address);
   Entry removed;  // outlives the lock, as unmapping is slow
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto found = by_end_.upper_bound(begin);
   if (found == by_end_.end()) return false;
   Block& block = *found->second.block;
@@ -35,6 +36,8 @@ bool AllocationMap::remove(const void* address, MemoryKind kind) {
   block.freed = true;
   removed = std::move(found->second);
   by_end_.erase(found);
+  lock.unlock();
+  notify(&Observer::freed, block);
   return true;
 }
 
@@ -55,7 +58,8 @@ std::shared_ptr<std::byte> device_pages(size_t bytes) {
 void* allocate_device_memory(Device& device, size_t bytes) {
   auto charge = std::make_shared<Charge>(device, bytes);
   const std::shared_ptr<std::byte> pages = device_pages(bytes);
-  allocations().insert(ByteRange::at(pages.get(), bytes), MemoryKind::device, pages, std::move(charge));
+  allocations().insert({ByteRange::at(pages.get(), bytes), MemoryKind::device, device.id()}, pages,
+                       std::move(charge));
   return pages.get();
 }
 
@@ -68,7 +72,7 @@ void* allocate_pinned_memory(size_t bytes) {
   if (posix_memalign(&address, kAlignment, bytes) != 0) {
     fail(Status::out_of_memory, "The host refused to allocate {} bytes.", bytes);
   }
-  allocations().insert(ByteRange::at(address, bytes), MemoryKind::pinned, {address, std::free});
+  allocations().insert({ByteRange::at(address, bytes), MemoryKind::pinned, kNoDevice}, {address, std::free});
   return address;
 }
 

@@ -6,20 +6,12 @@
 #include <memory>
 #include <mutex>
 
-#include "base/view.h"
+#include "device/observer.h"
 
 namespace foothill::runtime {
 
-enum class MemoryKind : uint8_t {
-  device,  // from aclrtMalloc
-  mapped,  // device memory from aclrtMapMem; adjacent blocks count as one
-  pinned,  // host memory from aclrtMallocHost
-};
-
 // Whoever holds a block keeps its addresses accessible, even after it has been freed.
-struct Block {
-  ByteRange range;
-  MemoryKind kind;
+struct Block : Allocation {
   std::shared_ptr<const void> storage;
   std::atomic<bool> freed = false;
 };
@@ -27,7 +19,7 @@ struct Block {
 class AllocationMap {
  public:
   // `charge` is dropped as soon as the block is removed, so capacity does not depend on stream timing.
-  void insert(ByteRange range, MemoryKind kind, std::shared_ptr<const void> storage,
+  void insert(const Allocation& allocation, std::shared_ptr<const void> storage,
               std::shared_ptr<const void> charge = nullptr);
   // False unless a block of that kind begins at `address`.
   bool remove(const void* address, MemoryKind kind);

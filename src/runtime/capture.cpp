@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/per_process.h"
+#include "base/per_process.h"
 
 namespace foothill::runtime {
 namespace {

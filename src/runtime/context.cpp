@@ -2,13 +2,11 @@
 
 #include <map>
 
-#include "runtime/per_process.h"
+#include "base/per_process.h"
 #include "runtime/streams.h"
 
 namespace foothill::runtime {
 namespace {
-
-constexpr int kNoDevice = -1;
 
 std::atomic<bool> initialized = false;
 std::atomic<int> default_device_id = kNoDevice;

@@ -33,23 +33,33 @@ struct CheckedCopy {
   bool pageable_source;
 };
 
-CheckedCopy checked(const Transfer& transfer, Direction direction) {
+CheckedCopy checked(std::string_view name, const Transfer& transfer, Direction direction) {
   const auto& [to, from, bytes, rows, to_pitch, from_pitch] = transfer;
   Pins pins;
   const bool target_pinned = pin(pins, span_of(to, bytes, rows, to_pitch, "dst"), direction.to, "dst");
   const bool source_pinned = pin(pins, span_of(from, bytes, rows, from_pitch, "src"), direction.from, "src");
-  return {.task = {.work = transfer, .keep_alive = std::move(pins).release()},
+  const std::shared_ptr<Call> call = observed_call(name);
+  if (call && source_pinned) call->add("src", byte_rows(from, bytes, rows, from_pitch), Access::read);
+  if (call && target_pinned) call->add("dst", byte_rows(to, bytes, rows, to_pitch), Access::write);
+  return {.task = {.work = transfer, .keep_alive = std::move(pins).release(), .call = call},
           .pageable_target = !target_pinned,
           .pageable_source = !source_pinned};
 }
 
 // The call does not say which side its target is on, so pageable memory cannot be told from a freed block.
-Task checked(const Memset& memset) {
+Task checked(std::string_view name, const Memset& memset) {
   const ByteRange range = span_of(memset.to, memset.bytes, 1, 0, "devPtr");
   const std::shared_ptr<const Block> block = allocations().find(ByteRange::at(memset.to, 1));
   Pins pins;
   pin(pins, range, block && block->kind == MemoryKind::pinned ? Side::host : Side::device, "devPtr");
-  return {.work = memset, .keep_alive = std::move(pins).release()};
+  const std::shared_ptr<Call> call = observed_call(name);
+  if (call) call->add("devPtr", byte_rows(memset.to, memset.bytes), Access::write);
+  return {.work = memset, .keep_alive = std::move(pins).release(), .call = call};
+}
+
+void run_on_host(const Task& task) {
+  notify(&Observer::submitted, kHostStream, task);
+  execute(task, kHostStream);
 }
 
 // Makes the task read from a private, dense copy of its source.
@@ -70,28 +80,28 @@ bool is_empty(const Transfer& transfer) { return transfer.bytes == 0 || transfer
 }  // namespace
 
 void copy_now(const Transfer& transfer, Direction direction) {
-  if (!is_empty(transfer)) execute(checked(transfer, direction).task);
+  if (!is_empty(transfer)) run_on_host(checked("aclrtMemcpy", transfer, direction).task);
 }
 
 void memset_now(const Memset& memset) {
-  if (memset.bytes != 0) execute(checked(memset));
+  if (memset.bytes != 0) run_on_host(checked("aclrtMemset", memset));
 }
 
 void copy_on(Stream& stream, const Transfer& transfer, Direction direction) {
   if (is_empty(transfer)) return;
-  auto [task, pageable_target, pageable_source] = checked(transfer, direction);
-  if ((pageable_target || pageable_source) && stream.run_if_idle(task)) return;
+  auto [task, pageable_target, pageable_source] = checked("aclrtMemcpyAsync", transfer, direction);
+  if ((pageable_target || pageable_source) && !task.call && stream.run_if_idle(task)) return;
   if (pageable_target) stream.refuse_if_captured("copy into pageable memory on");
   if (pageable_target && stream.is_served_by_this_thread()) {
     reject("A host function cannot copy into pageable memory on the stream that runs it.");
   }
   if (pageable_source && !pageable_target) stage_source(task);
   stream.submit(std::move(task));
-  if (pageable_target) stream.wait_for(stream.tail());
+  if (pageable_target) stream.finish();
 }
 
 void memset_on(Stream& stream, const Memset& memset) {
-  if (memset.bytes != 0) stream.submit(checked(memset));
+  if (memset.bytes != 0) stream.submit(checked("aclrtMemsetAsync", memset));
 }
 
 }  // namespace foothill::runtime

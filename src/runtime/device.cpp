@@ -5,8 +5,9 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/per_process.h"
 #include "base/settings.h"
-#include "runtime/per_process.h"
+#include "device/observer.h"
 
 namespace foothill::runtime {
 namespace {
@@ -27,6 +28,7 @@ int count_from_environment() {
 std::deque<Device>& settled_devices() {
   auto& devices = per_process<Devices>();
   if (devices.settled) return devices.all;
+  observers();  // may fail, which it must not do once there is work or memory to undo
   const int count = count_from_environment();
   std::call_once(devices.once, [&] {
     for (int id = 0; id < count; ++id) devices.all.emplace_back(id);
@@ -65,7 +67,10 @@ Charge::Charge(Device& device, size_t bytes) : device_(device), bytes_(bytes) {
            device.id(), capacity - used, capacity, bytes);
     }
   } while (!device.used_bytes_.compare_exchange_weak(used, used + bytes));
+  notify(&Observer::usage_changed, device.id(), used + bytes);
 }
+
+Charge::~Charge() { notify(&Observer::usage_changed, device_.id(), device_.used_bytes_ -= bytes_); }
 
 // torch_npu counts by the same rule in Python (pytorch:torch_npu/npu/__init__.py), and the two must agree.
 int count_visible(std::string_view list, int installed) {

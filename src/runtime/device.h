@@ -49,7 +49,9 @@ class Charge {
   // Fails with Status::out_of_memory if the device has less than that free.
   Charge(Device& device, size_t bytes);
   Charge(const Charge&) = delete;
-  ~Charge() { device_.used_bytes_ -= bytes_; }
+  ~Charge();
+
+  const Device& device() const { return device_; }
 
  private:
   Device& device_;

@@ -1,6 +1,6 @@
 #include "runtime/event.h"
 
-#include "runtime/per_process.h"
+#include "base/per_process.h"
 
 namespace foothill::runtime {
 
@@ -18,7 +18,9 @@ void Event::reset(Stream& stream) {
 
 bool Event::complete() const {
   const Mark mark = latest();
-  return !mark.stream || mark.stream->reached(mark.position);
+  if (mark.stream && !mark.stream->reached(mark.position)) return false;
+  if (mark.moment) notify(&Observer::reached, *mark.moment);
+  return true;
 }
 
 void Event::hold_back(Stream& stream) const {
@@ -37,6 +39,7 @@ void Event::synchronize() const {
   const Mark mark = latest();
   if (!mark.stream) return;
   mark.stream->wait_for(mark.position);
+  if (mark.moment) notify(&Observer::reached, *mark.moment);
   mark.stream->report_fault(mark.position);
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/execute.h"
 
-#include "base/error.h"
 #include "device/backend.h"
 
 namespace foothill::runtime {
@@ -23,14 +22,24 @@ bool tiny(const Compute& compute) {
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
 bool tiny(const Memset& memset) { return memset.bytes <= kTinyBytes; }
 
+// Tells observers of the task's end even if it faults.
+class Running {
+ public:
+  Running(const Task& task, StreamId stream) : task_(task), stream_(stream) {
+    notify(&Observer::started, stream_, task_);
+  }
+  Running(const Running&) = delete;
+  ~Running() { notify(&Observer::finished, stream_, task_); }
+
+ private:
+  const Task& task_;
+  StreamId stream_;
+};
+
 }  // namespace
 
 void execute(const Compute& compute) {
-  for (const Launch& launch : compute.launches) {
-    const Kernel* kernel = backend().kernel(launch.primitive);
-    if (kernel == nullptr) fail(Status::internal, "The back end has no kernel for {}.", launch.primitive);
-    kernel->run(launch);
-  }
+  for (const Launch& launch : compute.launches) backend().run(launch);
 }
 
 void execute(const Transfer& transfer) {
@@ -42,7 +51,8 @@ void execute(const Transfer& transfer) {
 
 void execute(const Memset& memset) { backend().fill(memset.to, memset.value, memset.bytes); }
 
-void execute(const Task& task) {
+void execute(const Task& task, StreamId stream) {
+  const Running running(task, stream);
   std::visit([](const auto& work) { execute(work); }, task.work);
 }
 

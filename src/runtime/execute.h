@@ -1,14 +1,14 @@
 // Carries out tasks on the back end.
 #pragma once
 
-#include "device/task.h"
+#include "device/observer.h"
 
 namespace foothill::runtime {
 
 void execute(const Compute& compute);
 void execute(const Transfer& transfer);
 void execute(const Memset& memset);
-void execute(const Task& task);
+void execute(const Task& task, StreamId stream);
 
 // Whether running it takes about as long as handing it to another thread would.
 bool is_tiny(const Task& task);

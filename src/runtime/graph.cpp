@@ -1,6 +1,6 @@
 #include "runtime/graph.h"
 
-#include "runtime/per_process.h"
+#include "base/per_process.h"
 #include "runtime/streams.h"
 
 namespace foothill::runtime {

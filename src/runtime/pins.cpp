@@ -18,9 +18,18 @@ std::shared_ptr<const Block> block_at(uintptr_t address) {
   return allocations().find({address, address + 1});
 }
 
+[[noreturn]] void stray(Status status, std::string_view name, ByteRange range, std::string_view problem) {
+  throw StrayAccess(status, text("{} {}", name, problem), name, range);
+}
+
+[[noreturn]] void misplaced(Status status, std::string_view name, ByteRange range, std::string_view place) {
+  stray(status, name, range, text("starts at {:#x}, which is {}.", range.begin, place));
+}
+
 [[noreturn]] void overrun(Status status, std::string_view name, ByteRange range, uintptr_t limit) {
-  fail(status, "{} spans {} bytes from {:#x}, but its allocation ends after {} of them.", name, range.size(),
-       range.begin, limit - range.begin);
+  stray(status, name, range,
+        text("spans {} bytes from {:#x}, but its allocation ends after {} of them.", range.size(),
+             range.begin, limit - range.begin));
 }
 
 }  // namespace
@@ -32,12 +41,10 @@ void Pins::add(ByteRange range, std::string_view name, Status status) {
 
   std::shared_ptr<const Block> block = block_at(range.begin);
   if (!block) {
-    fail(status,
-         "{} starts at {:#x}, which is not in device memory: it is a host address, freed or out of bounds.",
-         name, range.begin);
+    misplaced(status, name, range, "not in device memory: it is a host address, freed or out of bounds");
   }
   if (block->kind == MemoryKind::pinned) {
-    fail(status, "{} starts at {:#x}, which is host memory and not device memory.", name, range.begin);
+    misplaced(status, name, range, "host memory and not device memory");
   }
   if (owners_.empty()) owners_.reserve(kUsualCount);
   while (block->range.end < range.end) {
@@ -54,11 +61,11 @@ bool Pins::add_host(ByteRange range, std::string_view name) {
   std::shared_ptr<const Block> block = allocations().find(range);
   if (!block) return false;
   if (block->range.begin > range.begin) {
-    reject("{} spans {} bytes from {:#x}, which runs into another allocation.", name, range.size(),
-           range.begin);
+    stray(Status::runtime_invalid_argument, name, range,
+          text("spans {} bytes from {:#x}, which runs into another allocation.", range.size(), range.begin));
   }
   if (block->kind != MemoryKind::pinned) {
-    reject("{} starts at {:#x}, which is device memory and not host memory.", name, range.begin);
+    misplaced(Status::runtime_invalid_argument, name, range, "device memory and not host memory");
   }
   if (block->range.end < range.end) overrun(Status::runtime_invalid_argument, name, range, block->range.end);
   owners_.push_back(std::move(block));
@@ -69,8 +76,11 @@ void Pins::check_still_allocated() const {
   for (const auto& owner : owners_) {
     const Block& block = block_of(owner);
     if (block.freed) {
-      fault("The {} bytes of device memory at {:#x} were freed while an operator still needed them.",
-            block.range.size(), block.range.begin);
+      throw StrayAccess(
+          Status::vector_core_fault,
+          text("The {} bytes of device memory at {:#x} were freed while an operator still needed them.",
+               block.range.size(), block.range.begin),
+          "", block.range);
     }
   }
 }

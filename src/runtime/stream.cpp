@@ -15,6 +15,7 @@ namespace {
 constexpr std::chrono::microseconds kLinger{40};
 
 std::atomic<uint64_t> next_stream_id = 0;
+std::atomic<uint64_t> next_moment = 0;
 thread_local const Stream* served_by_this_thread = nullptr;
 
 // Yields rather than spins: the thread that it waits for may need this very core.
@@ -44,11 +45,19 @@ Stream::~Stream() {
 }
 
 void Stream::submit(Task task) {
-  if (const auto receiver = diversion()) return receiver->take(*this, std::move(task));
+  if (const auto receiver = diversion()) {
+    task.replayed = true;
+    notify(&Observer::stored, id(), task);
+    return receiver->take(*this, std::move(task));
+  }
+  notify(&Observer::submitted, id(), task);
   if (!is_tiny(task) || !run_if_idle(task)) enqueue(std::move(task));
 }
 
-void Stream::submit(std::shared_ptr<const StoredTask> task) { enqueue(std::move(task)); }
+void Stream::submit(std::shared_ptr<const StoredTask> task) {
+  for (Observer* observer : observers()) observer->submitted(id(), *task->current());
+  enqueue(std::move(task));
+}
 
 bool Stream::run_if_idle(const Task& task) {
   if (diverted_ || !reached(tail())) return false;
@@ -56,7 +65,7 @@ bool Stream::run_if_idle(const Task& task) {
   const std::lock_guard lock(mutex_);
   if (!reached(tail())) return false;
   const uint64_t position = tail() + 1;
-  catch_fault(name_of(task), position, [&] { execute(task); });
+  catch_fault(name_of(task), position, [&] { execute(task, id()); });
   completed_.store(position, std::memory_order_release);
   submitted_.store(position, std::memory_order_release);
   return true;
@@ -64,6 +73,7 @@ bool Stream::run_if_idle(const Task& task) {
 
 void Stream::call(HostCall host_call) {
   if (const auto receiver = diversion()) return receiver->take(*this, std::move(host_call));
+  host_call.after = observed_moment();
   enqueue(std::move(host_call));
 }
 
@@ -92,7 +102,7 @@ void Stream::refuse_if_captured(std::string_view action) const {
 }
 
 Mark Stream::mark(bool timed) {
-  Mark mark{.stream = shared_from_this(), .position = tail()};
+  Mark mark{.stream = shared_from_this(), .position = tail(), .moment = observed_moment()};
   if (!timed) return mark;
   const bool idle = reached(mark.position);
   const Stamp stamp = std::make_shared<Clock::time_point>(Clock::now());
@@ -102,6 +112,7 @@ Mark Stream::mark(bool timed) {
 }
 
 void Stream::follow(Mark mark) {
+  if (mark.moment) notify(&Observer::awaited, id(), *mark.moment);
   if (mark.stream.get() != this && !mark.stream->reached(mark.position)) enqueue(std::move(mark));
 }
 
@@ -123,14 +134,27 @@ void Stream::report_fault(uint64_t position) {
       [&](const Fault& fault) { return fault.stream == id_ && fault.position <= position; });
 }
 
+bool Stream::finish(Deadline deadline) {
+  if (!wait_for(tail(), deadline)) return false;
+  notify(&Observer::synchronized, id());
+  return true;
+}
+
 void Stream::synchronize(Deadline deadline) {
   refuse_if_captured("synchronise");
   const uint64_t position = tail();
-  if (!wait_for(position, deadline)) fail(Status::wait_timed_out, "The stream did not finish in time.");
+  if (!finish(deadline)) fail(Status::wait_timed_out, "The stream did not finish in time.");
   report_fault(position);
 }
 
 bool Stream::is_served_by_this_thread() const { return served_by_this_thread == this; }
+
+std::shared_ptr<const Moment> Stream::observed_moment() const {
+  if (observers().empty()) return nullptr;
+  const auto moment = std::make_shared<Moment>(next_moment++, id());
+  notify(&Observer::recorded, *moment);
+  return moment;
+}
 
 uint64_t Stream::enqueue(Entry&& entry) {
   const uint64_t done = completed_;
@@ -180,11 +204,12 @@ bool Stream::take_batch(std::vector<Entry>& batch) {
 // Takes the entry by value, so that what it kept alive is released before anyone learns that it ended.
 void Stream::perform(Entry entry, uint64_t position) {
   if (const auto* task = std::get_if<Task>(&entry)) {
-    catch_fault(name_of(*task), position, [&] { execute(*task); });
+    catch_fault(name_of(*task), position, [&] { execute(*task, id()); });
   } else if (const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&entry)) {
     const std::shared_ptr<const Task> latest = (*stored)->current();
-    catch_fault(name_of(*latest), position, [&] { execute(*latest); });
+    catch_fault(name_of(*latest), position, [&] { execute(*latest, id()); });
   } else if (const auto* host = std::get_if<HostCall>(&entry)) {
+    if (host->after) notify(&Observer::reached, *host->after);
     catch_fault(host->name, position, host->body);
   } else if (const auto* mark = std::get_if<Mark>(&entry)) {
     mark->stream->wait_for(mark->position);

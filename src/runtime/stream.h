@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "device/task.h"
+#include "device/observer.h"
 #include "runtime/device.h"
 #include "runtime/stored_task.h"
 
@@ -29,11 +29,13 @@ struct Mark {
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
   std::shared_ptr<const Clock::time_point> time;  // of a timed mark; valid once it is reached
+  std::shared_ptr<const Moment> moment;           // null if nobody observes
 };
 
 struct HostCall {
   std::function<void()> body;
   std::string_view name = "A host function";  // what a fault is blamed on; of static lifetime
+  std::shared_ptr<const Moment> after;        // set by the stream
 };
 
 // Receives a stream's work in its stead, while a graph is captured or updated.
@@ -54,11 +56,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
   ~Stream();
 
   Device& device() const { return device_; }
+  StreamId id() const { return {.number = id_, .device = device_.id()}; }
 
   // Queues the task, or runs a tiny one at once if the stream is idle. Never reports a task's fault.
   void submit(Task task);
   void submit(std::shared_ptr<const StoredTask> task);
-  // Runs a task of any size on this thread, if the stream is idle.
+  // Runs a task of any size on this thread, if the stream is idle. Observers hear of no submission.
   bool run_if_idle(const Task& task);
   // Always runs on the stream's own thread, where it may block.
   void call(HostCall host_call);
@@ -81,6 +84,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Throws and clears the first fault since the last report, if it lies before `position`.
   void report_fault(uint64_t position);
 
+  // Waits for all that is queued, on behalf of a caller who may then rely on it. Reports no fault.
+  bool finish(Deadline deadline = {});
   // Waits for all that is queued, then throws and clears the first fault since the last report.
   void synchronize(Deadline deadline = {});
 
@@ -94,6 +99,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   using Entry = std::variant<Task, std::shared_ptr<const StoredTask>, HostCall, Stamp, Mark>;
   static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
+  std::shared_ptr<const Moment> observed_moment() const;
   uint64_t enqueue(Entry&& entry);
   void serve();
   bool take_batch(std::vector<Entry>& batch);

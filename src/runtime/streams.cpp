@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "runtime/per_process.h"
+#include "base/per_process.h"
 
 namespace foothill::runtime {
 namespace {
@@ -47,19 +47,19 @@ void destroy_stream(Handle handle) {
   stream->wait_for(stream->tail());
   streams().remove(handle);
   // Its host functions may have queued more, and one of those must not end up as the stream's last owner.
-  stream->wait_for(stream->tail());
+  stream->finish();
 }
 
 void drain(const Device& device, Deadline deadline) {
   for (const auto& stream : streams().all()) {
-    if (&stream->device() == &device && !stream->wait_for(stream->tail(), deadline)) {
+    if (&stream->device() == &device && !stream->finish(deadline)) {
       fail(Status::wait_timed_out, "Device {} did not finish in time.", device.id());
     }
   }
 }
 
 void drain_all() {
-  for (const auto& stream : streams().all()) stream->wait_for(stream->tail());
+  for (const auto& stream : streams().all()) stream->finish();
 }
 
 }  // namespace foothill::runtime

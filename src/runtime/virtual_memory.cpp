@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/per_process.h"
 #include "device/backend.h"
 #include "runtime/allocations.h"
-#include "runtime/per_process.h"
 #include "runtime/streams.h"
 
 namespace foothill::runtime {
@@ -106,7 +106,7 @@ void map_memory(void* address, size_t bytes, Handle handle, size_t offset) {
   state().mappings[address] = {.physical = physical, .offset = offset, .bytes = bytes};
   physical->mapped = true;
   backend().move_pages(static_cast<std::byte*>(address), physical->home.get() + offset, bytes);
-  allocations().insert(range, MemoryKind::mapped, reservation->pages);
+  allocations().insert({range, MemoryKind::mapped, physical->charge.device().id()}, reservation->pages);
 }
 
 void unmap_memory(void* address) {

@@ -46,7 +46,7 @@ class Tensors {
 };
 
 void execute(const char* name, const Tensors& inputs, const Tensors& outputs, const aclopAttr* attr,
-             runtime::Stream& stream) {
+             runtime::Stream& stream, const std::shared_ptr<Call>& observed) {
   if (name == nullptr) fail(Status::null_parameter, "opType is null.");
   log_line(LogLevel::info, "call {}", name);
   const auto copy_and_wait = [&](void* host, const View& from) {
@@ -60,7 +60,7 @@ void execute(const char* name, const Tensors& inputs, const Tensors& outputs, co
   const ops::NamedCall call{inputs.pointers(), outputs.pointers(),
                             attr == nullptr ? none : live(attr, "attr").values, &download};
   ops::check_outputs_as_registered(name, call);
-  Executable executable{.compute = {.operator_name = ops::lasting(name)}};
+  Executable executable{.compute = {.operator_name = ops::lasting(name)}, .call = observed};
   Plan plan(executable);
   ops::lower(name, call, plan);
   plan.finish();
@@ -80,9 +80,9 @@ aclError aclopCompileAndExecute(const char* opType, int numInputs, const aclTens
                                 const aclopAttr* attr, aclopEngineType /*engineType*/,
                                 aclopCompileType /*compileFlag*/, const char* /*opPath*/,
                                 aclrtStream stream) {
-  return guard(call_name(opType), [&] {
+  return guard_operator(call_name(opType), [&](const std::shared_ptr<Call>& call) {
     execute(opType, {"input", numInputs, inputDesc, inputs}, {"output", numOutputs, outputDesc, outputs},
-            attr, *stream_of(stream));
+            attr, *stream_of(stream), call);
   });
 }
 
@@ -91,10 +91,10 @@ aclError aclopCompileAndExecuteV2(const char* opType, int numInputs, aclTensorDe
                                   aclDataBuffer* outputs[], aclopAttr* attr, aclopEngineType /*engineType*/,
                                   aclopCompileType /*compileFlag*/, const char* /*opPath*/,
                                   aclrtStream stream) {
-  return guard(call_name(opType), [&] {
+  return guard_operator(call_name(opType), [&](const std::shared_ptr<Call>& call) {
     const auto queue = stream_of(stream);
     const Tensors results("output", numOutputs, outputDesc, outputs);
-    execute(opType, {"input", numInputs, inputDesc, inputs}, results, attr, *queue);
+    execute(opType, {"input", numInputs, inputDesc, inputs}, results, attr, *queue, call);
     for (int index = 0; index < numOutputs; ++index) {
       const Descriptor& result = results.descriptors()[index];
       if (!result.found_length) continue;

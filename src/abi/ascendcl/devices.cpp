@@ -16,9 +16,10 @@ namespace {
 
 int32_t percent(double share) { return static_cast<int32_t>(std::lround(100 * share)); }
 
-// Every device can reach every other all the time, so there is only the request to check.
-void check_peer(int32_t peer) {
+// Every device can reach every other all the time, so only observers care.
+void set_peer_access(int32_t peer, bool enabled) {
   if (&runtime::device(peer) == &runtime::current_device()) reject("Device {} cannot be its own peer.", peer);
+  notify(&Observer::peer_access_set, runtime::current_device().id(), peer, enabled);
 }
 
 }  // namespace
@@ -147,10 +148,10 @@ aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int3
 aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags) {
   return guard(__func__, [&] {
     if (flags != 0) reject("flags is {}, but must be 0.", flags);
-    check_peer(peerDeviceId);
+    set_peer_access(peerDeviceId, true);
   });
 }
 
 aclError aclrtDeviceDisablePeerAccess(int32_t peerDeviceId) {
-  return guard(__func__, [&] { check_peer(peerDeviceId); });
+  return guard(__func__, [&] { set_peer_access(peerDeviceId, false); });
 }

@@ -31,6 +31,7 @@ std::atomic<int64_t>& option_in(runtime::SystemOptions& options, int option) {
 aclError aclInit(const char* configPath) {
   return guard(__func__, [&] {
     settings();  // a malformed variable is best reported here
+    observers();
     runtime::initialize(abi::default_device_in(configPath));
   });
 }

@@ -3,9 +3,9 @@
 #include "abi/ascendcl/entry.h"
 #include "acl/acl_prof.h"
 #include "base/log.h"
+#include "base/per_process.h"
 #include "runtime/device.h"
 #include "runtime/handles.h"
-#include "runtime/per_process.h"
 
 using namespace foothill;
 using abi::guard;
@@ -22,7 +22,7 @@ struct Session {
   runtime::HandleTable<Config> configs;
 };
 
-Session& session() { return runtime::per_process<Session>(); }
+Session& session() { return per_process<Session>(); }
 
 runtime::Handle handle_of(const aclprofConfig* config) { return const_cast<aclprofConfig*>(config); }
 

@@ -96,7 +96,8 @@ aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout) {
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   return answer(__func__, status, "status", [&] {
     const auto queried = stream_of(stream);
-    return queried->reached(queried->tail()) ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+    return queried->reached(queried->tail()) && queried->finish() ? ACL_STREAM_STATUS_COMPLETE
+                                                                  : ACL_STREAM_STATUS_NOT_READY;
   });
 }
 

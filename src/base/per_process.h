@@ -5,7 +5,7 @@
 
 #include <new>
 
-namespace foothill::runtime {
+namespace foothill {
 
 // The one T. It is never destroyed, since clients call from their static destructors. A forked child gets a
 // new one, built over the old: that one's locks may be held by threads that the child does not have.
@@ -18,4 +18,4 @@ T& per_process() {
   return *instance;
 }
 
-}  // namespace foothill::runtime
+}  // namespace foothill

@@ -1,0 +1,97 @@
+#include "device/call.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "device/observer.h"
+
+namespace foothill {
+namespace {
+
+thread_local Call* planned = nullptr;
+
+// Arguments may share memory. Then the closest fit is meant, and of equals an output, as those come last.
+std::optional<size_t> owner_of(const Operand& operand, std::span<const ByteRange> extents) {
+  const ByteRange range = operand.view.extent();
+  std::optional<size_t> owner;
+  for (size_t index = 0; index < extents.size(); ++index) {
+    if (!extents[index].contains(range)) continue;
+    const size_t size = extents[index].size();
+    if (!owner || size < extents[*owner].size() ||
+        (size == extents[*owner].size() && operand.access != Access::read)) {
+      owner = index;
+    }
+  }
+  return owner;
+}
+
+// The reads of one argument, or its writes. Several pieces are listed as the whole.
+struct Pieces {
+  const View* first = nullptr;
+  bool several = false;
+  int64_t written = 0;  // elements
+
+  void add(const Operand& operand) {
+    if (first == nullptr) first = &operand.view;
+    several |= first != &operand.view && !same_elements(*first, operand.view);
+    if (operand.access == Access::write) written += operand.view.numel();
+  }
+};
+
+}  // namespace
+
+void Call::add(std::string_view argument, const View& view, Access access) {
+  if (view.numel() == 0) return;
+  accesses.push_back({.view = view, .access = access, .argument = arguments.size()});
+  arguments.push_back({.name = std::string(argument), .view = view, .memory = view});
+}
+
+void Call::add_accesses_of(std::span<const Launch> launches) {
+  std::vector<ByteRange> extents;
+  extents.reserve(arguments.size());
+  for (const CallArgument& argument : arguments) {
+    extents.push_back(argument.memory.extent());
+  }
+  const size_t count = arguments.size();
+  std::vector<Pieces> pieces(2 * count);  // reads, then writes
+  for (const Launch& launch : launches) {
+    for (const Operand& operand : launch.operands) {
+      if (operand.temporary != kCallerMemory || !operand.view.present() || operand.view.numel() == 0)
+        continue;
+      const std::optional<size_t> owner = owner_of(operand, extents);
+      if (owner) pieces[*owner + (operand.access == Access::read ? 0 : count)].add(operand);
+    }
+  }
+  accesses.reserve(count + 1);
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    const Pieces& used = pieces[index];
+    if (used.first == nullptr) continue;
+    const View& view = used.several ? arguments[index % count].memory : *used.first;
+    const Access writing = used.written >= view.numel() ? Access::write : Access::update;
+    accesses.push_back(
+        {.view = view, .access = index < count ? Access::read : writing, .argument = index % count});
+  }
+}
+
+std::shared_ptr<Call> observed_call(std::string_view name) {
+  if (observers().empty()) return nullptr;
+  return std::make_shared<Call>(std::string(name), current_origin());
+}
+
+View byte_rows(const void* address, size_t bytes, size_t rows, size_t pitch) {
+  auto* const base = static_cast<std::byte*>(const_cast<void*>(address));
+  const auto length = static_cast<int64_t>(bytes);
+  if (rows == 1) return View::dense(base, {length}, DType::u8);
+  return {.base = base,
+          .shape = {static_cast<int64_t>(rows), length},
+          .strides = {static_cast<int64_t>(pitch), 1},
+          .dtype = DType::u8};
+}
+
+CallScope::CallScope(Call* call) : outer_(std::exchange(planned, call)) {}
+CallScope::~CallScope() { planned = outer_; }
+
+Call* current_call() { return planned; }
+
+}  // namespace foothill

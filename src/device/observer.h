@@ -1,0 +1,96 @@
+// What the checker and the tracer hear. Hooks run on any thread, and must not call the runtime or throw.
+#pragma once
+
+#include <span>
+
+#include "base/error.h"
+#include "device/task.h"
+
+namespace foothill {
+
+enum class MemoryKind : uint8_t {
+  device,  // from aclrtMalloc
+  mapped,  // device memory from aclrtMapMem; adjacent blocks count as one
+  pinned,  // host memory from aclrtMallocHost
+};
+
+inline constexpr int kNoDevice = -1;
+
+struct Allocation {
+  ByteRange range;
+  MemoryKind kind;
+  int device;  // kNoDevice for pinned memory
+};
+
+struct StreamId {
+  uint64_t number;  // never reused
+  int device;
+};
+
+// Where blocking copies and memsets run.
+inline constexpr StreamId kHostStream{.number = UINT64_MAX, .device = kNoDevice};
+
+// One record of an event: the end of what was queued on a stream by then.
+struct Moment {
+  uint64_t serial;
+  StreamId stream;
+  std::vector<uint64_t> clock;  // the race check's own
+};
+
+// The failure of a call that names memory outside the allocation map, or on the wrong side of it.
+class StrayAccess : public Error {
+ public:
+  StrayAccess(Status status, const std::string& message, std::string_view name, ByteRange bytes)
+      : Error(status, message), argument(name), range(bytes) {}
+
+  std::string argument;
+  ByteRange range;
+};
+
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // An operator's phase one, or a whole by-name call. Its arguments are known only when it is left.
+  virtual void entered(const Call& /*call*/) {}
+  virtual void left(const Call& /*call*/, Status /*status*/) {}
+  // Any entry point is about to return a failure. For an operator, current_call() is still set.
+  virtual void failed(std::string_view /*entry_point*/, const Error& /*error*/) {}
+  // A rule of the chip refuses current_call(). After true, the operator goes on as if it did not.
+  virtual bool overrules(std::string_view /*message*/, std::string_view /*source*/) { return false; }
+
+  virtual void allocated(const Allocation& /*allocation*/) {}
+  virtual void freed(const Allocation& /*allocation*/) {}
+  // How much of a device's capacity is now taken.
+  virtual void usage_changed(int /*device*/, size_t /*bytes*/) {}
+  // A client's own allocator hands out part of an allocation, or takes it back.
+  virtual void block_taken(ByteRange /*block*/) {}
+  virtual void block_returned(uintptr_t /*address*/) {}
+  virtual void peer_access_set(int /*device*/, int /*peer*/, bool /*enabled*/) {}
+
+  // On the caller's thread, before the task can start. Task::call is null only for Foothill's own tasks.
+  virtual void submitted(StreamId /*stream*/, const Task& /*task*/) {}
+  // It goes into a graph instead, and is submitted at each replay.
+  virtual void stored(StreamId /*stream*/, const Task& /*task*/) {}
+  // On the thread that runs it. It finishes after a fault too.
+  virtual void started(StreamId /*stream*/, const Task& /*task*/) {}
+  virtual void finished(StreamId /*stream*/, const Task& /*task*/) {}
+
+  virtual void recorded(Moment& /*moment*/) {}
+  // The stream's later work is held back until the moment, which may have passed already.
+  virtual void awaited(StreamId /*stream*/, const Moment& /*moment*/) {}
+  // The host has learnt, by waiting or asking, that the moment has passed, or that the stream is idle.
+  virtual void reached(const Moment& /*moment*/) {}
+  virtual void synchronized(StreamId /*stream*/) {}
+};
+
+// Those that the environment asks for, chosen on first use. Defined in src/abi, which alone names them.
+// Fails for as long as one of their variables is malformed.
+std::span<Observer* const> observers();
+
+template <class... Parameters, class... Args>
+void notify(void (Observer::*hook)(Parameters...), Args&&... arguments) {
+  for (Observer* observer : observers()) (observer->*hook)(arguments...);
+}
+
+}  // namespace foothill

@@ -1,0 +1,119 @@
+#include "observe/findings.h"
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <cstdio>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "base/error.h"
+#include "observe/journal.h"
+
+namespace foothill::observe {
+namespace {
+
+constexpr std::array<std::string_view, 10> kNames = {"bounds",       "freed",       "uninitialized", "race",
+                                                     "wrong-device", "host-access", "leak",          "nan",
+                                                     "refused",      "unconfirmed"};
+
+using Checks = std::bitset<kNames.size()>;
+
+std::string_view name_of(Check check) { return kNames[static_cast<size_t>(check)]; }
+
+Checks checks_named(std::string name, std::string_view typed) {
+  if (name.empty() || name == "0") return {};
+  if (name == "all") return Checks().set();
+  if (name == "1") return Checks().set().reset(static_cast<size_t>(Check::nan));
+  std::ranges::replace(name, '_', '-');
+  const auto* found = std::ranges::find(kNames, name == "uninitialised" ? "uninitialized" : name);
+  if (found != kNames.end()) return Checks().set(found - kNames.begin());
+  std::string choices;
+  for (const std::string_view known : kNames) choices += text(", {}", known);
+  fail(Status::invalid_argument, "FOOTHILL_CHECK is '{}', but must be 0, 1 or a list of: all{}.", typed,
+       choices);
+}
+
+Checks read_checks() {
+  const char* typed = std::getenv("FOOTHILL_CHECK");
+  Checks checks;
+  std::istringstream list(typed == nullptr ? "" : folded(typed));
+  for (std::string name; std::getline(list, name, ',');) checks |= checks_named(name, typed);
+  return checks;
+}
+
+nlohmann::json or_null(const std::string& value) {
+  return value.empty() ? nlohmann::json() : nlohmann::json(value);
+}
+
+nlohmann::json record_of(const Party& party) {
+  return {{"operator", or_null(party.operator_name)},
+          {"argument", or_null(party.argument)},
+          {"shape", party.shape ? nlohmann::json(std::vector(party.shape->begin(), party.shape->end()))
+                                : nlohmann::json()},
+          {"where", or_null(describe(party.origin))}};
+}
+
+nlohmann::json record_of(const Finding& finding) {
+  nlohmann::json other;
+  if (!finding.other_did.empty()) {
+    other = record_of(finding.other);
+    other["what"] = finding.other_did;
+  }
+  nlohmann::json record = record_of(finding.party);
+  record.update({{"kind", "finding"},
+                 {"check", name_of(finding.check)},
+                 {"message", finding.message},
+                 {"other", other},
+                 {"advice", finding.advice}});
+  return record;
+}
+
+std::string line_of(const Party& party) {
+  std::string line = party.origin == nullptr ? "an unknown line" : describe(party.origin);
+  if (!party.operator_name.empty()) line += ", " + party.operator_name;
+  if (!party.argument.empty()) line += ", " + party.argument;
+  return party.shape ? text("{} {}", line, *party.shape) : line;
+}
+
+void print(const Finding& finding) {
+  std::string lines =
+      text("foothill: {}: {}\n  at {}\n", name_of(finding.check), finding.message, line_of(finding.party));
+  if (!finding.other_did.empty()) lines += text("  {} at {}\n", finding.other_did, line_of(finding.other));
+  std::fputs(text("{}  {}\n", lines, finding.advice).c_str(), stderr);
+}
+
+// The tensors of one list count as one.
+std::string key_of(const Party& party) {
+  return text("{} {} {}", party.operator_name, party.argument.substr(0, party.argument.find('[')),
+              static_cast<const void*>(party.origin));
+}
+
+}  // namespace
+
+bool wanted(Check check) {
+  static const Checks checks = read_checks();
+  return checks[static_cast<size_t>(check)];
+}
+
+void validate_checks() { read_checks(); }
+
+Party party_of(const Call& call) { return {.operator_name = call.name, .origin = call.origin}; }
+
+Party party_of(const Call& call, size_t argument) {
+  const CallArgument& given = call.arguments[argument];
+  return {
+      .operator_name = call.name, .argument = given.name, .shape = given.view.shape, .origin = call.origin};
+}
+
+void report(const Finding& finding) {
+  const std::string key = text("{} {} {}", name_of(finding.check), key_of(finding.party),
+                               static_cast<const void*>(finding.other.origin));
+  count_in_journal(key, [&] {
+    if (!journaling()) print(finding);
+    return record_of(finding);
+  });
+}
+
+}  // namespace foothill::observe

@@ -1,0 +1,53 @@
+// The checks, and what they find.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "device/call.h"
+
+namespace foothill::observe {
+
+enum class Check : uint8_t {
+  bounds,
+  freed,
+  uninitialized,
+  race,
+  wrong_device,
+  host_access,
+  leak,
+  nan,
+  refused,
+  unconfirmed,
+};
+
+// Whether FOOTHILL_CHECK asks for it. Fails for as long as that variable is malformed.
+bool wanted(Check check);
+// Fails likewise, but does not settle the choice.
+void validate_checks();
+
+// A call or a line that has a part in a finding. Any member may be left empty.
+struct Party {
+  std::string operator_name;
+  std::string argument;
+  std::optional<Dims> shape;
+  Origin origin = nullptr;
+};
+
+Party party_of(const Call& call);
+Party party_of(const Call& call, size_t argument);
+
+struct Finding {
+  Check check;
+  std::string message;
+  Party party;
+  std::string_view other_did;  // "allocated", "written" and so on; empty if there is no other party
+  Party other;
+  std::string advice;
+};
+
+// Writes it to the journal, or to standard error if there is none. One with the check, operator, parameter
+// and lines of an earlier one is only counted.
+void report(const Finding& finding);
+
+}  // namespace foothill::observe

@@ -1,0 +1,122 @@
+#include "observe/journal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/per_process.h"
+#include "base/settings.h"
+
+namespace foothill::observe {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr int kNumberWidth = 15;
+
+// Absolute, as the program may change its directory. Empty without a journal.
+const std::string& folder() {
+  static const std::string& path = *[] {
+    const char* given = std::getenv("FOOTHILL_JOURNAL");
+    if (given == nullptr || *given == '\0') return new std::string;
+    if (access(given, W_OK | X_OK) != 0 || !std::filesystem::is_directory(given)) {
+      fail(Status::invalid_argument, "FOOTHILL_JOURNAL is '{}', but must be a folder that can be written.",
+           given);
+    }
+    return new std::string(std::filesystem::absolute(given));
+  }();
+  return path;
+}
+
+std::string dumped(const nlohmann::json& record) {
+  return record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+class Journal {
+ public:
+  void update(std::string_view key, std::string_view member, FunctionRef<uint64_t(uint64_t)> next,
+              FunctionRef<nlohmann::json()> record) {
+    std::unique_lock lock(mutex_);
+    auto found = numbers_.find(key);
+    if (found == numbers_.end()) {
+      lock.unlock();
+      std::string line = dumped(record());
+      lock.lock();
+      bool is_new = false;
+      std::tie(found, is_new) = numbers_.try_emplace(std::string(key));
+      if (is_new) {
+        found->second = add_line(std::move(line), member, next(0));
+        return;
+      }
+    }
+    Number& number = found->second;
+    const uint64_t value = next(number.value);
+    if (std::exchange(number.value, value) != value) write_at(number.offset, padded(value));
+  }
+
+ private:
+  struct Number {
+    off_t offset = 0;
+    uint64_t value = 0;
+  };
+
+  static std::string padded(uint64_t value) { return text("{:>{}}", value, kNumberWidth); }
+
+  Number add_line(std::string line, std::string_view member, uint64_t value) {
+    if (size_ == 0 && journaling()) create();
+    line.back() = ',';
+    line += text("\"{}\":", member);
+    const Number number{.offset = size_ + static_cast<off_t>(line.size()), .value = value};
+    append(line + padded(value) + "}");
+    return number;
+  }
+
+  void create() {
+    constexpr std::string_view kSuffix = ".jsonl";
+    std::string path = text("{}/{}-XXXXXX{}", folder(), getpid(), kSuffix);
+    file_ = mkostemps(path.data(), kSuffix.size(), O_CLOEXEC);
+    if (file_ < 0) give_up();
+    append(dumped({{"kind", "process"}, {"format", kFormat}, {"pid", getpid()}, {"chip", chip().name}}));
+  }
+
+  void append(const std::string& line) {
+    write_at(size_, line + "\n");
+    size_ += static_cast<off_t>(line.size()) + 1;
+  }
+
+  void write_at(off_t offset, std::string_view letters) {
+    if (file_ >= 0 && pwrite(file_, letters.data(), letters.size(), offset) != letters.size()) give_up();
+  }
+
+  void give_up() {
+    std::fprintf(stderr, "foothill: the journal in %s cannot be written, so it is incomplete: %s\n",
+                 folder().c_str(), std::strerror(errno));
+    file_ = -1;
+  }
+
+  std::mutex mutex_;
+  int file_ = -1;
+  off_t size_ = 0;
+  std::map<std::string, Number, std::less<>> numbers_;
+};
+
+}  // namespace
+
+bool journaling() { return !folder().empty(); }
+
+void count_in_journal(std::string_view key, FunctionRef<nlohmann::json()> record) {
+  per_process<Journal>().update(key, "count", [](uint64_t count) { return count + 1; }, record);
+}
+
+void raise_in_journal(std::string_view key, uint64_t bytes, FunctionRef<nlohmann::json()> record) {
+  per_process<Journal>().update(key, "bytes", [&](uint64_t peak) { return std::max(peak, bytes); }, record);
+}
+
+}  // namespace foothill::observe

@@ -1,0 +1,22 @@
+// This process's file of JSON lines in the folder that FOOTHILL_JOURNAL names. Nothing is buffered, so
+// what was written survives a crash. A forked child starts a file of its own.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+#include "base/function_ref.h"
+
+namespace foothill::observe {
+
+// Fails for as long as the variable names no folder that can be written.
+bool journaling();
+
+// These keep one line for each `key`, and rewrite its number in place. `record` is asked for the line's other
+// members when the key is new, with no lock held. Without a journal they only remember the key.
+// Adds one to the line's `count`.
+void count_in_journal(std::string_view key, FunctionRef<nlohmann::json()> record);
+// Raises the line's `bytes` to at least that.
+void raise_in_journal(std::string_view key, uint64_t bytes, FunctionRef<nlohmann::json()> record);
+
+}  // namespace foothill::observe
