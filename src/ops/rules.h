@@ -27,6 +27,8 @@ class ChipDTypes {
 
   // The list of this process's chip, without the dtypes that the whole chip lacks.
   DTypeSet here() const;
+  // What at least one chip takes.
+  DTypeSet anywhere() const;
 
  private:
   std::array<DTypeSet, kFamilyCount> sets_;
@@ -53,17 +55,21 @@ constexpr ChipDTypes not_on(Family families, DTypeSet dtypes) {
 }
 
 [[noreturn]] void refuse_as_chip(std::string_view message, Source source);
+// The same, except that `foothill port` notes the refusal and returns.
+void refuse_unless_porting(std::string_view message, Source source);
 
-// A rule of the chip's own, as opposed to one of arithmetic.
+// A rule of the chip's own, as opposed to one of arithmetic. The code after it may rely on it.
 template <class... Args>
 void chip_requires(bool holds, Source source, fmt::format_string<Args...> pattern, Args&&... arguments) {
   if (!holds) refuse_as_chip(vtext(pattern.str, fmt::make_format_args(arguments...)), source);
 }
 
+// A rule of some chips. `foothill port` carries on past it, so the code after it must not rely on it.
 template <class... Args>
 void chips_require(Family families, bool holds, Source source, fmt::format_string<Args...> pattern,
                    Args&&... arguments) {
-  chip_requires(holds || !chip().in(families), source, pattern, std::forward<Args>(arguments)...);
+  if (holds || !chip().in(families)) return;
+  refuse_unless_porting(vtext(pattern.str, fmt::make_format_args(arguments...)), source);
 }
 
 }  // namespace foothill::ops
