@@ -8,8 +8,9 @@
 
 namespace foothill::cpu {
 
-// The address may lie outside the tensor, so it is never formed as a pointer into it.
-inline void prefetch(const std::byte* from, int64_t distance) {
+// The address may lie outside the tensor, so it is never formed as a pointer into it. GCC drops a call
+// that it has not inlined, as having no effect.
+[[gnu::always_inline]] inline void prefetch(const std::byte* from, int64_t distance) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + distance));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/dims.h"
 #include "cpu/elements.h"
 #include "cpu/move.h"
 #include "cpu/simd_targets.h"
@@ -20,6 +21,7 @@ namespace {
 constexpr int kStreams = 4;
 // Pieces lie far apart, and a cache holds few such addresses at once.
 constexpr int64_t kPiecesAtOnce = 8;
+constexpr int64_t kBytesAheadInPiece = 256;
 constexpr int64_t kLeastBytesAhead = 1024;
 
 // The weights that share one multiplication by a scale. It is also the width of a block, but for int4.
@@ -53,80 +55,99 @@ int64_t bytes_ahead(const WeightLines& weights) {
   return std::max(2 * kStreams * weights.line_pitch, kLeastBytesAhead);
 }
 
-template <DType kType>
-void decode(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to) {
+// `dequantise` is given each vector in turn. The last one may be stored in full.
+template <DType kType, class Dequantise>
+HWY_INLINE void decode(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to,
+                       Dequantise dequantise) {
   constexpr int64_t kVectorBytes = bytes_of(kType, kLanes);
   const int64_t width = weights.piece_width;
+  const int64_t pitch = weights.piece_pitch;
   const int64_t ahead = bytes_ahead(weights);
-  const std::byte* piece = weights.data + line * weights.line_pitch + first / width * weights.piece_pitch;
-  for (int64_t within = first % width; count > 0; within = 0, piece += weights.piece_pitch) {
+  const int64_t skipped = first < width ? 0 : first / width;
+  const std::byte* piece = weights.data + line * weights.line_pitch + skipped * pitch;
+  for (int64_t within = first - skipped * width; count > 0; within = 0, piece += pitch) {
     const int64_t length = std::min(count, width - within);
     const std::byte* from = piece + bytes_of(kType, within);
     for (int64_t byte = 0; byte < bytes_of(kType, length); byte += 64) prefetch(from + byte, ahead);
-    int64_t index = 0;
-    for (; index + kLanes <= length; index += kLanes, from += kVectorBytes) {
-      store(load_weights<kType>(from), to + index);
+    int64_t left = length;
+#pragma GCC unroll 2
+    for (; left >= kLanes; left -= kLanes, from += kVectorBytes, to += kLanes) {
+      store(dequantise(load_weights<kType>(from)), to);
     }
-    if (index < length) {
+    if (left > 0) {
       HWY_ALIGN std::byte padded[kVectorBytes] = {};
-      hwy::CopyBytes(from, padded, bytes_of(kType, length - index));
-      store(load_weights<kType>(padded), to + index);
+      hwy::CopyBytes(from, padded, bytes_of(kType, left));
+      store(dequantise(load_weights<kType>(padded)), to);
     }
-    to += length;
     count -= length;
   }
 }
 
-void scale_column(const WeightLines& weights, int64_t column, int64_t first, int64_t count, float* values) {
+template <DType kType>
+void expand_column(const WeightLines& weights, int64_t column, int64_t first, int64_t count, float* to) {
   const int64_t size = weights.group_size;
+  const float* scales = weights.scale;
+  const float* offsets = weights.offset;
   int64_t place = column * weights.factor_stride + first / size;
-  for (int64_t left = size - first % size; count > 0; count -= left, values += left, left = size, ++place) {
-    const Floats scale = splat(weights.scale[place]);
-    const Floats offset = splat(weights.offset != nullptr ? weights.offset[place] : 0);
-    left = std::min(left, count);
-    for_vectors(left, [&](int64_t index, int64_t lanes) FOOTHILL_LANES {
-      store(hn::Mul(hn::Add(load(values + index, lanes), offset), scale), values + index, lanes);
-    });
-  }
-}
-
-void scale_row(const WeightLines& weights, int64_t row, int64_t first, int64_t count, float* values) {
-  const int64_t place = row / weights.group_size * weights.factor_stride + first;
-  const float* scale = weights.scale + place;
-  const float* offset = weights.offset != nullptr ? weights.offset + place : nullptr;
-  for_vectors(count, [&](int64_t index, int64_t lanes) FOOTHILL_LANES {
-    Floats value = load(values + index);
-    if (offset != nullptr) value = hn::Add(value, load(offset + index, lanes));
-    store(hn::Mul(value, load(scale + index, lanes)), values + index);
+  int64_t left = size - first % size;
+  decode<kType>(weights, weights.first_column + column, first, count, to, [&](Floats value) FOOTHILL_LANES {
+    if (left <= 0) ++place, left = size;
+    left -= kLanes;
+    if (offsets != nullptr) value = hn::Add(value, splat(offsets[place]));
+    return scales != nullptr ? hn::Mul(value, splat(scales[place])) : value;
   });
 }
 
-// kStreams columns, from `first` up to `end` of the depth. Past the last column, that one is repeated.
+template <DType kType>
+void expand_row(const WeightLines& weights, int64_t row, int64_t first, int64_t count, float* to) {
+  const float* scales = weights.scale;
+  const float* offsets = weights.offset;
+  int64_t place = row / weights.group_size * weights.factor_stride + first - kLanes;
+  decode<kType>(weights, row, weights.first_column + first, count, to, [&](Floats value) FOOTHILL_LANES {
+    place += kLanes;
+    if (offsets != nullptr) value = hn::Add(value, load(offsets + place));
+    return scales != nullptr ? hn::Mul(value, load(scales + place)) : value;
+  });
+}
+
+template <DType kType>
+void expand(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to) {
+  (weights.transposed ? expand_column<kType> : expand_row<kType>)(weights, line, first, count, to);
+}
+
+// The columns that are read side by side, and how far ahead of them memory is fetched.
+struct Streams {
+  int64_t first;
+  int64_t step;
+  int64_t end;  // columns from here on are replaced by the last one
+  int64_t ahead;
+};
+
+// From `first` up to `end` of the depth.
 template <DType kType>
 HWY_INLINE void dot_columns(const WeightLines& weights, const float* x, int64_t first, int64_t end,
-                            int64_t column, int64_t count, float* sums) {
+                            Streams columns, float* sums) {
   constexpr int64_t kStep = step_of(kType);
   constexpr int kVectors = kStep / kLanes;
   const int64_t pitch = weights.piece_width == kStep ? weights.piece_pitch : bytes_of(kType, kStep);
-  const int64_t ahead = bytes_ahead(weights);
   const std::byte* lines[kStreams];
   const float* scales[kStreams];
   Floats totals[kStreams];
 #pragma GCC unroll 4
   for (int i = 0; i < kStreams; ++i) {
-    const int64_t own = column + std::min<int64_t>(i, count - 1);
-    lines[i] = weights.data + (weights.first_column + own) * weights.line_pitch;
-    scales[i] = weights.scale + own * weights.factor_stride;
+    const int64_t column = std::min(columns.first + i * columns.step, columns.end - 1);
+    lines[i] = weights.data + (weights.first_column + column) * weights.line_pitch;
+    scales[i] = weights.scale + column * weights.factor_stride;
     totals[i] = hn::Zero(kTag);
   }
-  int64_t group = first == 0 ? 0 : first / weights.group_size;
+  int64_t group = first < weights.group_size ? 0 : first / weights.group_size;
   int64_t group_end = (group + 1) * weights.group_size;
   for (int64_t k = first, place = first / kStep * pitch; k < end; k += kStep, place += pitch) {
     if (k == group_end) ++group, group_end += weights.group_size;
 #pragma GCC unroll 4
     for (int i = 0; i < kStreams; ++i) {
       const std::byte* from = lines[i] + place;
-      prefetch(from, ahead);
+      prefetch(from, columns.ahead);
       Floats part = hn::Mul(load_weights<kType>(from), load(x + k));
 #pragma GCC unroll 8
       for (int v = 1; v < kVectors; ++v) {
@@ -138,17 +159,26 @@ HWY_INLINE void dot_columns(const WeightLines& weights, const float* x, int64_t 
   }
 #pragma GCC unroll 4
   for (int i = 0; i < kStreams; ++i) {
-    if (i < count) sums[i] = hn::ReduceSum(kTag, totals[i]) + (first > 0 ? sums[i] : 0);
+    const int64_t column = columns.first + i * columns.step;
+    if (column < columns.end) sums[column] = hn::ReduceSum(kTag, totals[i]) + (first > 0 ? sums[column] : 0);
   }
 }
 
+// Memory is quickest when read in a few long runs: a share of the plain lines each, or a piece of all lines.
 template <DType kType>
-void dot(const WeightLines& weights, const float* x, int64_t depth, int64_t columns, float* sums) {
-  const int64_t span = weights.piece_width < depth ? kPiecesAtOnce * weights.piece_width : depth;
+void dot(ProductShape shape, const float* x, const WeightLines& weights, Sums<float> sums) {
+  const auto [rows, columns, depth] = shape;
+  const bool blocked = weights.piece_width < depth;
+  const int64_t share = ceil_div(columns, kStreams);
+  const int64_t span = blocked ? kPiecesAtOnce * weights.piece_width : depth;
+  const int64_t ahead = blocked ? kBytesAheadInPiece : kLeastBytesAhead;
   for (int64_t first = 0; first < depth; first += span) {
-    for (int64_t column = 0; column < columns; column += kStreams) {
-      dot_columns<kType>(weights, x, first, std::min(first + span, depth), column, columns - column,
-                         sums + column);
+    for (int64_t turn = 0; turn < share; ++turn) {
+      const Streams streams{blocked ? turn * kStreams : turn, blocked ? 1 : share, columns, ahead};
+      for (int64_t row = 0; row < rows; ++row) {
+        dot_columns<kType>(weights, x + row * depth, first, std::min(first + span, depth), streams,
+                           sums.data + row * sums.stride);
+      }
     }
   }
 }
@@ -156,17 +186,13 @@ void dot(const WeightLines& weights, const float* x, int64_t depth, int64_t colu
 }  // namespace
 
 void expand_line(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to) {
-  const DType dtype = weights.dtype;
-  const auto decoder = dtype == DType::i4     ? decode<DType::i4>
-                       : dtype == DType::i8   ? decode<DType::i8>
-                       : dtype == DType::f16  ? decode<DType::f16>
-                       : dtype == DType::bf16 ? decode<DType::bf16>
-                                              : decode<DType::f32>;
-  const int64_t skipped = weights.first_column;
-  decoder(weights, line + (weights.transposed ? skipped : 0), first + (weights.transposed ? 0 : skipped),
-          count, to);
-  if (weights.scale != nullptr)
-    (weights.transposed ? scale_column : scale_row)(weights, line, first, count, to);
+  switch (weights.dtype) {
+    case DType::i4: return expand<DType::i4>(weights, line, first, count, to);
+    case DType::i8: return expand<DType::i8>(weights, line, first, count, to);
+    case DType::f16: return expand<DType::f16>(weights, line, first, count, to);
+    case DType::bf16: return expand<DType::bf16>(weights, line, first, count, to);
+    default: return expand<DType::f32>(weights, line, first, count, to);
+  }
 }
 
 bool fits_dot(const WeightLines& weights, int64_t depth) {
@@ -176,7 +202,7 @@ bool fits_dot(const WeightLines& weights, int64_t depth) {
          (weights.piece_width == step || weights.piece_width >= depth);
 }
 
-void dot_row(WeightLines weights, const float* x, int64_t depth, int64_t columns, float* sums) {
+void dot_rows(ProductShape shape, const float* x, WeightLines weights, Sums<float> sums) {
   static constexpr float kOne = 1;
   if (weights.scale == nullptr) {
     weights.scale = &kOne;
@@ -187,7 +213,7 @@ void dot_row(WeightLines weights, const float* x, int64_t depth, int64_t columns
                         : dtype == DType::i8  ? dot<DType::i8>
                         : dtype == DType::f16 ? dot<DType::f16>
                                               : dot<DType::bf16>;
-  multiply(weights, x, depth, columns, sums);
+  multiply(shape, x, weights, sums);
 }
 
 }  // namespace foothill::cpu::HWY_NAMESPACE
@@ -198,7 +224,7 @@ namespace foothill::cpu {
 
 HWY_EXPORT(expand_line);
 HWY_EXPORT(fits_dot);
-HWY_EXPORT(dot_row);
+HWY_EXPORT(dot_rows);
 
 void expand_weights(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to) {
   HWY_DYNAMIC_DISPATCH(expand_line)(weights, line, first, count, to);
@@ -208,8 +234,8 @@ bool can_dot(const WeightLines& weights, int64_t depth) {
   return HWY_DYNAMIC_DISPATCH(fits_dot)(weights, depth);
 }
 
-void dot_weights(const WeightLines& weights, const float* x, int64_t depth, int64_t columns, float* sums) {
-  HWY_DYNAMIC_DISPATCH(dot_row)(weights, x, depth, columns, sums);
+void dot_weights(ProductShape shape, const float* x, const WeightLines& weights, Sums<float> sums) {
+  HWY_DYNAMIC_DISPATCH(dot_rows)(shape, x, weights, sums);
 }
 
 }  // namespace foothill::cpu

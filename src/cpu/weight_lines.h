@@ -4,9 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/dtype.h"
+#include "cpu/gemm.h"
 
 namespace foothill::cpu {
+
+// Groups, pieces and reads start at multiples of this, so that no vector of weights lies across two of them.
+inline constexpr int64_t kWeightUnit = 16;
 
 // Some columns of one matrix. prim::WeightMatmul explains lines and pieces. Pitches count bytes.
 struct WeightLines {
@@ -19,20 +22,20 @@ struct WeightLines {
   int64_t first_column;
 
   // From `first_column` on: a line for each column if transposed, and else for each group. Either may be
-  // null.
+  // null. A vector past the end may be read.
   const float* scale;
   const float* offset;
   int64_t factor_stride;
   int64_t group_size;
 };
 
-// Serves as Lines<float>::read, with columns counted from `first_column`. For i4, rows start at even places.
+// Serves as Lines<float>::read, with columns counted from `first_column`.
 void expand_weights(const WeightLines& weights, int64_t line, int64_t first, int64_t count, float* to);
 
 // Whether `dot_weights` takes these, which it multiplies without storing them as floats.
 bool can_dot(const WeightLines& weights, int64_t depth);
 
-// One row of a product.
-void dot_weights(const WeightLines& weights, const float* x, int64_t depth, int64_t columns, float* sums);
+// For a few dense rows of x. It replaces the sums.
+void dot_weights(ProductShape shape, const float* x, const WeightLines& weights, Sums<float> sums);
 
 }  // namespace foothill::cpu

@@ -1,4 +1,4 @@
-// Weights become floats a few lines at a time: in registers for a row or two, and otherwise in the cache.
+// Weights become floats a few lines at a time: in registers for a few rows, and otherwise in the cache.
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -15,13 +15,14 @@ namespace {
 
 enum : uint8_t { kX, kWeights, kScale, kOffset, kBounds, kChoices, kProduct };
 
-constexpr int64_t kMostDottedRows = 2;
 // The weights that are expanded at once for a few rows fill half of the first-level cache.
 constexpr int64_t kHeldLines = 4;
 constexpr int64_t kHeldLength = 1024;
 constexpr int64_t kHeldPitch = kHeldLength + 16;
 // Few rows share out whole columns finely at no cost, so a thread that wakes late holds up little.
 constexpr int64_t kStreamedElements = int64_t{64} << 10;
+// In blocks, it takes more columns to make a long run of memory.
+constexpr int64_t kBlockedColumns = 512;
 
 // One run: a product by one matrix.
 struct Part {
@@ -31,6 +32,10 @@ struct Part {
   ProductShape shape;
   std::byte* out;
 };
+
+int64_t piece_width(const View& weights) {
+  return weights.shape[3] * (weights.dtype == DType::i32 ? prim::kNibblesPerWord : 1);
+}
 
 // A tile's scales or offsets, as floats.
 class Factors {
@@ -110,21 +115,22 @@ class PartProduct {
     const Scratch<float> wide(rows * depth);
     const Converter widen = converter(x_.dtype, DType::f32);
     for (int64_t row = 0; row < rows; ++row) widen(&wide[row * depth], x_.from(row, 0).data, depth);
-    const int64_t widest = rule_.transposed ? ceil_div(kStreamedElements, depth + 1) : kHeldLength;
+    const int64_t widest = !rule_.transposed                ? kHeldLength
+                           : launch_[kWeights].shape[2] > 1 ? kBlockedColumns
+                                                            : ceil_div(kStreamedElements, depth + 1);
     for_product_tiles(1, part_.shape, widest, [&](const ProductTile& tile) { compute(tile, wide.get()); });
   }
 
  private:
   WeightLines lines_of(int64_t first_column, const Factors& scale, const Factors& offset) const {
     const View& view = launch_[kWeights];
-    const bool words = view.dtype == DType::i32;
     const auto bytes = [&](int64_t elements) { return elements * bits_of(view.dtype) / 8; };
     return {.data = view.base + bytes(view.offset + part_.matrix * view.strides[0]),
-            .dtype = words ? DType::i4 : view.dtype,
+            .dtype = view.dtype == DType::i32 ? DType::i4 : view.dtype,
             .transposed = rule_.transposed,
             .line_pitch = bytes(view.strides[1]),
             .piece_pitch = bytes(view.strides[2]),
-            .piece_width = view.shape[3] * (words ? prim::kNibblesPerWord : 1),
+            .piece_width = piece_width(view),
             .first_column = first_column,
             .scale = scale.get(),
             .offset = offset.get(),
@@ -142,10 +148,8 @@ class PartProduct {
     const Scratch<float> sums(rows * pitch);
     if (few_rows == nullptr) {
       multiply_many_rows(tile.shape, x_.from(tile.row, 0), weights, part_.first_depth, {sums.get(), pitch});
-    } else if (rows <= kMostDottedRows && !rule_.splits_depth && can_dot(weights, depth)) {
-      for (int64_t row = 0; row < rows; ++row) {
-        dot_weights(weights, few_rows + row * depth, depth, columns, &sums[row * pitch]);
-      }
+    } else if (!rule_.splits_depth && can_dot(weights, depth)) {
+      dot_weights(tile.shape, few_rows, weights, {sums.get(), pitch});
     } else {
       multiply_few_rows(tile.shape, few_rows, weights, part_.first_depth, {sums.get(), pitch});
     }
@@ -167,6 +171,9 @@ class WeightMatmulKernel final : public Kernel {
   std::string_view declines(const Launch& launch) const override {
     const View& weights = launch[kWeights];
     if (!(kModelFloats | kI8 | kI4 | kI32).has(weights.dtype)) return "weights of this dtype";
+    const int64_t group_size = launch.as<prim::WeightMatmul>().group_size;
+    if (group_size % kWeightUnit != 0 && group_size < launch[kX].shape[1]) return "groups of this size";
+    if (weights.shape[2] > 1 && piece_width(weights) % kWeightUnit != 0) return "blocks of this width";
     return weights.dtype == DType::i4 && weights.shape[3] % 2 != 0 ? "lines that end within a byte" : "";
   }
 
