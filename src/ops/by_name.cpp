@@ -122,6 +122,10 @@ class NamedArguments final : public Arguments {
       require(parameter.optional, "The attribute {} is missing.", parameter.name);
       return T(Name{parameter.name});
     }
+    if constexpr (std::is_same_v<Held, std::string>) {
+      // torch_npu sets DynamicRNNGrad's cell_type from a C string, which reaches us as `true`.
+      if (parameter.optional && *given == Attribute(true)) return T(Name{parameter.name});
+    }
     if constexpr (std::is_same_v<Held, double>) {
       if (const auto* whole = std::get_if<int64_t>(given)) {
         return {{parameter.name}, static_cast<double>(*whole)};

@@ -8,21 +8,6 @@
 namespace foothill::ops {
 namespace {
 
-// Each channel is a unit.
-Tensor batch_units(const In& x) {
-  x.expect_rank(2, kMaxRank);
-  return x.as({x.size(0), x.size(1), 1, x.shape().last(x.rank() - 2).product()});
-}
-
-Tensor per_channel(const In& given, const Tensor& x) {
-  given.expect_shape({x.size(1)});
-  return given.as({1, x.size(1), 1, 1});
-}
-
-void update_running(const InOut& running, const Tensor& current, double momentum) {
-  if (running.present()) running = running * (1 - momentum) + current.as(running.shape()) * momentum;
-}
-
 // Each group of each sample is a unit.
 class Groups {
  public:

@@ -50,41 +50,84 @@ Dims output_shape(const In& input, const In& weight, std::span<const Window> win
                     : windowed_shape(input, windows).with(1, whole);
 }
 
-// What Conv2D and its gradients share. Either of x and the filter may stand for a result.
-class Planar {
- public:
-  Planar(const In& x, const In& filter, const Ints& strides, const Ints& pads, const Ints& dilations,
-         const Int& groups, const Text& data_format)
-      : groups_(groups.name(), groups.or_else(1)) {
-    expect_nchw(data_format);
-    x.expect_present();
-    filter.expect_present();
-    x.expect_rank(4);
+void expect_bias(const In& bias, const In& output) {
+  bias.expect(kFloats);
+  bias.expect_shape({output.size(1)});
+}
+
+const Ints kNoOutputPadding({"outputPadding"});
+
+// What the by-name convolutions and their gradients share. Each result has the shape and dtype of `like`.
+struct NamedLayer {
+  Tensor forward(const In& x, const In& filter, const In& bias, const In& like) const {
+    const std::vector<Window> windows = checked_windows(x, filter, like);
+    expect_bias(bias, like);
+    return prim::convolve({windows, groups.or_else(1), cube_precision(x, filter)}, x, filter, bias, like);
+  }
+
+  Tensor transposed(const Ints& size, const In& y, const In& filter, const In& bias, const In& like) const {
+    const std::vector<Window> windows = checked_windows(like, filter, y);
+    like.expect_shape(size.dims());
+    expect_bias(bias, like);
+    return prim::convolve_transposed({windows, groups.or_else(1), cube_precision(y, filter)}, y, filter, bias,
+                                     like);
+  }
+
+  Tensor filter_gradient(const In& x, const Ints& size, const In& dy, const In& like) const {
+    const std::vector<Window> windows = checked_windows(x, like, dy);
+    like.expect_shape(size.dims());
+    return prim::weights_gradient({windows, groups.or_else(1), cube_precision(x, dy)}, x, dy, like);
+  }
+
+  std::vector<Window> checked_windows(const In& x, const In& filter, const In& y) const {
+    expect_nchw(data_format, axes);
+    for (const In& tensor : {x, filter, y}) tensor.expect_present();
+    x.expect_rank(axes + 2);
     for (const In& tensor : {x, filter}) {
-      const Format axes = tensor.descriptor()->original_format;
-      if (axes == Format::nhwc || axes == Format::hwcn) {
-        not_built("Convolving {} in format {}", tensor.name(), axes);
+      const Format order = tensor.descriptor()->original_format;
+      if (order == Format::nhwc || order == Format::hwcn || order == Format::ndhwc) {
+        not_built("Convolving {} in format {}", tensor.name(), order);
       }
     }
-    windows_ = windows_for(x, filter, planar(strides, 2), even_pads(pads), planar(dilations, 2));
-    y_shape_ = output_shape(x, filter, windows_, false, Ints({"outputPadding"}), groups_);
-  }
-
-  void expect_y(const In& y) const {
-    y.expect_present();
+    std::vector<Window> windows =
+        windows_for(x, filter, planar(strides, 2, axes), even_pads(pads, axes), planar(dilations, 2, axes));
     y.expect(kFloats);
-    y.expect_shape(y_shape_);
+    y.expect_shape(
+        output_shape(x, filter, windows, false, kNoOutputPadding, {groups.name(), groups.or_else(1)}));
+    return windows;
   }
 
-  prim::Filtering of(const Tensor& a, const Tensor& b) const {
-    return {windows_, groups_, cube_precision(a, b)};
-  }
-
- private:
-  Int groups_;
-  std::vector<Window> windows_;
-  Dims y_shape_;
+  int axes;
+  const Ints& strides;
+  const Ints& pads;
+  const Ints& dilations;
+  const Int& groups;
+  const Text& data_format;
 };
+
+// A convolution over time of [T, B, C] by [taps, C, M].
+struct TimeMajor {
+  TimeMajor(const In& input, const In& weight, const In& bias, const Int& pad, const In& y) {
+    for (const In& tensor : {input, weight, y}) {
+      tensor.built_for(kFloats);
+      tensor.expect_rank(3);
+    }
+    weight.expect_shape(weight.shape().with(1, input.size(2)));
+    bias.expect(kFloats);
+    bias.expect_shape({weight.size(2)});
+    windows =
+        windows_of({weight.size(0)}, Ints({"stride"}, {1}), Ints(pad.name(), {*pad}), Ints({"dilation"}));
+    const int64_t steps = input.size(0) + 2 * pad - weight.size(0) + 1;
+    require(steps >= 1, "A kernel of {} taps does not fit {} steps with pad {}.", weight.size(0),
+            input.size(0), *pad);
+    y.expect_shape({steps, input.size(1), weight.size(2)});
+  }
+
+  std::vector<Window> windows;
+};
+
+Tensor time_last(const Tensor& x) { return x.move_axis(0, 2); }
+Tensor time_first(const Tensor& x) { return x.move_axis(2, 0); }
 
 }  // namespace
 
@@ -94,8 +137,7 @@ ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, 
   const std::vector<Window> windows = windows_for(input, weight, stride, padding, dilation);
   output.expect_shape(output_shape(input, weight, windows, transposed, outputPadding, groups));
   output.expect(kFloats);
-  bias.expect(kFloats);
-  bias.expect_shape({output.size(1)});
+  expect_bias(bias, output);
   const prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
   output = (transposed ? prim::convolve_transposed : prim::convolve)(how, input, weight, bias, output);
 }
@@ -132,42 +174,84 @@ ACLNN_OP(ConvolutionBackward, "aclnn_convolution_backward.h", In gradOutput, In 
   }
 }
 
+ACLNN_OP(ConvDepthwise2d, "aclnn_convolution.h", In self, In weight, Ints kernelSize, Opt<In> bias,
+         Ints stride, Ints padding, Ints dilation, Out out, Int8 cubeMathType) {
+  self.expect_rank(4);
+  const std::vector<Window> windows = windows_for(self, weight, stride, padding, dilation);
+  weight.expect_shape(Dims{weight.size(0), 1}.joined(kernelSize.per_axis(2, 1)));
+  const Int groups({"the number of channels"}, self.size(1));
+  out.expect_shape(output_shape(self, weight, windows, false, kNoOutputPadding, groups));
+  out.expect(kFloats);
+  expect_bias(bias, out);
+  out =
+      prim::convolve({windows, groups, cube_precision(cubeMathType, self, weight)}, self, weight, bias, out);
+}
+
+ACLNN_OP(ConvTbc, "aclnn_convolution.h", In self, In weight, In bias, Int pad, Out output,
+         Int8 cubeMathType) {
+  const TimeMajor layer(self, weight, bias, pad, output);
+  const prim::Filtering how{layer.windows, 1, cube_precision(cubeMathType, self, weight)};
+  output = time_first(prim::convolve(how, time_last(self), weight.transpose(0, 2), bias, time_last(output)));
+}
+
+ACLNN_OP(ConvTbcBackward, "aclnn_convolution_backward.h", In self, In input, In weight, In bias, Int pad,
+         Int8 cubeMathType, Out gradInput, Out gradWeight, Out gradBias) {
+  const TimeMajor layer(input, weight, bias, pad, self);
+  const prim::Filtering how{layer.windows, 1, cube_precision(cubeMathType, input, weight)};
+  const Tensor dy = time_last(self);
+  const Tensor filter = weight.transpose(0, 2);
+  gradInput = time_first(prim::convolve_transposed(how, dy, filter, {}, time_last(input)));
+  gradWeight = prim::weights_gradient(how, time_last(input), dy, filter).transpose(0, 2);
+  gradBias = prim::sum(self, {0, 1});
+}
+
 NAMED_OP(Conv2D, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides, Attr<Ints> pads,
          Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  const Planar layer(x, filter, strides, pads, dilations, groups, data_format);
-  layer.expect_y(y);
-  bias.expect(kFloats);
-  bias.expect_shape({y.size(1)});
-  y = prim::convolve(layer.of(x, filter), x, filter, bias, y);
+  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.forward(x, filter, bias, y);
 }
 
 NAMED_OP(Conv2DBackpropInput, Ints input_size, In filter, In out_backprop, Out y, Attr<Ints> strides,
          Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  const Planar layer(y, filter, strides, pads, dilations, groups, data_format);
-  y.expect_shape(input_size.dims());
-  layer.expect_y(out_backprop);
-  y = prim::convolve_transposed(layer.of(out_backprop, filter), out_backprop, filter, {}, y);
+  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.transposed(input_size, out_backprop,
+                                                                              filter, In({"bias"}), y);
 }
 
 // input_size is the shape of y, which settles what output_padding adds.
 NAMED_OP(Conv2DTranspose, Ints input_size, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides,
          Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format,
          Opt<Attr<Ints>> output_padding) {
-  const Planar layer(y, filter, strides, pads, dilations, groups, data_format);
-  y.expect_shape(input_size.dims());
-  layer.expect_y(x);
   output_padding.expect_size(4);
-  bias.expect(kFloats);
-  bias.expect_shape({y.size(1)});
-  y = prim::convolve_transposed(layer.of(x, filter), x, filter, bias, y);
+  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.transposed(input_size, x, filter, bias, y);
 }
 
 NAMED_OP(Conv2DBackpropFilter, In x, Ints filter_size, In out_backprop, Out y, Attr<Ints> strides,
          Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  const Planar layer(x, y, strides, pads, dilations, groups, data_format);
-  y.expect_shape(filter_size.dims());
-  layer.expect_y(out_backprop);
-  y = prim::weights_gradient(layer.of(x, out_backprop), x, out_backprop, y);
+  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.filter_gradient(x, filter_size,
+                                                                                   out_backprop, y);
+}
+
+NAMED_OP(Conv3D, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides, Attr<Ints> pads,
+         Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
+  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.forward(x, filter, bias, y);
+}
+
+NAMED_OP(Conv3DBackpropInput, Ints input_size, In filter, In out_backprop, Out y, Attr<Ints> strides,
+         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
+  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.transposed(input_size, out_backprop,
+                                                                              filter, In({"bias"}), y);
+}
+
+NAMED_OP(Conv3DTranspose, Ints input_size, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides,
+         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format,
+         Opt<Attr<Ints>> output_padding) {
+  output_padding.expect_size(5);
+  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.transposed(input_size, x, filter, bias, y);
+}
+
+NAMED_OP(Conv3DBackpropFilter, In x, Ints filter_size, In out_backprop, Out y, Attr<Ints> strides,
+         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
+  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.filter_gradient(x, filter_size,
+                                                                                   out_backprop, y);
 }
 
 }  // namespace foothill::ops

@@ -28,4 +28,19 @@ inline void assign_if(bool wanted, const Out& out, const Tensor& value, const Di
   out = value.as(shape);
 }
 
+// In batch norm, each channel of [N, C, ...] is a unit.
+inline Tensor batch_units(const In& x) {
+  x.expect_rank(2, kMaxRank);
+  return x.as({x.size(0), x.size(1), 1, x.shape().last(x.rank() - 2).product()});
+}
+
+inline Tensor per_channel(const In& given, const Tensor& x) {
+  given.expect_shape({x.size(1)});
+  return given.as({1, x.size(1), 1, 1});
+}
+
+inline void update_running(const InOut& running, const Tensor& current, double momentum) {
+  if (running.present()) running = running * (1 - momentum) + current.as(running.shape()) * momentum;
+}
+
 }  // namespace foothill::ops

@@ -46,22 +46,27 @@ Dims windowed_shape(const In& x, std::span<const prim::Window> windows, bool ove
   return shape;
 }
 
-Ints planar(const Ints& list, int first) {
+Ints planar(const Ints& list, int first, int axes) {
   if (!list.present()) return list;
-  list.expect_size(4);
-  require(list[0] == 1 && list[first == 1 ? 3 : 1] == 1,
+  list.expect_size(axes + 2);
+  require(list[0] == 1 && list[first == 1 ? axes + 1 : 1] == 1,
           "{} is {}, but must be 1 for the batch and the channels.", list.name(), list);
-  return {list.name(), {list[first], list[first + 1]}};
+  return {list.name(), {list.begin() + first, list.begin() + first + axes}};
 }
 
-Ints even_pads(const Ints& pads) {
-  pads.expect_size(4);
-  if (pads[0] != pads[1] || pads[2] != pads[3]) not_built("A window with the uneven pads {}", pads);
-  return {pads.name(), {pads[0], pads[2]}};
+Ints even_pads(const Ints& pads, int axes) {
+  pads.expect_size(2 * axes);
+  std::vector<int64_t> starts;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (pads[2 * axis] != pads[2 * axis + 1]) not_built("A window with the uneven pads {}", pads);
+    starts.push_back(pads[2 * axis]);
+  }
+  return {pads.name(), starts};
 }
 
-void expect_nchw(const Text& data_format) {
-  if (data_format.or_else("NCHW") != "NCHW") not_built("The data_format {:?}", *data_format);
+void expect_nchw(const Text& data_format, int axes) {
+  const std::string_view built = axes == 3 ? "NCDHW" : "NCHW";
+  if (data_format.or_else(built) != built) not_built("The data_format {:?}", *data_format);
 }
 
 }  // namespace foothill::ops

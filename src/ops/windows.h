@@ -22,10 +22,10 @@ std::vector<prim::Window> windows_of(const Dims& sizes, const Ints& stride, cons
 // PyTorch calls ceil_mode, the last may stick out of the padding as long as it starts before that.
 Dims windowed_shape(const In& x, std::span<const prim::Window> windows, bool overhang = false);
 
-// By name, a list has an entry for each axis of NCHW or NHWC. These are the two from `first` on.
-Ints planar(const Ints& list, int first);
-// By name, pads are top, bottom, left and right. These are the top and the left.
-Ints even_pads(const Ints& pads);
-void expect_nchw(const Text& data_format);
+// By name, a list has an entry for each axis of NCHW, NHWC or NCDHW. These are the `axes` from `first` on.
+Ints planar(const Ints& list, int first, int axes = 2);
+// By name, pads are given for both ends of each axis. These are those at the starts.
+Ints even_pads(const Ints& pads, int axes = 2);
+void expect_nchw(const Text& data_format, int axes = 2);
 
 }  // namespace foothill::ops

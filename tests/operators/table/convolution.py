@@ -112,3 +112,29 @@ def convolution(name, function, samples, **fields):
 
 convolution("aclnnConvolution", torch.convolution, forward, bad=bad_layers)
 convolution("aclnnConvolutionBackward", gradients, backward)
+
+
+def depthwise_layers(make):
+    yield make((2, 3, 6, 7)), make((6, 1, 3, 2)), [3, 2], make((6,)), [2, 1], [1, 0], [1, 2], KEEP_DTYPE
+    yield make((1, 4, 5, 5)), make((4, 1, 3, 3)), [3, 3], None, [1, 1], [1, 1], [1, 1], USE_HF32
+
+
+def depthwise(x, weight, kernel, bias, *settings):
+    if x.is_cpu:
+        return torch.conv2d(x, weight, bias, *settings, x.shape[1])
+    return torch.ops.aten._conv_depthwise2d(x, weight, kernel, bias, *settings)
+
+
+def time_major_layers(make):
+    yield make((7, 2, 3)), make((3, 3, 4)), make((4,)), 0, KEEP_DTYPE
+    yield make((2, 1, 5)), make((4, 5, 2)), make((2,)), 2, USE_HF32
+
+
+def time_major_gradients(make):
+    for x, weight, bias, pad, mode in time_major_layers(make):
+        yield make((len(x) + 2 * pad - len(weight) + 1, x.shape[1], len(bias))), x, weight, bias, pad, mode
+
+
+convolution("aclnnConvDepthwise2d", depthwise, depthwise_layers)
+convolution("aclnnConvTbc", torch.conv_tbc, time_major_layers)
+convolution("aclnnConvTbcBackward", torch.ops.aten.conv_tbc_backward, time_major_gradients)

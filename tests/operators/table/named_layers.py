@@ -57,21 +57,30 @@ on_cube(
 on_cube("BatchMatMul", product, products("adj_x1", "adj_x2", batch=(2,), bias=False))
 
 
-def filterings(make):
+# Shapes of x and the filter, then strides, pads, dilations and groups.
+FILTERINGS = [
+    ((2, 3, 7, 6), (4, 3, 3, 3), [1, 1], [1, 1], [1, 1], 1),
+    ((1, 4, 9, 11), (6, 2, 3, 2), [2, 3], [2, 0], [1, 2], 2),
+    ((2, 18, 4, 3), (17, 18, 1, 1), [1, 1], [0, 0], [1, 1], 1),
+    ((2, 4, 4, 6, 5), (6, 2, 2, 3, 1), [1, 2, 3], [1, 1, 0], [2, 1, 1], 2),
+]
+
+
+def filterings(make, axes=2):
     """x, the filter, the gradient of y, and the attributes."""
-    for x, weight, stride, (top, left), dilation, groups in (
-        ((2, 3, 7, 6), (4, 3, 3, 3), [1, 1], (1, 1), [1, 1], 1),
-        ((1, 4, 9, 11), (6, 2, 3, 2), [2, 3], (2, 0), [1, 2], 2),
-        ((2, 18, 4, 3), (17, 18, 1, 1), [1, 1], (0, 0), [1, 1], 1),
-    ):
-        lists = {"strides": [1, 1, *stride], "pads": [top, top, left, left], "dilations": [1, 1, *dilation]}
-        attributes = {**lists, "groups": groups, "data_format": "NCHW"}
+    for x, weight, stride, padding, dilation, groups in FILTERINGS:
+        if len(stride) != axes:
+            continue
+        pads = [pad for pad in padding for _ in range(2)]
+        lists = {"strides": [1, 1, *stride], "pads": pads, "dilations": [1, 1, *dilation]}
+        attributes = {**lists, "groups": groups, "data_format": "NCHW" if axes == 2 else "NCDHW"}
         y = convolve(torch.zeros(x), torch.zeros(weight), **attributes)
         yield make(x), make(weight), make(y.shape), attributes
 
 
 def convolve(x, weight, bias=None, *, strides, pads, dilations, groups, **_):
-    return functional.conv2d(x, weight, bias, strides[2:], pads[::2], dilations[2:], groups)
+    function = functional.conv2d if x.dim() == 4 else functional.conv3d
+    return function(x, weight, bias, strides[2:], pads[::2], dilations[2:], groups)
 
 
 def gradient(forward, x, grad):
@@ -89,28 +98,10 @@ def bad_convolutions(make):
     yield refused("shape", x, weight, attributes, outputs=[x])
 
 
-on_cube(
-    "Conv2D",
-    convolve,
-    lambda make: ((x, w, make(w.shape[:1]), settings) for x, w, _, settings in filterings(make)),
-    bad=bad_convolutions,
-)
-on_cube(
-    "Conv2DBackpropInput",
-    lambda size, w, dy, **settings: gradient(lambda x: convolve(x, w, **settings), w.new_zeros(size), dy),
-    lambda make: ((list(x.shape), w, dy, settings) for x, w, dy, settings in filterings(make)),
-)
-on_cube(
-    "Conv2DBackpropFilter",
-    lambda x, size, dy, **settings: gradient(lambda w: convolve(x, w, **settings), x.new_zeros(size), dy),
-    lambda make: ((x, list(w.shape), dy, settings) for x, w, dy, settings in filterings(make)),
-)
-
-
-def transposings(make):
-    for y, weight, x, settings in filterings(make):
+def transposings(make, axes):
+    for y, weight, x, settings in filterings(make, axes):
         least = convolve_transposed(
-            None, torch.zeros(x.shape), torch.zeros(weight.shape), **settings, output_padding=[0] * 4
+            None, torch.zeros(x.shape), torch.zeros(weight.shape), **settings, output_padding=[0] * x.dim()
         )
         extra = [0, 0, *(whole - part for whole, part in zip(y.shape[2:], least.shape[2:], strict=True))]
         yield list(y.shape), x, weight, make(y.shape[1:2]), {**settings, "output_padding": extra}
@@ -119,12 +110,32 @@ def transposings(make):
 def convolve_transposed(
     _size, x, weight, bias=None, *, strides, pads, dilations, groups, output_padding, **_
 ):
-    return functional.conv_transpose2d(
-        x, weight, bias, strides[2:], pads[::2], output_padding[2:], groups, dilations[2:]
+    function = functional.conv_transpose2d if x.dim() == 4 else functional.conv_transpose3d
+    return function(x, weight, bias, strides[2:], pads[::2], output_padding[2:], groups, dilations[2:])
+
+
+def convolutions(axes):
+    on_cube(
+        f"Conv{axes}D",
+        convolve,
+        lambda make: ((x, w, make(w.shape[:1]), settings) for x, w, _, settings in filterings(make, axes)),
+        bad=bad_convolutions if axes == 2 else None,
     )
+    on_cube(
+        f"Conv{axes}DBackpropInput",
+        lambda size, w, dy, **settings: gradient(lambda x: convolve(x, w, **settings), w.new_zeros(size), dy),
+        lambda make: ((list(x.shape), w, dy, settings) for x, w, dy, settings in filterings(make, axes)),
+    )
+    on_cube(
+        f"Conv{axes}DBackpropFilter",
+        lambda x, size, dy, **settings: gradient(lambda w: convolve(x, w, **settings), x.new_zeros(size), dy),
+        lambda make: ((x, list(w.shape), dy, settings) for x, w, dy, settings in filterings(make, axes)),
+    )
+    on_cube(f"Conv{axes}DTranspose", convolve_transposed, lambda make: transposings(make, axes))
 
 
-on_cube("Conv2DTranspose", convolve_transposed, transposings)
+convolutions(2)
+convolutions(3)
 
 WINDOWS = [([2, 2], [2, 2], [0, 0], False), ([3, 2], [2, 1], [1, 0], True)]
 IMAGES = (2, 3, 8, 7)

@@ -209,8 +209,15 @@ def average_boxes(make):
         yield x, kernel, stride, padding, ceil_mode, index != 2, 5 if index == 1 else 0
 
 
-def average_box(x, *settings):
-    return aten.avg_pool3d(x, *settings[:-1], settings[-1] or None)
+def dividing(function):
+    return lambda *arguments: function(*arguments[:-1], arguments[-1] or None)
+
+
+average_box = dividing(aten.avg_pool3d)
+
+
+def box_gradient(gradient, x, indices, *settings):
+    return aten.max_pool3d_with_indices_backward(gradient, x, *settings, indices)
 
 
 op(
@@ -221,15 +228,11 @@ op(
     accuracy=EXACT,
     when=undilated,
 ).also_on("950", when=None)
-op(
-    "aclnnMaxPool3dWithArgmaxBackward",
-    lambda dy, x, indices, *settings: aten.max_pool3d_with_indices_backward(dy, x, *settings, indices),
-    box_gradients,
-)
+op("aclnnMaxPool3dWithArgmaxBackward", box_gradient, box_gradients)
 op("aclnnAvgPool3d", average_box, average_boxes, accuracy=SUMS)
 op(
     "aclnnAvgPool3dBackward",
-    lambda *arguments: aten.avg_pool3d_backward(*arguments[:-1], arguments[-1] or None),
+    dividing(aten.avg_pool3d_backward),
     lambda make: ((make(average_box(x.double(), *rest).shape), x, *rest) for x, *rest in average_boxes(make)),
     accuracy=SUMS,
 )

@@ -14,7 +14,7 @@ CASES = [
     ((2, 1, 1, 4, 1), (2, 1, 3), (0.0, 0.0, 0.0)),
     ((0, 2, 2, 2, 2), (3, 3, 3), (0.0, 0.0, 0.0)),
 ]
-# Scales that the sizes do not show. PyTorch's nearest and antialiasing kernels disagree with each other about these.
+# Scales that the sizes do not show, on which PyTorch's nearest and antialiasing kernels disagree.
 ROUNDED_AWAY = ((1, 1, 3, 3, 4), (3, 6, 4), (1.25, 2.25, 1.125))
 
 
