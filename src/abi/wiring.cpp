@@ -2,13 +2,14 @@
 #include "cpu/backend.h"
 #include "device/observer.h"
 #include "observe/census.h"
+#include "observe/checker.h"
 
 namespace foothill {
 namespace {
 
 // Never destroyed: clients call from their static destructors.
 std::span<Observer* const> choose_observers() {
-  std::vector<Observer*> chosen = {observe::census()};
+  std::vector<Observer*> chosen = {observe::census(), observe::checker(), observe::nan_checker()};
   std::erase(chosen, nullptr);
   static const auto& kept = *new std::vector(chosen);
   return kept;
@@ -16,7 +17,10 @@ std::span<Observer* const> choose_observers() {
 
 }  // namespace
 
-Backend& backend() { return cpu::backend(); }
+Backend& backend() {
+  static Backend& chosen = observe::guarded(cpu::backend());
+  return chosen;
+}
 
 std::span<Observer* const> observers() {
   static const std::span<Observer* const> chosen = choose_observers();

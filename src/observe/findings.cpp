@@ -108,6 +108,7 @@ Party party_of(const Call& call, size_t argument) {
 }
 
 void report(const Finding& finding) {
+  if (finding.check < Check::refused && !wanted(finding.check)) return;
   const std::string key = text("{} {} {}", name_of(finding.check), key_of(finding.party),
                                static_cast<const void*>(finding.other.origin));
   count_in_journal(key, [&] {

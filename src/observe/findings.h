@@ -47,7 +47,7 @@ struct Finding {
 };
 
 // Writes it to the journal, or to standard error if there is none. One with the check, operator, parameter
-// and lines of an earlier one is only counted.
+// and lines of an earlier one is only counted. The checker's own are dropped unless they are wanted.
 void report(const Finding& finding);
 
 }  // namespace foothill::observe

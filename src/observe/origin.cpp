@@ -1,6 +1,9 @@
 // Which line of the user's program a call is for.
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <unordered_map>
 
@@ -31,6 +34,20 @@ bool is_library(std::string_view file) {
   return file.starts_with("<frozen ") || file == "<shim>";
 }
 
+bool is_main_thread() {
+  thread_local const bool is_it = gettid() == getpid();
+  return is_it;
+}
+
+bool is_autograd_thread() {
+  thread_local const bool is_it = [] {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    return std::string_view(name.data()).starts_with("pt_autograd");
+  }();
+  return is_it;
+}
+
 class Sites {
  public:
   Origin current() {
@@ -53,19 +70,33 @@ class Sites {
     bool library;
   };
 
-  // A thread with no frame of the user's, such as autograd's, works for the last line that had one.
+  // A thread with no frame of the user's works for the last line that had one. Autograd's threads work for
+  // the one that is waiting in backward(), which is known if no other has ever called from the user's code.
   Origin python_origin() {
+    void* const thread = observe::python_thread();
     const std::lock_guard lock(mutex_);
-    std::optional<PythonFrame> innermost;
-    observe::visit_python_frames([&](const PythonFrame& frame) {
-      if (!innermost) innermost = frame;
-      if (file_of(frame).library) return true;
-      last_users_ = site_of(frame);
+    if (find_users_line(thread)) {
+      only_main_thread_ &= is_main_thread();
+      main_thread_ = only_main_thread_ ? thread : nullptr;
+    } else if (is_autograd_thread()) {
+      find_users_line(main_thread_);
+    }
+    if (last_users_ != nullptr) return last_users_;
+    observe::visit_python_frames(thread, [&](const PythonFrame& innermost) {
+      last_librarys_ = site_of(innermost);
       return false;
     });
-    if (last_users_ != nullptr) return last_users_;
-    if (innermost) last_librarys_ = site_of(*innermost);
     return last_librarys_;
+  }
+
+  bool find_users_line(void* thread) {
+    bool found = false;
+    observe::visit_python_frames(thread, [&](const PythonFrame& frame) {
+      found = !file_of(frame).library;
+      if (found) last_users_ = site_of(frame);
+      return !found;
+    });
+    return found;
   }
 
   const File& file_of(const PythonFrame& frame) {
@@ -86,6 +117,8 @@ class Sites {
   std::set<Site> sites_;
   Origin last_users_ = nullptr;
   Origin last_librarys_ = nullptr;
+  bool only_main_thread_ = true;
+  void* main_thread_ = nullptr;
 
   std::mutex native_mutex_;
   std::unordered_map<uintptr_t, std::string> native_lines_;

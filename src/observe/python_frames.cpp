@@ -109,10 +109,13 @@ int PythonFrame::line() const {
   return python().line_at(code_, static_cast<int>(pointer_at(frame_, layout.frame_instruction) - first));
 }
 
-void visit_python_frames(FunctionRef<bool(const PythonFrame&)> visit) {
-  const Layout* layout = python().layout;
-  void* thread = layout != nullptr && python().running() != 0 ? python().this_thread() : nullptr;
+void* python_thread() {
+  return python().layout != nullptr && python().running() != 0 ? python().this_thread() : nullptr;
+}
+
+void visit_python_frames(void* thread, FunctionRef<bool(const PythonFrame&)> visit) {
   if (thread == nullptr) return;
+  const Layout* layout = python().layout;
   void* frame = pointer_at(thread, layout->thread_frame);
   if (layout->cframe_frame != kAbsent) frame = pointer_at(frame, layout->cframe_frame);
   for (; frame != nullptr; frame = pointer_at(frame, layout->frame_previous)) {

@@ -1,4 +1,4 @@
-// The calling thread's Python stack, read without the interpreter's lock. Clients call while holding locks
+// A thread's Python stack, read without the interpreter's lock. Clients call while holding locks
 // that a thread with that one may want, so taking it could deadlock.
 #pragma once
 
@@ -27,8 +27,12 @@ class PythonFrame {
   void* code_;
 };
 
-// From the innermost frame outwards, until `visit` returns false. A thread that runs no Python has no
-// frames, and neither has an interpreter other than CPython 3.10 to 3.14 with its global lock.
-void visit_python_frames(FunctionRef<bool(const PythonFrame&)> visit);
+// The calling thread's state. Null if it has none, or the interpreter is not CPython 3.10 to 3.14 with its
+// global lock.
+void* python_thread();
+
+// From the innermost frame outwards, until `visit` returns false. The thread, which may be null, must be
+// in a C call all the while.
+void visit_python_frames(void* thread, FunctionRef<bool(const PythonFrame&)> visit);
 
 }  // namespace foothill::observe

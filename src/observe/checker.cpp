@@ -1,0 +1,143 @@
+#include "observe/checker.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "base/per_process.h"
+#include "observe/findings.h"
+#include "observe/ledger.h"
+#include "observe/python_frames.h"
+#include "observe/races.h"
+#include "observe/unwritten.h"
+
+namespace foothill::observe {
+namespace {
+
+struct State {
+  std::mutex mutex;
+  Ledger ledger;
+  Races races{ledger};
+  Unwritten unwritten{ledger};
+};
+
+// Holds the lock until the end of the statement, or of its own scope.
+class Locked {
+ public:
+  State* operator->() const { return &state_; }
+
+ private:
+  State& state_ = per_process<State>();
+  const std::lock_guard<std::mutex> lock_{state_.mutex};
+};
+
+std::atomic<bool> in_use = false;
+
+// Origins are taken before the lock.
+class Checker final : public Observer {
+ public:
+  void failed(std::string_view entry_point, const Error& error) override {
+    const auto* stray = dynamic_cast<const StrayAccess*>(&error);
+    if (stray == nullptr) return;
+    const Origin origin = current_origin();
+    Locked()->ledger.explain(entry_point, *stray, origin);
+  }
+
+  void allocated(const Allocation& allocation) override {
+    const Origin origin = current_origin();
+    const Locked state;
+    in_use = true;
+    state->ledger.allocate(allocation, origin);
+    // A physical block keeps its contents from one mapping to the next, and the host writes pinned memory.
+    allocation.kind == MemoryKind::device ? state->unwritten.allocate(allocation.range, origin)
+                                          : state->unwritten.forget(allocation.range);
+  }
+
+  void freed(const Allocation& allocation) override {
+    const Origin origin = current_origin();
+    const Locked state;
+    state->races.free(allocation, origin);
+    state->ledger.free(allocation.range, origin);
+    state->unwritten.forget(allocation.range);
+  }
+
+  void block_taken(ByteRange block) override {
+    const Origin origin = current_origin();
+    const Locked state;
+    state->ledger.take_block(block, origin);
+    state->unwritten.allocate(block, origin);
+  }
+
+  void block_returned(uintptr_t address) override {
+    const Origin origin = current_origin();
+    Locked()->ledger.return_block(address, origin);
+  }
+
+  void peer_access_set(int device, int peer, bool enabled) override {
+    Locked()->ledger.set_peer_access(device, peer, enabled);
+  }
+
+  void submitted(StreamId stream, const Task& task) override {
+    if (!task.call) return;
+    const Locked state;
+    if (task.replayed) {
+      state->unwritten.note_writes(*task.call);
+    } else {
+      check_memory(state, stream, task);
+      state->unwritten.submit(task);
+    }
+    state->races.submit(stream, task.call);
+  }
+
+  // A graph's inputs may be filled after it is captured, and it owns the blocks that the client returns.
+  void stored(StreamId stream, const Task& task) override {
+    if (!task.call) return;
+    const Locked state;
+    check_memory(state, stream, task);
+    state->unwritten.note_writes(*task.call);
+  }
+
+  void recorded(Moment& moment) override { Locked()->races.record(moment); }
+  void awaited(StreamId stream, const Moment& moment) override { Locked()->races.await(stream, moment); }
+  void reached(const Moment& moment) override { Locked()->races.reach(moment); }
+  void synchronized(StreamId stream) override { Locked()->races.synchronize(stream); }
+
+ private:
+  static void check_memory(const Locked& state, StreamId stream, const Task& task) {
+    state->ledger.check_blocks(*task.call);
+    const bool is_copy =
+        std::holds_alternative<Transfer>(task.work) || std::holds_alternative<Memset>(task.work);
+    if (!is_copy) state->ledger.check_devices(*task.call, stream.device);
+  }
+};
+
+// Runs after the program's own static destructors, which may free memory. Python frees nothing at exit.
+[[gnu::destructor]] void check_leaks() {
+  if (in_use && wanted(Check::leak) && !has_python()) Locked()->ledger.check_leaks();
+}
+
+}  // namespace
+
+Observer* checker() {
+  static auto& instance = *new Checker;
+  for (const Check check : {Check::bounds, Check::freed, Check::uninitialized, Check::race,
+                            Check::wrong_device, Check::host_access, Check::leak}) {
+    if (wanted(check)) return &instance;
+  }
+  return nullptr;
+}
+
+void report_host_access(uintptr_t address) {
+  const Origin origin = current_origin();
+  const Locked state;
+  const Region* region = state->ledger.region_at(address);
+  report({.check = Check::host_access,
+          .message =
+              text("The host touched device memory at {:#x}. That ends the process, as it does with a card.",
+                   address),
+          .party = {.origin = origin},
+          .other_did = region == nullptr ? "" : "allocated",
+          .other = {.origin = region == nullptr ? nullptr : region->allocated_at},
+          .advice = "Copy it to the host first, with tensor.cpu() or aclrtMemcpy."});
+}
+
+}  // namespace foothill::observe

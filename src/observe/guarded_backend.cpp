@@ -1,0 +1,154 @@
+// Clients get addresses that are reserved but cannot be touched, and only the back end gets the real ones.
+#include <sys/mman.h>
+
+#include <csignal>
+#include <mutex>
+
+#include "base/per_process.h"
+#include "observe/checker.h"
+#include "observe/findings.h"
+#include "observe/range_map.h"
+
+namespace foothill::observe {
+namespace {
+
+// Addresses are cut from an arena in turn, so that a stale pointer does not soon lead to new memory.
+constexpr size_t kArenaBytes = size_t{16} << 30;
+constexpr size_t kSmallPage = 4096;
+
+class Decoys {
+ public:
+  std::byte* add(std::byte* real, size_t bytes) {
+    const auto alignment = static_cast<int64_t>(bytes < kLargePage ? kSmallPage : kLargePage);
+    const size_t room = bytes + kSmallPage + alignment;  // with a gap before it
+    const std::lock_guard lock(mutex_);
+    if (unused_.size() < room) start_arena(std::max(room, kArenaBytes));
+    const uintptr_t begin = round_up(static_cast<int64_t>(unused_.begin + kSmallPage), alignment);
+    unused_.begin = begin + bytes;
+    shifts_.assign({begin, begin + bytes},
+                   {.to_real = reinterpret_cast<uintptr_t>(real) - begin, .arena = arena_});
+    return reinterpret_cast<std::byte*>(begin);
+  }
+
+  void remove(ByteRange range) {
+    const std::lock_guard lock(mutex_);
+    shifts_.erase(range);
+  }
+
+  // Moves `pointer` as far as the memory at `inside` lies from its decoy. Host memory stays where it is.
+  std::byte* real(const std::byte* pointer, uintptr_t inside) {
+    const std::lock_guard lock(mutex_);
+    const Shift* shift = shifts_.at(inside);
+    return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(pointer) +
+                                        (shift == nullptr ? 0 : shift->to_real));
+  }
+
+  bool holds(uintptr_t address) {
+    const std::lock_guard lock(mutex_);
+    return shifts_.at(address) != nullptr ||
+           (address >= reinterpret_cast<uintptr_t>(arena_.get()) && address < unused_.end);
+  }
+
+ private:
+  struct Shift {
+    uintptr_t to_real;
+    std::shared_ptr<void> arena;
+  };
+
+  void start_arena(size_t bytes) {
+    void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (address == MAP_FAILED) {
+      fail(Status::out_of_memory, "The host refused {} bytes of addresses for the host-access check.", bytes);
+    }
+    arena_.reset(address, [bytes](void* arena) { munmap(arena, bytes); });
+    unused_ = ByteRange::at(address, bytes);
+  }
+
+  std::mutex mutex_;
+  RangeMap<Shift> shifts_;
+  std::shared_ptr<void> arena_;
+  ByteRange unused_;
+};
+
+Decoys& decoys() { return per_process<Decoys>(); }
+
+std::byte* real(const std::byte* address) {
+  return decoys().real(address, reinterpret_cast<uintptr_t>(address));
+}
+
+struct sigaction earlier_action;
+
+// A fault is raised in the code that caused it, and no code of the checker's touches a decoy, so this
+// thread holds none of the locks taken here.
+void on_fault(int signal, siginfo_t* info, void* context) {
+  const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
+  if (info->si_code == SEGV_ACCERR && decoys().holds(address)) report_host_access(address);
+  if ((earlier_action.sa_flags & SA_SIGINFO) != 0) return earlier_action.sa_sigaction(signal, info, context);
+  sigaction(signal, &earlier_action, nullptr);
+  // A real fault comes again by itself, from its own instruction.
+  if (info->si_code <= 0) raise(signal);
+}
+
+// Not before the first allocation, so that it goes in front of handlers that clients set up as they start.
+void catch_faults() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    struct sigaction action = {};
+    action.sa_sigaction = on_fault;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGSEGV, &action, &earlier_action);
+  });
+}
+
+class GuardedBackend final : public Backend {
+ public:
+  explicit GuardedBackend(Backend& inner) : inner_(inner) {}
+
+  std::byte* allocate(size_t bytes) override {
+    catch_faults();
+    const auto give_back = [&](std::byte* address) { inner_.release(address, bytes); };
+    std::unique_ptr<std::byte, decltype(give_back)> memory(inner_.allocate(bytes), give_back);
+    std::byte* decoy = decoys().add(memory.get(), bytes);
+    std::ignore = memory.release();
+    return decoy;
+  }
+
+  void release(std::byte* address, size_t bytes) noexcept override {
+    inner_.release(real(address), bytes);
+    decoys().remove(ByteRange::at(address, bytes));
+  }
+
+  void move_pages(std::byte* to, std::byte* from, size_t bytes) override {
+    inner_.move_pages(real(to), real(from), bytes);
+  }
+
+  void copy(std::byte* to, const std::byte* from, size_t bytes) override {
+    inner_.copy(real(to), real(from), bytes);
+  }
+  void fill(std::byte* to, uint8_t value, size_t bytes) override { inner_.fill(real(to), value, bytes); }
+
+  const Kernel* kernel(std::string_view primitive) const override { return inner_.kernel(primitive); }
+
+  void run(const Launch& launch) override {
+    Launch moved = launch;
+    for (auto& [view, access, temporary] : moved.operands) {
+      if (view.present()) view.base = decoys().real(view.base, view.extent().begin);
+    }
+    inner_.run(moved);
+  }
+
+  std::byte* host_address(std::byte* address) override { return inner_.host_address(real(address)); }
+
+ private:
+  Backend& inner_;
+};
+
+}  // namespace
+
+Backend& guarded(Backend& backend) {
+  if (!wanted(Check::host_access)) return backend;
+  static auto& instance = *new GuardedBackend(backend);
+  return instance;
+}
+
+}  // namespace foothill::observe

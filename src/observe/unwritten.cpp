@@ -1,0 +1,178 @@
+#include "observe/unwritten.h"
+
+#include "device/backend.h"
+#include "device/map.h"
+#include "observe/findings.h"
+#include "observe/footprint.h"
+
+namespace foothill::observe {
+namespace {
+
+// A view of more runs than this is not followed run by run: writing it counts as writing its gaps too.
+constexpr int64_t kMostRuns = 1024;
+
+void report_use(const Call& call, const MemoryAccess& access, Origin allocated_at) {
+  const Party party = party_of(call, access.argument);
+  report({.check = Check::uninitialized,
+          .message = text("{} computes with {}, which holds memory that was never written.", call.name,
+                          party.argument),
+          .party = party,
+          .other_did = "allocated",
+          .other = {.origin = allocated_at},
+          .advice =
+              "Write all of it first: torch.zeros in place of torch.empty, or a memset after aclrtMalloc."});
+}
+
+}  // namespace
+
+void Unwritten::submit(const Task& task) {
+  const Call& call = *task.call;
+  if (const auto* transfer = std::get_if<Transfer>(&task.work)) {
+    // Host memory is written without our knowledge, so it is not followed.
+    const Region* target = ledger_.region_at(reinterpret_cast<uintptr_t>(transfer->to));
+    if (target != nullptr && target->live && target->kind != MemoryKind::pinned) copy(*transfer);
+    return;
+  }
+  const auto* compute = std::get_if<Compute>(&task.work);
+  std::vector<std::pair<const MemoryAccess*, Origin>> suspects;
+  for (const MemoryAccess& access : call.accesses) {
+    if (compute == nullptr || access.access == Access::write) continue;
+    if (const MaybeTaint taint = taint_in(access.view)) suspects.emplace_back(&access, taint->allocated_at);
+  }
+  if (suspects.empty()) return note_writes(call);
+
+  const MaybeTaint used = follow(compute->launches);
+  if (!used) return;
+  // The operand is part of an argument, or a temporary that one was copied to.
+  const auto likeness = [&](const auto& suspect) {
+    return std::pair(suspect.first->view.extent().contains(used->view->extent()),
+                     suspect.second == used->allocated_at);
+  };
+  report_use(call, *std::ranges::max_element(suspects, {}, likeness)->first, used->allocated_at);
+}
+
+void Unwritten::note_writes(const Call& call) {
+  for (const MemoryAccess& access : call.accesses) {
+    if (access.access != Access::read) write(access.view);
+  }
+}
+
+Unwritten::MaybeTaint Unwritten::taint_in(const View& view) const {
+  MaybeTaint taint;
+  std::optional<Footprint> footprint;
+  bytes_.any_in(view.extent(), [&](ByteRange part, Origin origin) {
+    if (!footprint) footprint.emplace(view);
+    if (footprint->shares_a_byte_with(Footprint(part))) taint = {&view, origin};
+    return taint.has_value();
+  });
+  return taint;
+}
+
+Unwritten::MaybeTaint Unwritten::taint_throughout(const View& view) const {
+  const ByteRange extent = view.extent();
+  size_t unwritten = 0;
+  bytes_.any_in(extent, [&](ByteRange part, Origin) {
+    unwritten += part.size();
+    return false;
+  });
+  return unwritten == extent.size() ? taint_in(view) : std::nullopt;
+}
+
+void Unwritten::write(const View& view) {
+  if (!bytes_.any_in(view.extent(), [](ByteRange, Origin) { return true; })) return;
+  const Footprint footprint(view);
+  if (footprint.run_count() > kMostRuns) return bytes_.erase(footprint.extent());
+  footprint.for_each_run([&](ByteRange run) { bytes_.erase(run); });
+}
+
+void Unwritten::copy(ByteRange from, uintptr_t to) {
+  std::vector<std::pair<ByteRange, Origin>> parts;
+  bytes_.any_in(from, [&](ByteRange part, Origin origin) {
+    parts.emplace_back(ByteRange{part.begin - from.begin + to, part.end - from.begin + to}, origin);
+    return false;
+  });
+  bytes_.erase({to, to + from.size()});
+  for (const auto& [part, origin] : parts) bytes_.assign(part, origin);
+}
+
+void Unwritten::copy(const View& from, const View& to) {
+  if (from.is_dense() && to.is_dense() && bits_of(from.dtype) == bits_of(to.dtype) &&
+      bits_of(to.dtype) != 4) {
+    return copy(from.extent(), to.extent().begin);
+  }
+  const MaybeTaint taint = taint_throughout(from);
+  const Footprint target(to);
+  if (!taint || target.run_count() > kMostRuns || bits_of(to.dtype) == 4) return write(to);
+  target.for_each_run([&](ByteRange run) { bytes_.assign(run, taint->allocated_at); });
+}
+
+void Unwritten::copy(const Transfer& transfer) {
+  copy(byte_rows(transfer.from, transfer.bytes, transfer.rows, transfer.from_pitch),
+       byte_rows(transfer.to, transfer.bytes, transfer.rows, transfer.to_pitch));
+}
+
+Unwritten::MaybeTaint Unwritten::follow(std::span<const Launch> launches) {
+  const auto clear_temporaries = [&] {
+    for (const Launch& launch : launches) {
+      for (const Operand& operand : launch.operands) {
+        if (operand.temporary != kCallerMemory && operand.view.present()) bytes_.erase(operand.view.extent());
+      }
+    }
+  };
+  clear_temporaries();
+  MaybeTaint first;
+  for (const Launch& launch : launches) {
+    if (launch.primitive == Copy::kName) {
+      copy(launch[0], launch[1]);
+      continue;
+    }
+    const MaybeTaint used = launch.primitive == Map::kName ? follow_map(launch) : follow_kernel(launch);
+    if (!first) first = used;
+  }
+  clear_temporaries();
+  return first;
+}
+
+// A cast is a copy, and a selection may well leave out the unwritten elements.
+Unwritten::MaybeTaint Unwritten::follow_map(const Launch& launch) {
+  using Kind = Instruction::Kind;
+  const std::vector<Instruction>& program = launch.as<Map>().program;
+  std::vector<MaybeTaint> values(program.size());
+  MaybeTaint used;
+  for (size_t line = 0; line < program.size(); ++line) {
+    const Instruction& instruction = program[line];
+    if (instruction.kind == Kind::load) values[line] = taint_in(launch[instruction.operand]);
+    if (instruction.kind == Kind::convert) values[line] = values[instruction.arguments[0]];
+    if (instruction.kind != Kind::apply) continue;
+    const size_t count = instruction.function == Function::select ? 1 : instruction.arguments.size();
+    for (const int16_t argument : std::span(instruction.arguments).first(count)) {
+      if (!used && argument >= 0) used = values[argument];
+    }
+  }
+  for (const Instruction& instruction : program) {
+    if (instruction.kind != Kind::store) continue;
+    const MaybeTaint& value = values[instruction.arguments[0]];
+    value ? copy(*value->view, launch[instruction.operand]) : write(launch[instruction.operand]);
+  }
+  return used;
+}
+
+// A gather or a scatter touches only some elements, so it is at fault only if none was written.
+Unwritten::MaybeTaint Unwritten::follow_kernel(const Launch& launch) {
+  const Treatment treatment = backend().kernel(launch.primitive)->treatment(launch);
+  MaybeTaint used;
+  for (const auto& [view, access, temporary] : launch.operands) {
+    if (used || !view.present() || access == Access::write) continue;
+    if (treatment == Treatment::computes) {
+      used = access == Access::read ? taint_in(view) : taint_throughout(view);
+    } else if (access == Access::read) {
+      used = taint_throughout(view);
+    }
+  }
+  for (const Operand& operand : launch.operands) {
+    if (operand.view.present() && operand.access != Access::read) write(operand.view);
+  }
+  return used;
+}
+
+}  // namespace foothill::observe

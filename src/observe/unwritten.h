@@ -1,0 +1,49 @@
+// The bytes of device memory that nothing has written, each with the line that allocated it. Copies pass
+// that state along, and only computation is reported. Where it is in doubt, a byte counts as written.
+#pragma once
+
+#include <optional>
+
+#include "device/task.h"
+#include "observe/ledger.h"
+#include "observe/range_map.h"
+
+namespace foothill::observe {
+
+class Unwritten {
+ public:
+  explicit Unwritten(const Ledger& ledger) : ledger_(ledger) {}
+
+  void allocate(ByteRange range, Origin origin) { bytes_.assign(range, origin); }
+  void forget(ByteRange range) { bytes_.erase(range); }
+
+  // Reports what the task computes from unwritten bytes, and notes what it writes.
+  void submit(const Task& task);
+  void note_writes(const Call& call);
+
+ private:
+  // An operand that holds unwritten bytes.
+  struct Taint {
+    const View* view;
+    Origin allocated_at;
+  };
+  using MaybeTaint = std::optional<Taint>;
+
+  MaybeTaint taint_in(const View& view) const;
+  MaybeTaint taint_throughout(const View& view) const;
+
+  void write(const View& view);
+  void copy(ByteRange from, uintptr_t to);
+  void copy(const View& from, const View& to);
+  void copy(const Transfer& transfer);
+
+  // Each gives the first unwritten operand that the work computes with.
+  MaybeTaint follow(std::span<const Launch> launches);
+  MaybeTaint follow_map(const Launch& launch);
+  MaybeTaint follow_kernel(const Launch& launch);
+
+  const Ledger& ledger_;
+  RangeMap<Origin> bytes_;
+};
+
+}  // namespace foothill::observe

@@ -1,0 +1,155 @@
+"""Bugs, each with its repair, and sound programs that look like bugs. Each runs in a process with the client.
+
+A finding must cite the line marked `here`, and its other side the line marked `there`.
+"""
+
+import ctypes
+import functools
+
+import torch
+import torch_npu
+
+ones = functools.partial(torch.ones, device="npu")  # a function of ours would be the line cited
+
+
+def side_stream():
+    stream = torch.npu.Stream()
+    stream.wait_stream(torch.npu.current_stream())
+    return stream
+
+
+def alias(pointer, count):
+    """What an extension does with a raw pointer."""
+    storage = torch_npu._C._construct_storage_from_data_pointer(pointer, torch.device("npu:0"), 4 * count)
+    return ones(0).set_(storage, 0, (count,))
+
+
+def overrun(repaired):
+    small = ones(1000 if repaired else 10)  # there
+    alias(small.data_ptr(), 1000).zero_()  # here
+
+
+def use_after_free(repaired):
+    owner, out = ones(6), ones(6)
+    borrowed = alias(owner.data_ptr(), 6)
+    if not repaired:
+        del owner  # there
+    torch.neg(borrowed, out=out)  # here
+
+
+def empty_accumulator(repaired):
+    ones(4, 3)  # leaves a block that has been written in the cache
+    total = (torch.zeros if repaired else torch.empty)(4, 3, device="npu")  # there
+    total += ones(4, 3)  # here
+
+
+def unwritten_column(repaired):
+    table = torch.empty(5, 3, device="npu")  # there
+    for column in range(3 if repaired else 2):
+        table[:, column] = column
+    table[:, :2].sum()
+    table.clone().sum()  # here
+
+
+def weight_left_empty(repaired):
+    weight = (torch.zeros if repaired else torch.empty)(5, 3, device="npu")  # there
+    weight = weight.t().half()
+    ones(2, 3).half().mm(weight)  # here
+
+
+def unwritten_gradient(repaired):
+    result = ones(3).requires_grad_().tanh()
+    gradient = (torch.zeros if repaired else torch.empty)(3, device="npu")  # there
+    result.backward(gradient)  # here
+
+
+def missing_wait(repaired):
+    x = ones(7)
+    with torch.npu.stream(side := side_stream()):
+        x.fill_(2)  # there
+    if repaired:
+        torch.npu.current_stream().wait_stream(side)
+    x.neg()  # here
+
+
+def missing_record_stream(repaired):
+    x = ones(7)
+    with torch.npu.stream(side := side_stream()):
+        x.neg()  # there
+    if repaired:
+        x.record_stream(side)
+    del x
+    ones(7)  # here
+
+
+def overlapping_columns(repaired):
+    x = ones(64, 8)
+    with torch.npu.stream(side_stream()):
+        x[:, :4].fill_(2)  # there
+    x[:, (4 if repaired else 3) :].fill_(3)  # here
+
+
+def prefetch_without_wait(repaired):
+    pinned = torch.ones(9).pin_memory()
+    with torch.npu.stream(side := side_stream()):
+        batch = pinned.to("npu", non_blocking=True)  # there
+    if repaired:
+        side.record_event().wait()
+    batch.neg()  # here
+
+
+def read_on_the_host(repaired):
+    x = ones(4)  # there
+    host = x.cpu()
+    ctypes.string_at((host if repaired else x).data_ptr(), 16)  # here
+
+
+def logarithm_of_a_negative(repaired):
+    x = ones(5) - (0 if repaired else 2)
+    y = x.log()  # here
+    (y * 2).sum().item()
+
+
+def other_device(repaired):
+    x = torch.ones(3, device="npu:0" if repaired else "npu:1")  # there
+    torch.npu.synchronize(x.device)
+    torch.neg(alias(x.data_ptr(), 3))  # here
+
+
+def sound_uses_of_empty_memory():
+    cache = torch.empty(2, 16, 4, device="npu")
+    cache[:, :3] = 1
+    cache[:, :3].softmax(-1)
+    cache.index_select(1, torch.arange(3, device="npu")).sum()
+    torch.where(ones(2, 16, 4) > 0, 0, cache).sum()
+    torch.empty(3, device="npu").half().cpu()
+    torch.baddbmm(torch.empty(2, 3, 3, device="npu"), ones(2, 3, 4), ones(2, 4, 3), beta=0).sum()
+    torch.empty(8, device="npu").index_copy_(0, torch.arange(8, device="npu"), ones(8)).sum()
+
+
+def sound_nans():
+    (torch.full((3,), torch.nan, device="npu") + 1).masked_fill(ones(3) > 0, torch.nan)
+    ones(3).masked_fill(ones(3) > 0, torch.nan)
+
+
+def sound_reads_on_two_streams():
+    x = ones(7)
+    with torch.npu.stream(side_stream()):
+        x.neg()
+    x.neg()
+
+
+def sound_graph():
+    x, graph = torch.empty(4, device="npu"), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        y = (x * 2 + 1).tanh()
+    for value in range(2):
+        x.fill_(value)
+        graph.replay()
+        y.sum().item()
+
+
+def run(name, *arguments):
+    globals()[name](*arguments)
+    torch.npu.synchronize()
+    torch.npu.empty_cache()
