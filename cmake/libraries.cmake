@@ -42,7 +42,8 @@ endforeach()
 
 # Plain loops that only -O3 vectorises.
 if(NOT FOOTHILL_SANITIZE)
-  set_property(SOURCE src/cpu/convert.cpp src/cpu/functions.cpp src/cpu/move.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
+  set_property(SOURCE src/cpu/attention_head.cpp src/cpu/convert.cpp src/cpu/functions.cpp src/cpu/move.cpp
+               APPEND PROPERTY COMPILE_OPTIONS -O3)
   set_property(SOURCE src/cpu/convolution.cpp src/cpu/gemm_plain.cpp src/cpu/max_pool.cpp src/cpu/resample.cpp
                APPEND PROPERTY COMPILE_OPTIONS -O3)
 endif()

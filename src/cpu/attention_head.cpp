@@ -1,6 +1,10 @@
 #include "cpu/attention_head.h"
 
+#include <array>
+#include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "cpu/convert.h"
 #include "cpu/scratch.h"
@@ -26,6 +30,24 @@ uint32_t nonzero_bits(const uint8_t* bytes, int64_t count) {
   }
   for (; i < count; ++i) bits |= (bytes[i] != 0 ? 1U : 0U) << i;
   return bits;
+}
+
+template <class Bits>
+uint32_t equal_bits(const Bits* values, int64_t count, Bits wanted) {
+  std::array<uint8_t, kWordKeys> matches;
+  for (int64_t i = 0; i < count; ++i) matches[i] = values[i] == wanted ? 1 : 0;
+  return nonzero_bits(matches.data(), count);
+}
+
+uint32_t minus_infinity_bits(const HeadMatrix& bias, int64_t query, Range keys) {
+  if (bias.dtype == DType::f32)
+    return equal_bits(bias.row<float>(query) + keys.begin, keys.size(), -INFINITY);
+  const uint16_t minus_infinity = bias.dtype == DType::f16 ? 0xFC00 : 0xFF80;
+  return equal_bits(bias.row<uint16_t>(query) + keys.begin, keys.size(), minus_infinity);
+}
+
+bool all_zero(const std::byte* bytes, int64_t count) {
+  return std::accumulate(bytes, bytes + count, std::byte{}, std::bit_or()) == std::byte{};
 }
 
 }  // namespace
@@ -55,7 +77,7 @@ Range AttentionHead::reach(Range queries) const {
 }
 
 bool AttentionHead::sees_all(Range queries, Range keys) const {
-  return hidden_.first == nullptr && keys.begin >= queries.end - 1 + rule_.first_diagonal &&
+  return hidden_.first == nullptr && !bias_hides() && keys.begin >= queries.end - 1 + rule_.first_diagonal &&
          keys.end - 1 <= queries.begin + rule_.last_diagonal;
 }
 
@@ -66,6 +88,7 @@ void AttentionHead::seen_words(Range queries, Range keys, uint32_t* words) const
     if (bits != 0 && hidden_.first != nullptr) {
       bits &= ~nonzero_bits(hidden_.row<uint8_t>(query) + keys.begin, keys.size());
     }
+    if (bits != 0 && bias_hides()) bits &= ~minus_infinity_bits(bias_, query, keys);
     *words++ = bits;
   }
 }
@@ -90,9 +113,13 @@ void AttentionHead::add_bias(Range queries, Range keys, float* scores, int64_t s
   if (bias_.first == nullptr) return;
   const auto scale = static_cast<float>(rule_.bias_scale);
   const Converter widen = converter(bias_.dtype, DType::f32);
+  const int64_t width = bytes_of(bias_.dtype);
   const Scratch<float> row(keys.size());
   for (int64_t query = queries.begin; query < queries.end; ++query, ++scores) {
-    widen(row.get(), bias_.first + (query * bias_.stride + keys.begin) * bytes_of(bias_.dtype), keys.size());
+    const std::byte* stored = bias_.first + (query * bias_.stride + keys.begin) * width;
+    // A bias that serves as a mask is zero in most of the tiles that are computed.
+    if (all_zero(stored, keys.size() * width)) continue;
+    widen(row.get(), stored, keys.size());
     for (int64_t key = 0; key < keys.size(); ++key) scores[key * stride] += scale * row[key];
   }
 }

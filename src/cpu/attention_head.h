@@ -59,6 +59,8 @@ class AttentionHead {
   void add_bias(Range queries, Range keys, float* scores, int64_t stride) const;
 
  private:
+  bool bias_hides() const { return bias_.first != nullptr && rule_.bias_scale > 0; }
+
   const Launch& launch_;
   const prim::AttentionRule& rule_;
   int64_t index_;

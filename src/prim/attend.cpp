@@ -38,6 +38,8 @@ Tensor masked_scores(const AttentionInputs& in) {
   Tensor seen = greater_equal(diagonal, rule.first_diagonal) &
                 (less_equal(diagonal, rule.last_diagonal) | less(key, rule.prefix));
   if (in.hidden.present()) seen = seen & equal(in.hidden, 0);
+  // As in the kernel, which skips such keys, a bias of minus infinity hides even a NaN.
+  if (in.bias.present() && rule.bias_scale > 0) seen = seen & not_equal(in.bias, -INFINITY);
   return where(seen, scores, -INFINITY);
 }
 

@@ -176,6 +176,29 @@ def test_causal_inference_counts_from_the_last_valid_key():
     run_fresh(check_causal_inference)
 
 
+def check_bias_as_mask():
+    import torch_npu
+
+    for dtype, queries in (F16, 150), (BF16, 150), (F16, 1):
+        make = Maker(dtype)
+        inputs = [make((1, length, 2, 16)) for length in (queries, 256, 256)]
+        bias = torch.full((queries, 256), -torch.inf, dtype=dtype).triu(221 - queries)
+        bias[::3, 100:110] += make((10,))
+        want = sdpa({"attn_mask": bias.double(), "scale": 0.25}, *(x.double() for x in inputs)).transpose(
+            1, 2
+        )
+        on_npu = [x.npu() for x in inputs]
+        on_npu[1][:, 220:] = torch.nan  # keys that no query sees
+        out, _ = torch_npu.npu_fused_infer_attention_score(
+            *on_npu, pse_shift=bias.npu().expand(1, 2, -1, -1), num_heads=2, input_layout="BSND", scale=0.25
+        )
+        assert_close(out.cpu(), want, SUMS, inputs)
+
+
+def test_a_bias_of_minus_infinity_hides_its_key():
+    run_fresh(check_bias_as_mask)
+
+
 def check_laser():
     import mindiesd  # noqa: F401
 

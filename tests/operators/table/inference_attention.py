@@ -39,6 +39,8 @@ def prompts(make):
     yield from (problem(make, atten_mask=make.mask(shape)) for shape in [(5, 7), (2, 5, 32), (2, 1, 5, 7)])
     yield problem(make, atten_mask=make.mask((5, 7)).to(I8), pre_tokens=1, next_tokens=2)
     yield problem(make, pse_shift=make((1, 4, 5, 7)), actual_seq_lengths=[2, 5], actual_seq_lengths_kv=[6])
+    later = torch.full((5, 7), -math.inf, dtype=make.dtype).triu(2)
+    yield problem(make, "BSND", pse_shift=later.expand(1, 4, 5, 7))  # llama.cpp's causal mask
     yield problem(make, "TND", batch=1, actual_seq_lengths=[2, 5], actual_seq_lengths_kv=[4, 7])
 
 
