@@ -14,7 +14,7 @@ void gather_tiles(const IndexWalk& walk, std::byte* result, const std::byte* sou
                   int64_t end) {
   const TileStrides to_steps = walk.listed_steps();
   const TileStrides from_steps = walk.indexed_steps();
-  walk.visit_runs(begin, end, [&](IndexWalk::Run run) {
+  walk.visit_runs(begin, end, [=](IndexWalk::Run run) {
     const bool skipped = run.indexed == IndexWalk::kSkipped;
     std::byte* to = result + run.listed * kWidth;
     const std::byte* from = skipped ? kZero.data() : source + run.indexed * kWidth;

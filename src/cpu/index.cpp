@@ -1,9 +1,11 @@
 // Checking indices, and turning them into offsets.
 #include "cpu/index.h"
 
+#include <atomic>
 #include <span>
 
 #include "cpu/copy.h"
+#include "cpu/pool.h"
 
 namespace foothill::cpu {
 namespace {
@@ -19,6 +21,30 @@ View without_broadcasting(View view) {
 
 [[noreturn]] void out_of_range(int64_t index, int64_t size, const prim::IndexRule& rule) {
   fault("Index {} in {} is out of range [{}, {}).", index, rule.name, rule.wraps ? -size : 0, size);
+}
+
+// Whether every index lies in [0, size) and is not skipped, as is usual.
+bool is_plain(const View& index, int64_t size, const prim::IndexRule& rule) {
+  if (index.numel() == 0) return true;
+  if (rule.skipped && *rule.skipped >= 0 && *rule.skipped < size) return false;
+  const std::array views = {&index};
+  const Walker walker(views, kTileElements);
+  const TileStrides steps = walker.strides(0);
+  std::atomic<uint64_t> signs = 0;
+  parallel_for(walker.tile_count(), walker.largest_tile() * sizeof(int64_t), [&](int64_t begin, int64_t end) {
+    Walker::Cursor tile(walker, begin);
+    uint64_t seen = 0;
+    for (int64_t count = begin; count < end; ++count, tile.advance()) {
+      for (int64_t row = 0; row < tile.rows(); ++row) {
+        const auto* line = reinterpret_cast<const uint64_t*>(index.base) + tile.offset(0) + row * steps.row;
+        for (int64_t column = 0; column < tile.columns(); ++column) {
+          seen |= line[column * steps.column] | (size - 1 - line[column * steps.column]);
+        }
+      }
+    }
+    signs |= seen;
+  });
+  return signs >> 63 == 0;
 }
 
 // Copies an index into `positions`, with each one counted from the front, or kSkipped.
@@ -56,8 +82,8 @@ View held_still(View indexed, int axis, const Dims& shape) {
 }
 
 // The strides that broadcast a dense copy of `distinct` back to `shape`.
-View spread_over(const View& distinct, const Dims& shape) {
-  View view = View::dense(nullptr, distinct.shape, DType::i64);
+View spread_over(int64_t* copy, const View& distinct, const Dims& shape) {
+  View view = View::dense(reinterpret_cast<std::byte*>(copy), distinct.shape, DType::i64);
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (view.shape[axis] == 1) view.strides[axis] = 0;
   }
@@ -69,7 +95,7 @@ class CheckIndexKernel final : public IndexKernel {
   void run(const Launch& launch) const override {
     const auto& [size, rule] = launch.as<prim::CheckIndex>();
     const View index = without_broadcasting(launch[0]);
-    resolve(index, size, rule, Scratch<int64_t>(index.numel()).get());
+    if (!is_plain(index, size, rule)) resolve(index, size, rule, Scratch<int64_t>(index.numel()).get());
   }
 };
 
@@ -79,22 +105,29 @@ const Serves<prim::CheckIndex, CheckIndexKernel> kCheckIndex;
 
 IndexWalk::IndexWalk(const View& indexed, int axis, const View& index, const prim::IndexRule& rule,
                      const View& listed)
-    : distinct_(without_broadcasting(index)),
-      offsets_(distinct_.numel()),
-      views_{held_still(indexed, axis, index.shape), spread_over(distinct_, index.shape), listed,
+    : views_{held_still(indexed, axis, index.shape), checked_positions(indexed, axis, index, rule), listed,
              View::dense(nullptr, index.shape, DType::u8)},
       pointers_{&views_[kIndexed], &views_[kOffsets], &views_[kListed], &views_[kOrder]},
-      walker_(pointers_, kTileElements) {
+      walker_(pointers_, kTileElements) {}
+
+View IndexWalk::checked_positions(const View& indexed, int axis, const View& index,
+                                  const prim::IndexRule& rule) {
   const int count = indexed.rank() - index.rank() + 1;
   View axes{.shape = indexed.shape.first(axis + count).last(count),
             .strides = indexed.strides.first(axis + count).last(count),
             .dtype = indexed.dtype};
   axes = axes.reshaped({axes.numel()}).value_or(axes);
-  const std::span<int64_t> positions = resolve(distinct_, axes.numel(), rule, offsets_.get());
-  if (axes.rank() == 1 && axes.strides[0] == 1) return;
-  for (int64_t& position : positions) {
-    if (position != kSkipped) position = offset_at(axes, position);
+  const View distinct = without_broadcasting(index);
+  if (axes.rank() == 1) step_ = axes.strides[0];
+  if (axes.rank() == 1 && is_plain(distinct, axes.numel(), rule)) return index;
+  const std::span<int64_t> positions =
+      resolve(distinct, axes.numel(), rule, resolved_.emplace(distinct.numel()).get());
+  if (axes.rank() != 1) {
+    for (int64_t& position : positions) {
+      if (position != kSkipped) position = offset_at(axes, position);
+    }
   }
+  return spread_over(positions.data(), distinct, index.shape);
 }
 
 }  // namespace foothill::cpu

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 
 #include "cpu/kernel.h"
 #include "cpu/scratch.h"
@@ -42,26 +43,36 @@ class IndexWalk {
   TileStrides listed_steps() const { return walker_.strides(kListed); }
   int64_t longest_run() const { return has_rows() ? Walker::Cursor(walker_, 0).columns() : 1; }
 
+  // Whether no two tiles can reach one element of `indexed`.
+  bool tiles_are_apart() const { return walker_.tiles_span_still_axes(kIndexed); }
+
   // Runs that reach one element of `indexed` start at the same place, and come in index order.
   template <class Visit>
-  void visit_runs(int64_t first_tile, int64_t end_tile, const Visit& visit) const {
+  void visit_runs(int64_t first_tile, int64_t end_tile, Visit visit) const {
     const TileStrides indexed = indexed_steps();
     const TileStrides listed = listed_steps();
     const TileStrides named = walker_.strides(kOffsets);
     const bool whole_rows = has_rows();
+    const auto* positions = reinterpret_cast<const int64_t*>(views_[kOffsets].base);
+    const int64_t step = step_;
     Walker::Cursor tile(walker_, first_tile);
     for (int64_t count = first_tile; count < end_tile; ++count, tile.advance()) {
-      const int64_t length = whole_rows ? tile.columns() : 1;
-      const int64_t runs = whole_rows ? 1 : tile.columns();
+      const int64_t columns = tile.columns();
       for (int64_t row = 0; row < tile.rows(); ++row) {
-        const int64_t* offsets = offsets_.get() + tile.offset(kOffsets) + row * named.row;
+        const int64_t* offsets = positions + tile.offset(kOffsets) + row * named.row;
         const int64_t indexed_row = tile.offset(kIndexed) + row * indexed.row;
         const int64_t listed_row = tile.offset(kListed) + row * listed.row;
-        for (int64_t run = 0; run < runs; ++run) {
-          const int64_t offset = offsets[run * named.column];
-          visit(Run{offset == kSkipped ? kSkipped : indexed_row + run * indexed.column + offset,
-                    listed_row + run * listed.column, length});
+        const auto run_at = [=](int64_t column, int64_t length) {
+          const int64_t position = offsets[column * named.column];
+          return Run{
+              position == kSkipped ? kSkipped : indexed_row + column * indexed.column + position * step,
+              listed_row + column * listed.column, length};
+        };
+        if (whole_rows) {
+          visit(run_at(0, columns));
+          continue;
         }
+        for (int64_t column = 0; column < columns; ++column) visit(run_at(column, 1));
       }
     }
   }
@@ -71,8 +82,10 @@ class IndexWalk {
 
   bool has_rows() const { return walker_.strides(kOffsets).column == 0 && indexed_steps().column != 0; }
 
-  View distinct_;  // the index without its broadcasting
-  Scratch<int64_t> offsets_;
+  View checked_positions(const View& indexed, int axis, const View& index, const prim::IndexRule& rule);
+
+  std::optional<Scratch<int64_t>> resolved_;  // where the index cannot be read as it is
+  int64_t step_ = 1;                          // from one position of `indexed` to the next
   std::array<View, 4> views_;
   std::array<const View*, 4> pointers_;
   Walker walker_;

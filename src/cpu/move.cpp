@@ -16,7 +16,7 @@ constexpr int64_t kLine = 64;
 constexpr int64_t kLinesAhead = 32;
 
 // The processor does not foresee a jump over a gap.
-void prefetch_later_row(const std::byte* row, int64_t step, int64_t bytes) {
+[[gnu::always_inline]] inline void prefetch_later_row(const std::byte* row, int64_t step, int64_t bytes) {
   if (step <= bytes) return;
   const int64_t lines = std::min(ceil_div(bytes, kLine), kLinesAhead);
   const int64_t ahead = step * (static_cast<int>(kLinesAhead) / static_cast<int>(lines));
@@ -85,6 +85,7 @@ HWY_INLINE void transpose_square(Element* to, int64_t to_step, const Element* fr
   constexpr int kSide = 16 / sizeof(Element);
   std::array<hn::Vec<decltype(tag)>, kSide> lines;
   for (int line = 0; line < kSide; ++line) lines[line] = hn::LoadU(tag, from + line * from_step);
+#pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
     const auto before = lines;
     for (int line = 0; line < kSide / 2; ++line) {
@@ -130,8 +131,10 @@ void move_tile(std::byte* to, TileStrides to_strides, const std::byte* from, Til
   const Rows all{to, to_strides.row * width, from, from_strides.row * width, rows};
   if (to_strides.column == 1 && from_strides.column == 1) return move_dense_rows(all, columns * width);
   if (to_strides.column == 1 && from_strides.row == 1 && from_strides.column != 0) {
+    if (width == 1) return transpose<uint8_t>(all, from_strides.column, columns);
     if (width == 2) return transpose<uint16_t>(all, from_strides.column, columns);
     if (width == 4) return transpose<uint32_t>(all, from_strides.column, columns);
+    if (width == 8) return transpose<uint64_t>(all, from_strides.column, columns);
   }
   switch (width) {
     case 1: return move_elements<uint8_t>(all, to_strides.column, from_strides.column, columns);

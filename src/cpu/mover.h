@@ -20,6 +20,8 @@ class Mover {
   Mover(const Mover&) = delete;
   Mover& operator=(const Mover&) = delete;
 
+  bool streams() const { return streams_; }
+
   // While streaming, it fetches the source `ahead` bytes on.
   void move_bytes(std::byte* to, const std::byte* from, int64_t bytes, int64_t ahead = kBytesAhead);
   // As move_tile.

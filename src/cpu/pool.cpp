@@ -1,6 +1,7 @@
 #include "cpu/pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,6 +10,7 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "base/dims.h"
 #include "base/settings.h"
@@ -62,6 +64,8 @@ class Job {
 
 class Pool {
  public:
+  Pool() { workers_.reserve(thread_count()); }
+
   void run(Job& job, int64_t parts) {
     // While another stream holds the workers, this one goes on alone.
     while (taken_.exchange(true, std::memory_order_acquire)) {
@@ -78,12 +82,26 @@ class Pool {
 
  private:
   void wake(int wanted) noexcept {
-    while (started_ < wanted && start_worker()) ++started_;
+    while (std::ssize(workers_) < wanted && start_worker()) {
+    }
+    keep_workers_off(sched_getcpu());
     if (sleepers_ == 0) return;
     {
       const std::lock_guard wait_for_those_falling_asleep(mutex_);
     }
     for (int i = 0; i < wanted; ++i) wakeup_.notify_one();
+  }
+
+  // With no idle core in sight, Linux wakes a thread on its waker's, and takes longer than a kernel lasts to
+  // move it. A large machine has idle cores, and would pay a system call for each worker.
+  void keep_workers_off(int core) noexcept {
+    constexpr size_t kMostWorkers = 7;
+    if (core == avoided_core_ || workers_.size() > kMostWorkers) return;
+    avoided_core_ = core;
+    cpu_set_t others;
+    if (core < 0 || sched_getaffinity(0, sizeof others, &others) != 0 || CPU_COUNT(&others) < 2) return;
+    CPU_CLR(core, &others);
+    for (const pthread_t worker : workers_) pthread_setaffinity_np(worker, sizeof others, &others);
   }
 
   // If the system refuses a thread, the job runs on those that it has.
@@ -93,6 +111,8 @@ class Pool {
     if (pthread_create(&thread, nullptr, entry, this) != 0) return false;
     pthread_setname_np(thread, "foothill-pool");
     pthread_detach(thread);
+    workers_.push_back(thread);
+    avoided_core_ = -1;
     return true;
   }
 
@@ -123,7 +143,8 @@ class Pool {
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<int> visitors_ = 0;  // workers that may hold job_
   std::atomic<int> sleepers_ = 0;
-  int started_ = 0;
+  std::vector<pthread_t> workers_;
+  int avoided_core_ = -1;
   std::mutex mutex_;
   std::condition_variable wakeup_;
 };

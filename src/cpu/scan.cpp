@@ -15,7 +15,24 @@ namespace {
 constexpr int64_t kStripWidth = 64;
 
 template <class T, class Total, class Combine>
+void scan_rows(const View& x, const View& result, Total identity, Combine combine) {
+  const int64_t length = x.shape[1];
+  parallel_for(x.shape[0], 4 * bytes_of(x.dtype, length), [&](int64_t begin, int64_t end) {
+    const T* from = data<T>(x);
+    T* to = data<T>(result);
+    for (int64_t row = begin; row < end; ++row) {
+      Total total = identity;
+      for (int64_t at = row * length; at < (row + 1) * length; ++at) {
+        total = combine(total, from[at]);
+        to[at] = static_cast<T>(total);
+      }
+    }
+  });
+}
+
+template <class T, class Total, class Combine>
 void scan_strips(const View& x, const View& result, Total identity, Combine combine) {
+  if (x.shape[2] == 1) return scan_rows<T>(x, result, identity, combine);
   const int64_t length = x.shape[1];
   const int64_t inner = x.shape[2];
   const int64_t strips = ceil_div(inner, kStripWidth);

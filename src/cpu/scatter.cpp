@@ -19,11 +19,18 @@ using Run = IndexWalk::Run;
 
 constexpr int64_t kShortestGroupedRun = 64;
 
+template <class Visit>
+void visit_in_order(const IndexWalk& walk, const Visit& visit) {
+  if (!walk.tiles_are_apart()) return walk.visit_runs(0, walk.tile_count(), visit);
+  parallel_for(walk.tile_count(), 2 * walk.largest_tile() * sizeof(int64_t),
+               [&](int64_t begin, int64_t end) { walk.visit_runs(begin, end, visit); });
+}
+
 template <int64_t kWidth>
 void replace_in_order(const IndexWalk& walk, std::byte* target, const std::byte* updates) {
   const TileStrides to_steps = walk.indexed_steps();
   const TileStrides from_steps = walk.listed_steps();
-  walk.visit_runs(0, walk.tile_count(), [&](Run run) {
+  visit_in_order(walk, [=](Run run) {
     if (run.indexed == IndexWalk::kSkipped) return;
     std::byte* to = target + run.indexed * kWidth;
     const std::byte* from = updates + run.listed * kWidth;
@@ -39,7 +46,7 @@ template <class T>
 void add_in_order(const IndexWalk& walk, std::byte* target, const std::byte* updates) {
   const int64_t to_step = walk.indexed_steps().column;
   const int64_t from_step = walk.listed_steps().column;
-  walk.visit_runs(0, walk.tile_count(), [&](Run run) {
+  visit_in_order(walk, [=](Run run) {
     if (run.indexed == IndexWalk::kSkipped) return;
     for (int64_t column = 0; column < run.length; ++column) {
       const int64_t to = run.indexed + column * to_step;

@@ -22,6 +22,17 @@ constexpr hn::RebindToUnsigned<FloatTag> kWordTag;
 
 using HWY_NAMESPACE::store;
 
+// As for_vectors, for steps so short that the loop's own instructions would count.
+template <class Step>
+HWY_INLINE void for_short_steps(int64_t length, const Step& step) {
+  int64_t index = 0;
+  for (; index + 2 * kLanes <= length; index += 2 * kLanes) {
+    step(index, kLanes);
+    step(index + kLanes, kLanes);
+  }
+  for (; index < length; index += kLanes) step(index, length - index < kLanes ? length - index : kLanes);
+}
+
 HWY_INLINE void store(FloatMask truths, uint8_t* to, int64_t count) {
   const auto words = hn::ShiftRight<31>(hn::BitCast(kWordTag, hn::VecFromMask(kTag, truths)));
   if (count == kLanes) return hn::StoreU(hn::U8FromU32(words), kByteTag, to);
@@ -31,7 +42,7 @@ HWY_INLINE void store(FloatMask truths, uint8_t* to, int64_t count) {
 template <Floats (*kOperation)(Floats)>
 void unary(void* result, const void* const* arguments, int64_t length) {
   const auto* x = static_cast<const float*>(arguments[0]);
-  for_vectors(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
+  for_short_steps(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
     store(kOperation(load(x + i, count)), static_cast<float*>(result) + i, count);
   });
 }
@@ -40,7 +51,7 @@ template <auto kOperation, class Result = float>
 void binary(void* result, const void* const* arguments, int64_t length) {
   const auto* a = static_cast<const float*>(arguments[0]);
   const auto* b = static_cast<const float*>(arguments[1]);
-  for_vectors(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
+  for_short_steps(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
     store(kOperation(load(a + i, count), load(b + i, count)), static_cast<Result*>(result) + i, count);
   });
 }
@@ -49,7 +60,7 @@ void select(void* result, const void* const* arguments, int64_t length) {
   const auto* condition = static_cast<const uint8_t*>(arguments[0]);
   const auto* a = static_cast<const float*>(arguments[1]);
   const auto* b = static_cast<const float*>(arguments[2]);
-  for_vectors(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
+  for_short_steps(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
     const auto bytes =
         count == kLanes ? hn::LoadU(kByteTag, condition + i) : hn::LoadN(kByteTag, condition + i, count);
     const auto is_false = hn::RebindMask(kTag, hn::Eq(hn::PromoteTo(kWordTag, bytes), hn::Zero(kWordTag)));
@@ -80,8 +91,20 @@ HWY_INLINE Floats log(Floats x) {
   return patched(hn::Log(kTag, x), hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x)), x, ::logf);
 }
 
+HWY_INLINE Floats log1p(Floats x) {
+  return patched(hn::Log1p(kTag, x), hn::And(hn::Gt(x, splat(-1)), hn::Lt(x, splat(1e30F))), x, ::log1pf);
+}
+HWY_INLINE Floats expm1(Floats x) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.34F)), small_expm1(x), hn::Sub(exp_lanes(x), splat(1)));
+}
+HWY_INLINE Floats floor(Floats x) { return hn::CopySign(hn::Floor(x), x); }
+HWY_INLINE Floats ceil(Floats x) { return hn::CopySign(hn::Ceil(x), x); }
+HWY_INLINE Floats round(Floats x) { return hn::CopySign(hn::Round(x), x); }
+HWY_INLINE Floats trunc(Floats x) { return hn::CopySign(hn::Trunc(x), x); }
+
 HWY_INLINE Floats polynomial(Floats x, std::initializer_list<float> highest_first) {
   Floats sum = splat(0);
+#pragma GCC unroll 8
   for (const float coefficient : highest_first) sum = hn::MulAdd(sum, x, splat(coefficient));
   return sum;
 }
@@ -116,9 +139,30 @@ HWY_INLINE FloatMask less_equal(Floats a, Floats b) { return hn::Le(a, b); }
 
 template <class To, class From>
 void convert(void* to, const void* from, int64_t length) {
-  for_vectors(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
+  for_short_steps(length, [=](int64_t i, int64_t count) FOOTHILL_LANES {
     store(load(static_cast<const From*>(from) + i, count), static_cast<To*>(to) + i, count);
   });
+}
+
+// Two vectors at a time share the packing and the test for NaN, which rounding could turn into infinity.
+void convert_to_bf16(void* to, const void* from, int64_t length) {
+  const hn::Repartition<uint16_t, FloatTag> halves;
+  const auto rounded = [](Floats x) FOOTHILL_LANES {
+    const auto bits = hn::BitCast(kWordTag, x);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWordTag, 1));
+    return hn::BitCast(hn::RebindToSigned<FloatTag>(),
+                       hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(kWordTag, 0x7FFF)), odd)));
+  };
+  auto* target = static_cast<uint16_t*>(to);
+  const auto* source = static_cast<const float*>(from);
+  int64_t done = 0;
+  for (; done + 2 * kLanes <= length; done += 2 * kLanes) {
+    const Floats low = load(source + done);
+    const Floats high = load(source + done + kLanes);
+    if (HWY_UNLIKELY(!hn::AllFalse(kTag, hn::IsEitherNaN(low, high)))) break;
+    hn::StoreU(hn::OrderedDemote2To(halves, rounded(low), rounded(high)), halves, target + done);
+  }
+  convert<hwy::bfloat16_t, float>(target + done, source + done, length - done);
 }
 
 }  // namespace
@@ -132,6 +176,12 @@ BlockFunction find_function(Function function) {
     case Function::rsqrt: return unary<rsqrt>;
     case Function::exp: return unary<exp_lanes>;
     case Function::log: return unary<log>;
+    case Function::log1p: return unary<log1p>;
+    case Function::expm1: return unary<expm1>;
+    case Function::floor: return unary<floor>;
+    case Function::ceil: return unary<ceil>;
+    case Function::round: return unary<round>;
+    case Function::trunc: return unary<trunc>;
     case Function::sin: return unary<sin>;
     case Function::cos: return unary<cos>;
     case Function::tanh: return unary<tanh_lanes>;
@@ -153,7 +203,7 @@ BlockFunction find_function(Function function) {
 
 Converter find_converter(DType from, DType to) {
   if (from == DType::f32 && to == DType::f16) return convert<hwy::float16_t, float>;
-  if (from == DType::f32 && to == DType::bf16) return convert<hwy::bfloat16_t, float>;
+  if (from == DType::f32 && to == DType::bf16) return convert_to_bf16;
   if (from == DType::bf16 && to == DType::f16) return convert<hwy::float16_t, hwy::bfloat16_t>;
   if (from == DType::f16 && to == DType::f32) return convert<float, hwy::float16_t>;
   if (from == DType::bf16 && to == DType::f32) return convert<float, hwy::bfloat16_t>;

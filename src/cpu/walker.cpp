@@ -11,13 +11,18 @@ constexpr int64_t kTransposedSide = 32;
 
 }  // namespace
 
-Walker::Walker(std::span<const View* const> views, int64_t tile_elements)
+Walker::Walker(std::span<const View* const> views, int64_t tile_elements, LargeTile large)
     : views_(views), strides_(std::max(views[0]->rank(), 2) * views.size()) {
   gather_axes();
   std::fill_n(steps_.begin(), rank_, 1);
   int64_t& rows = steps_[rank_ - 2];
   int64_t& columns = steps_[rank_ - 1];
-  if (bring_transposed_axis_inside()) {
+  const bool transposed = bring_transposed_axis_inside();
+  has_large_tiles_ = transposed && lengths_[rank_ - 2] >= large.least_rows;
+  if (has_large_tiles_) {
+    rows = std::min(lengths_[rank_ - 2], large.rows);
+    columns = std::min(lengths_[rank_ - 1], large.columns);
+  } else if (transposed) {
     rows = std::min(lengths_[rank_ - 2], kTransposedSide);
     columns = std::min(lengths_[rank_ - 1],
                        std::max<int64_t>(std::min(tile_elements / rows, 4 * kTransposedSide), 1));
@@ -75,6 +80,13 @@ bool Walker::bring_transposed_axis_inside() {
 bool Walker::is_constant(size_t view) const {
   for (int axis = 0; axis < rank_; ++axis) {
     if (stride(axis, view) != 0) return false;
+  }
+  return true;
+}
+
+bool Walker::tiles_span_still_axes(size_t view) const {
+  for (int axis = 0; axis < rank_; ++axis) {
+    if (stride(axis, view) == 0 && steps_[axis] < lengths_[axis]) return false;
   }
   return true;
 }

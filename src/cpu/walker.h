@@ -1,6 +1,7 @@
 // The one loop over strides. It sorts and merges the axes of same-shaped views, and cuts them into tiles.
 #pragma once
 
+#include <limits>
 #include <span>
 
 #include "base/view.h"
@@ -14,16 +15,26 @@ struct TileStrides {
   int64_t column;
 };
 
+// The tile for views that lie across the last one, where they are dense for at least `least_rows`.
+struct LargeTile {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t least_rows = std::numeric_limits<int64_t>::max();
+};
+
 class Walker {
  public:
   // Walks in the memory order of the last view, which should be the output. The views must not be empty.
-  Walker(std::span<const View* const> views, int64_t tile_elements);
+  Walker(std::span<const View* const> views, int64_t tile_elements, LargeTile large = {});
 
   int64_t tile_count() const { return tile_count_; }
   int64_t largest_tile() const { return steps_[rank_ - 2] * steps_[rank_ - 1]; }
   TileStrides strides(size_t view) const { return {stride(rank_ - 2, view), stride(rank_ - 1, view)}; }
   // Whether a view stays on one element throughout.
   bool is_constant(size_t view) const;
+  // Whether each axis that a view does not move along lies within one tile.
+  bool tiles_span_still_axes(size_t view) const;
+  bool has_large_tiles() const { return has_large_tiles_; }
 
   class Cursor {
    public:
@@ -59,6 +70,7 @@ class Walker {
   std::array<int64_t, kMaxRank> steps_;
   Scratch<int64_t> strides_;
   int64_t tile_count_ = 1;
+  bool has_large_tiles_ = false;
 };
 
 }  // namespace foothill::cpu

@@ -101,3 +101,23 @@ def check_client_routes():
 
 def test_client_routes():
     run_fresh(check_client_routes)
+
+
+@pytest.mark.c_interface
+@pytest.mark.parametrize("dtype", [U8, I16, F16, F32], ids=str)
+@pytest.mark.parametrize("flips", ["TTN", "TNN", "NTN", "NNT", "NNN"])
+def test_elementwise_work_on_streamed_and_transposed_operands(dtype, flips):
+    """The sides are no multiples of a tile's, and the output is streamed in the widest dtype."""
+    shape = (STREAMED // 4 // 2053, 2053) if dtype == F32 else (1100, 301)
+    a, b = (noise((2, *shape), U8) // 2).to(dtype)
+
+    def laid_out(tensor, flip):
+        if flip == "N":
+            return upload(tensor)
+        return dataclasses.replace(upload(tensor.t().contiguous()), shape=shape, strides=(1, shape[0]))
+
+    views = [laid_out(*pair) for pair in zip((a, b, torch.zeros_like(a)), flips, strict=True)]
+    call("aclnnAdd", views[0], views[1], 1, views[2])
+    assert torch.equal(download(views[2]), a + b)
+    call("aclnnInplaceAdd", views[0], views[1], 1)
+    assert torch.equal(download(views[0]), a + b)
