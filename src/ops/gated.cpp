@@ -1,4 +1,6 @@
 // GELU and SiLU, and the gated linear units made from them.
+#include "ops/gated.h"
+
 #include <numbers>
 
 #include "ops/op.h"
@@ -114,6 +116,17 @@ void allow_as_documented(const In& x, Source page, Family families) {
 }
 
 }  // namespace
+
+Tensor exact_gelu(const Tensor& x) { return kExactGelu.value(x); }
+Tensor tanh_gelu(const Tensor& x) { return kTanhGelu.value(x); }
+Tensor fast_gelu(const Tensor& x) { return kFastGelu.value(x); }
+Tensor silu(const Tensor& x) { return kSilu.value(x); }
+
+Tensor swiglu(const Tensor& x, bool gate_first) {
+  require(x.size(-1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(-1));
+  const Halves halves(x, x.rank() - 1, gate_first);
+  return silu(halves.gate) * halves.linear;
+}
 
 // The chip has only the tanh form under this name (op-plugin's page on npu_gelu).
 ACLNN_OP(Gelu, "aclnn_gelu.h", In self, Out out) { out = forward(kTanhGelu, self); }

@@ -95,6 +95,51 @@ void add_outer_product(const Out& out, const In& self, const In& vec1, const In&
   assign_sum(out, self, vec1.unsqueeze(1) * vec2, beta.or_else(1), alpha.or_else(1));
 }
 
+struct PermutedCall {
+  const In& x1;
+  const In& x2;
+  const In& bias;
+  const In& scale;
+  const Ints& x1_order;
+  const Ints& x2_order;
+  const Ints& y_order;
+  const Int8& mode;
+  const Int& pieces;
+};
+
+// Gives [M, batch, N], whose last two axes are joined if it is quantised or cut into pieces.
+void multiply_permuted(const PermutedCall& call, const Out& out) {
+  constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_transpose_batchmatmul.md"};
+  constexpr int64_t kLongestRow = 65535;
+  expect_not_given({call.bias});
+  if (call.y_order.dims() != Dims{1, 0, 2}) not_built("TransposeBatchMatMul with permY {}", call.y_order);
+  call.x1.expect(kModelFloats);
+  call.x1.expect_rank(3);
+  call.x2.expect_rank(3);
+  call.x2.expect_dtype_of(call.x1);
+  const Tensor a = call.x1.permute(call.x1_order.dims());
+  const Tensor b = call.x2.permute(call.x2_order.dims());
+  chips_require(kA2 | kA3, call.x2_order.dims() == Dims{0, 1, 2}, kDocs, "permX2 must be [0, 1, 2].");
+  chips_require(kA2 | kA3, b.size(1) % 16 == 0 && b.size(2) % 16 == 0, kDocs,
+                "K is {} and N is {}, but both must be multiples of 16.", b.size(1), b.size(2));
+  const int64_t row = a.size(2) * (call.x1_order[0] == 1 ? a.size(0) : 1);
+  chips_require(kA2 | kA3, row <= kLongestRow, kDocs, "A row of x1 has {} elements, but the most is {}.", row,
+                kLongestRow);
+  const bool quantises = is_given(call.scale);
+  out.expect(quantises ? kI8 : call.x1.dtype());
+  const Tensor y =
+      prim::matmul(a, b, {}, quantises ? DType::f32 : out.dtype(), cube_precision(call.mode, a, b))
+          .transpose(0, 1);
+  const int64_t width = y.size(1) * y.size(2);
+  const int64_t pieces = quantises ? call.pieces.within(1, 1) : call.pieces.at_least(1);
+  require(width % pieces == 0, "batchSplitFactor is {}, which does not divide {}.", pieces, width);
+  call.scale.expect(kPackedScales);
+  out = quantises
+            ? quantised(rescaled(y.as({y.size(0), 1, width}), per_channel(call.scale, width), {}), DType::i8)
+        : pieces > 1 ? y.as({y.size(0), pieces, width / pieces}).transpose(0, 1)
+                     : y;
+}
+
 void multiply_by_name(const Out& y, const In& x1, const In& x2, const In& bias, const Flag& transpose_x1,
                       const Flag& transpose_x2) {
   x1.expect_rank(2, kMaxRank);
@@ -132,6 +177,15 @@ ACLNN_OP(MatmulWeightNz, "aclnn_matmul.h", In self, In mat2, Out out, Int8 cubeM
 ACLNN_OP(BatchMatMulWeightNz, "aclnn_batch_matmul.h", In self, In mat2, Out out, Int8 cubeMathType) {
   allow_factors(self, mat2);
   multiply_ranks(out, self, 3, mat2, 3, cubeMathType);
+}
+ACLNN_OP(TransposeBatchMatMul, "aclnn_transpose_batch_mat_mul.h", In x1, In x2, Opt<In> bias, Opt<In> scale,
+         Ints permX1, Ints permX2, Ints permY, Int8 cubeMathType, Int32 batchSplitFactor, Out out) {
+  multiply_permuted({x1, x2, bias, scale, permX1, permX2, permY, cubeMathType, batchSplitFactor}, out);
+}
+ACLNN_OP(TransposeBatchMatMulWeightNz, "aclnn_transpose_batch_mat_mul.h", In x1, In x2, Opt<In> bias,
+         Opt<In> scale, Ints permX1, Ints permX2, Ints permY, Int8 cubeMathType, Int32 batchSplitFactor,
+         Out out) {
+  multiply_permuted({x1, x2, bias, scale, permX1, permX2, permY, cubeMathType, batchSplitFactor}, out);
 }
 ACLNN_OP(Mv, "aclnn_mv.h", In self, In vec, Out out, Int8 cubeMathType) {
   multiply_ranks(out, self, 2, vec, 1, cubeMathType);

@@ -1,7 +1,11 @@
 #include "ops/quantised.h"
 
+#include <cmath>
+
 #include "plan/blocked.h"
-#include "prim/index.h"
+#include "prim/pad.h"
+#include "prim/reduce.h"
+#include "prim/scan.h"
 #include "prim/sequence.h"
 
 namespace foothill::ops {
@@ -12,8 +16,6 @@ constexpr int64_t kScaleBits = 0xFFFFE000;
 constexpr int64_t kOffsetUnit = int64_t{1} << 37;
 constexpr int64_t kOffsetRange = 512;
 constexpr int64_t kMarker = int64_t{1} << 46;
-
-Tensor clamped(const Tensor& x, double least, double most) { return minimum(maximum(x, least), most); }
 
 Tensor whole_offset(const Tensor& offset) {
   return cast(clamped(map(Function::round, offset), -kOffsetRange / 2, kOffsetRange / 2 - 1), DType::i64);
@@ -47,7 +49,7 @@ prim::Weights weights_of(const In& weight, int64_t depth) {
           .blocks = matrix_blocks(weight.plan(), *weight.descriptor(), weight.name().parameter)};
 }
 
-Tensor batch_product(const Tensor& x, prim::Weights weights, const Dims& batch, DType result) {
+Tensor batch_product(const Tensor& x, const prim::Weights& weights, const Dims& batch, DType result) {
   const Dims all = broadcast_shapes(x.shape().first(x.rank() - 2), batch);
   const int64_t rows = x.size(-2);
   const Tensor tall = x.broadcast(all.joined(x.shape().last(2))).as({all.product() * rows, weights.depth});
@@ -57,6 +59,50 @@ Tensor batch_product(const Tensor& x, prim::Weights weights, const Dims& batch, 
   const prim::Runs runs((prim::iota(x.plan(), all.product()) + 1) * rows, tall.size(0), "batch", choices,
                         batch.product());
   return prim::weight_matmul(tall, weights, result, &runs).as(shape);
+}
+
+Tensor exact_product(const Tensor& x, const prim::Weights& weights,
+                     FunctionRef<Tensor(const Tensor&, const prim::Weights&)> product) {
+  // This many products of int8 cannot pass 2^24, up to which fp32 holds every integer.
+  constexpr int64_t kExactDepth = 1024;
+  const int64_t per_element = weights.has_words_along_depth() ? prim::kNibblesPerWord : 1;
+  Tensor sums;
+  for (int64_t first = 0; first == 0 || first < weights.depth; first += kExactDepth) {
+    const int64_t depth = std::min(kExactDepth, weights.depth - first);
+    const prim::Weights part{weights.values.narrow(1, first / per_element, depth / per_element), depth};
+    const Tensor term = cast(product(x.narrow(-1, first, depth), part), DType::i64);
+    sums = sums.present() ? sums + term : term;
+  }
+  return sums;
+}
+
+Tensor dequantised(Tensor sums, const Tensor& scale, const Tensor& token_scale, const Tensor& bias) {
+  if (is_integer(bias.dtype())) sums = sums + bias;
+  if (scale.present()) sums = sums * unpacked_scale(scale);
+  if (token_scale.present()) sums = sums * token_scale;
+  return is_floating(bias.dtype()) ? sums + bias : sums;
+}
+
+prim::Runs runs_of(const In& list, int64_t type, int64_t length, int64_t groups) {
+  list.expect(kIndices);
+  require(groups > 0, "There are no groups for {} to count.", list.name());
+  list.expect_shape(type == 2 ? Dims{groups, 2} : Dims{groups});
+  const std::string_view name = list.name().parameter;
+  if (type == 0) return {list, length, name};
+  const Tensor ends = prim::scan(prim::Fold::sum, type == 2 ? list.select(1, 1) : Tensor(list), 0);
+  return {ends, length, name, type == 2 ? list.select(1, 0) : Tensor(), groups};
+}
+
+void expect_not_given(std::initializer_list<In> tensors) {
+  for (const In& tensor : tensors) {
+    if (is_given(tensor)) not_built("This operator with {}", tensor.name());
+  }
+}
+
+Tensor codes_of(const In& x) {
+  if (x.dtype() != DType::i32) return x;
+  x.expect_rank(1, kMaxRank);
+  return prim::unpack_words(x, x.rank() - 1);
 }
 
 Tensor per_channel(const In& factor, int64_t count) {
@@ -79,6 +125,16 @@ Tensor rescaled(const Tensor& value, const Tensor& scale, const Tensor& offset) 
   return product + (map(Function::bit_and, field + kOffsetRange / 2, kOffsetRange - 1) - kOffsetRange / 2);
 }
 
+Tensor unpaired(const Tensor& pairs, Name name, int axis, int64_t count) {
+  require(pairs.rank() > axis + 1 && pairs.size(-1) == 2 && pairs.size(axis) == ceil_div(count, 2),
+          "Tensor {} has shape {}, but needs {} pairs along axis {}, each in a last axis of 2.", name,
+          pairs.shape(), ceil_div(count, 2), axis);
+  const Dims shape = pairs.shape().first(pairs.rank() - 1).with(axis, 2 * pairs.size(axis));
+  return cast(pairs.move_axis(-1, axis + 1), DType::f32).as(shape).narrow(axis, 0, count);
+}
+
+Tensor clamped(const Tensor& x, double least, double most) { return minimum(maximum(x, least), most); }
+
 double largest_code(DType dtype) {
   switch (dtype) {
     case DType::i8: return 127;
@@ -98,6 +154,61 @@ Tensor quantised(const Tensor& value, DType dtype) {
   if (is_floating(dtype)) return cast(clamped(value, -most, most), dtype);
   const Tensor codes = clamped(map(Function::round, value), -most - 1, most);
   return dtype == DType::i32 ? prim::pack_words(cast(codes, DType::i8)) : cast(codes, dtype);
+}
+
+Tensor rounded_by(const Text& mode, const Tensor& value, DType dtype) {
+  const std::string name = folded(*mode);
+  if (name == "rint" || name == "round") return value;
+  require(name == "floor" || name == "ceil" || name == "trunc",
+          "{} is \"{}\", but must be rint, round, floor, ceil or trunc.", mode.name(), *mode);
+  if (is_floating(dtype)) not_built("Rounding to {} by {}", dtype, name);
+  return map(name == "floor" ? Function::floor : name == "ceil" ? Function::ceil : Function::trunc, value);
+}
+
+Tensor in_units_of(const Tensor& x, const Tensor& scale) { return x / where(equal(scale, 0), 1, scale); }
+
+Tensor symmetric_scale(const Tensor& x, const Dims& axes, DType dtype) {
+  return prim::reduce(prim::Fold::max, x, axes, true, prim::OnLoad::abs) / largest_code(dtype);
+}
+
+Quantised quantise_rows(const Tensor& x, DType dtype) {
+  const Tensor scale = symmetric_scale(x, {-1}, dtype);
+  return {quantised(in_units_of(x, scale), dtype), scale.squeeze(-1)};
+}
+
+Quantised quantise_mx(const Tensor& x, int axis, int64_t block, DType dtype) {
+  require((kSmallFloats - kHif8).has(dtype), "{} is not an element type of the MX formats.", dtype);
+  constexpr int64_t kExponentUnit = 1 << 23;
+  constexpr int64_t kNan = 255;
+  const int64_t length = x.size(axis);
+  const int64_t pairs = ceil_div(length, 2 * block);
+  const Dims none = Dims::filled(x.rank(), 0);
+  Dims shape = x.shape().with(axis, 2 * pairs);
+  shape.insert(axis + 1, block);
+  const Tensor zero = x.plan().full({}, 0, x.dtype());
+  const Tensor blocks = prim::pad(x, none, none.with(axis, 2 * pairs * block - length), zero).as(shape);
+  const Tensor most = prim::reduce(prim::Fold::max, blocks, {axis + 1}, false, prim::OnLoad::abs);
+  const Tensor exponent =
+      map(Function::bit_and, map(Function::floor_div, most.reinterpret(DType::u32), kExponentUnit), kNan);
+  const Tensor code =
+      where(equal(exponent, kNan), kNan, maximum(exponent - std::ilogb(largest_code(dtype)), 0));
+  const Tensor scale = x.plan().copy(cast(code, DType::u8)).reinterpret(DType::f8e8m0);
+  shape[axis] = pairs;
+  shape[axis + 1] = 2;
+  return {quantised(x / prim::stretched(cast(scale, DType::f32), axis, block, length), dtype),
+          scale.as(shape).move_axis(axis + 1, -1)};
+}
+
+void expect_plain_mx(const Text& round_mode, const Int& scale_algorithm) {
+  if (folded(*round_mode) != "rint") not_built("MX quantisation with roundMode \"{}\"", *round_mode);
+  if (scale_algorithm != 0) not_built("MX quantisation with scaleAlg {}", *scale_algorithm);
+}
+
+void assign_quantised(const Out& codes, const Out& scale, const Quantised& result) {
+  codes.expect(result.codes.dtype());
+  scale.expect(result.scale.dtype());
+  codes = result.codes;
+  scale = result.scale;
 }
 
 ACLNN_OP(TransQuantParamV2, "aclnn_trans_quant_param_v2.h", In scale, Opt<In> offset, Out out) {

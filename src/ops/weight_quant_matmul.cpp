@@ -24,7 +24,7 @@ void check_dtypes(const WeightQuantCall& call) {
   call.x.allow(only_on(kDocumented, kF16 | kBf16), kDocs);
   call.x.expect(kModelFloats);
   call.weight.allow(only_on(kA2 | kA3, kI8 | kI4 | kI32), kDocs);
-  call.weight.built_for(kI8 | kI4 | kI32 | kSmallFloats);
+  call.weight.built_for(kCodes);
   const bool packed = kPackedScales.has(call.scale.dtype());
   call.scale.allow(only_on(kDocumented, DTypeSet(call.x.dtype()) | kPackedScales), kDocs);
   call.scale.expect(kModelFloats | kPackedScales | kE8m0);

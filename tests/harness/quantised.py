@@ -1,5 +1,6 @@
 """Entries for the quantised operators, whose many arguments go by name and whose results may fall on ties."""
 
+import math
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -14,12 +15,12 @@ from harness.dtypes import E1M2, E2M1, E4M3FN, E5M2, E8M0, F32, F64, HIF8, I4, I
 from harness.entries import faults, op, refused
 from harness.formats import FRACTAL_NZ
 from harness.low_bit import decoded, encoded
-from harness.reference import leaves, map_tensors
+from harness.reference import default_dtype, leaves, map_tensors
 from harness.tensors import is_tensor, raw, tagged, unspecified
 
 # int32 stands for words of eight int4 values.
 LARGEST = {I8: 127, I4: 7, I32: 7, E4M3FN: 448, E5M2: 57344, HIF8: 32768, E2M1: 6, E1M2: 1.75}
-UNSET = {"Int": 0, "Int8": 0, "Int32": 0, "Real": 0.0, "Flag": False}
+UNSET = {"Int": 0, "Int8": 0, "Int32": 0, "Real": 0.0, "Real32": 0.0, "Flag": False}
 
 
 def packed(values, axis=-1):
@@ -166,14 +167,15 @@ def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, cl
     `bad(make)` yields a message fragment, a dict with outputs too, and keywords for `refused` or `faults`.
     """
     parameters = operators()[name].parameters
-    output_count = sum(parameter.is_output for parameter in parameters)
+    output_count = sum(parameter.is_written for parameter in parameters)
 
     def arguments(call, outputs):
         chosen = [parameter for parameter in parameters if outputs or not parameter.is_output]
         return [call.get(parameter.name, UNSET.get(parameter.kind)) for parameter in chosen]
 
     def results(call):
-        found = formula(call.mapped(exact), call)
+        with default_dtype(F64):
+            found = formula(call.mapped(exact), call)
         found = found if isinstance(found, tuple) else (found,)
         return (*found, *[None] * output_count)[:output_count]
 
@@ -181,7 +183,8 @@ def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, cl
         def room(result):
             return [each.room() for each in result] if isinstance(result, list) else result and result.room()
 
-        return tuple(map(room, results(call)))
+        rooms = tuple(map(room, results(call)))
+        return rooms if len(rooms) > 1 else rooms[0]
 
     def check(got, _want, *given, call):
         inputs = [leaf for leaf in leaves(given) if is_tensor(leaf)]
@@ -207,3 +210,50 @@ def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, cl
         client_when=client_when and (lambda *_, call: client_when(call)),
         **fields,
     )
+
+
+def codes(make, shape, dtype=None):
+    """Quantised values. Words lie along the last axis."""
+    dtype = dtype or make.dtype
+    if dtype == I32:
+        return packed(make(shape, I8, -8, 7))
+    return make(shape, dtype, -128, 127) if dtype in (I8, I4) else small_floats(make, shape, dtype)
+
+
+def scales(make, shape, dtype=F32):
+    return make(shape, dtype, 0.002, 0.01)
+
+
+def unpaired(pairs, axis, length):
+    """An MX scale for each of `length` elements along a non-negative axis."""
+    return stretched(pairs.movedim(-1, axis + 1).flatten(axis, axis + 1), axis, 32, length)
+
+
+def groups_of_rows(group_list, kind, rows):
+    """Each row's group, which is -1 after the last."""
+    lengths = group_list[:, 1] if kind == 2 else group_list
+    if kind == 0:
+        lengths = lengths.diff(prepend=torch.tensor([0]))
+    groups = (group_list[:, 0] if kind == 2 else torch.arange(len(lengths))).repeat_interleave(lengths)
+    return torch.cat([groups, torch.full((rows - len(groups),), -1)])
+
+
+def by_rows(values, dtype):
+    """Symmetric quantisation with a scale for each row."""
+    scale = values.abs().amax(-1, keepdim=True) / LARGEST[dtype]
+    return Result((values / scale).nan_to_num(0), dtype), Result(scale.squeeze(-1), F32)
+
+
+def by_mx_blocks(values, dtype, axis=-1, block=32):
+    rows = values.movedim(axis, -1)
+    length = rows.shape[-1]
+    most = torch.nn.functional.pad(rows, (0, -length % (2 * block))).unflatten(-1, (-1, block)).abs().amax(-1)
+    scale = 2 ** (most.log2().floor() - math.floor(math.log2(LARGEST[dtype]))).clamp(min=-127)
+    elements = (rows / stretched(scale, -1, block, length)).movedim(-1, axis)
+    pairs = scale.unflatten(-1, (-1, 2)).movedim(-2, axis % values.dim())
+    return Result(elements, dtype), Result(pairs, E8M0)
+
+
+def destination(dtype):
+    """What torch_npu's dst_type arguments take."""
+    return torch.quint4x2 if dtype == I32 else client_type(dtype)

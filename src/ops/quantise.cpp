@@ -1,0 +1,225 @@
+// Quantising and dequantising a tensor, by given scales or by its own magnitudes.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/quantised.h"
+#include "prim/index.h"
+#include "prim/pad.h"
+#include "prim/reduce.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kQuantizeDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_quantize.md"};
+constexpr Source kAntiQuantDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_anti_quant.md"};
+constexpr Source kDynamicDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_quant.md"};
+constexpr Source kBlockDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_block_quant.md"};
+constexpr Family kDocumented = k310P | kA2 | kA3;
+
+// One value, or one for each place along an axis of x.
+Tensor along_axis(const In& factor, const Tensor& x, const Int& axis) {
+  if (!factor.present()) return {};
+  if (factor.numel() == 1) return factor.as({});
+  const int at = axis.axis_of(x);
+  factor.expect_numel(x.size(at));
+  return prim::along(factor, at, x.rank());
+}
+
+Tensor plus(const Tensor& x, const Tensor& offset) { return offset.present() ? x + offset : x; }
+
+Tensor smoothed(const In& x, const In& smooth, const In& group_index) {
+  smooth.allow(only_on(kA2 | kA3, kF16 | kBf16), kDynamicDocs);
+  smooth.expect(kModelFloats);
+  if (is_given(group_index)) smooth.expect_present();
+  if (!smooth.present()) return x;
+  if (!is_given(group_index)) {
+    smooth.expect_shape({x.size(-1)});
+    return x * smooth;
+  }
+  smooth.expect_shape({group_index.numel(), x.size(-1)});
+  const int64_t rows = x.shape().first(x.rank() - 1).product();
+  return x * runs_of(group_index, 0, rows, smooth.size(0)).spread(smooth).as(x.shape());
+}
+
+Dims axes_of_mode(const Text& mode, const Tensor& x) {
+  const std::string name = mode.present() ? folded(*mode) : "pertoken";
+  if (name == "pertensor") return prim::all_axes(x);
+  require(name == "pertoken" || name == "perchannel",
+          "{} is \"{}\", but must be pertoken, perchannel or pertensor.", mode.name(), *mode);
+  return {name == "pertoken" ? -1 : -2};
+}
+
+struct DynamicCall {
+  const In& x;
+  const In& smooth;
+  const In& group_index;
+  DType dtype;
+  bool symmetric;
+  Text mode{Name{}};
+};
+
+void quantise_dynamically(const DynamicCall& call, const Out& y, const Out& scale_out,
+                          const Out& offset_out) {
+  call.x.allow(only_on(kA2 | kA3, kF16 | kBf16), kDynamicDocs);
+  call.x.expect(kModelFloats);
+  call.x.expect_rank(2, kMaxRank);
+  y.expect(call.dtype);
+  const Tensor x = smoothed(call.x, call.smooth, call.group_index);
+  const Dims axes = axes_of_mode(call.mode, x);
+  const auto assign = [&](const Out& out, const Tensor& value) {
+    out.expect(kF32);
+    out = value.as(prim::reduced_shape(x, axes, false));
+  };
+  if (call.symmetric) {
+    const Tensor scale = symmetric_scale(x, axes, call.dtype);
+    y = quantised(in_units_of(x, scale), call.dtype);
+    assign(scale_out, scale);
+    return assign(offset_out, full_like(scale, 0));
+  }
+  offset_out.expect_present();
+  const double top = largest_code(call.dtype);
+  const Tensor most = prim::max(x, axes, true);
+  const Tensor scale = (most - prim::min(x, axes, true)) / (2 * top + (is_integer(call.dtype) ? 1 : 0));
+  const Tensor offset = top - in_units_of(most, scale);
+  y = quantised(in_units_of(x, scale) + offset, call.dtype);
+  assign(scale_out, scale);
+  assign(offset_out, offset);
+}
+
+void expect_zero(const Real& option) {
+  if (option != 0) not_built("Quantising with {} {}", option.name(), *option);
+}
+
+}  // namespace
+
+ACLNN_OP(Quantize, "aclnn_quantize.h", In x, In scales, Opt<In> zeroPoints, Type dtype, Int32 axis, Out out) {
+  x.allow(only_on(kDocumented, kModelFloats), kQuantizeDocs);
+  x.expect(kFloats);
+  scales.expect(kFloats);
+  zeroPoints.expect(kReals);
+  out.expect(*dtype);
+  out.expect(kI8 | kU8 | kI32 | (kFloat8 - kE8m0));
+  const Tensor value =
+      plus(x / cast(along_axis(scales, x, axis), DType::f32), along_axis(zeroPoints, x, axis));
+  // Here DT_INT32 holds whole values, and not words of int4.
+  if (*dtype == DType::i32) {
+    out = minimum(maximum(cast(map(Function::round, value), DType::i64), INT32_MIN), INT32_MAX);
+  } else {
+    out = *dtype == DType::u8 ? cast(clamped(map(Function::round, value), 0, UINT8_MAX), DType::u8)
+                              : quantised(value, dtype);
+  }
+}
+
+ACLNN_OP(AscendQuantV3, "aclnn_ascend_quant_v3.h", In x, In scale, Opt<In> offset, Flag sqrtMode,
+         Text roundMode, Type dstType, Int32 axis, Out y) {
+  if (sqrtMode) not_built("AscendQuant with sqrtMode");
+  x.expect(kModelFloats);
+  x.expect_rank(1, kMaxRank);
+  scale.allow(only_on(kDocumented, x.dtype()), kQuantizeDocs);
+  scale.expect(kModelFloats);
+  offset.expect_like(scale);
+  y.expect(*dstType);
+  const Tensor value = plus(x * along_axis(scale, x, axis), along_axis(offset, x, axis));
+  y = quantised(rounded_by(roundMode, value, dstType), dstType);
+}
+
+ACLNN_OP(AscendAntiQuant, "aclnn_ascend_anti_quant.h", In x, In scale, Opt<In> offset, Type dstType,
+         Flag sqrtMode, Out y) {
+  if (sqrtMode) not_built("AscendAntiQuant with sqrtMode");
+  x.allow(only_on(k310P, kI8), kAntiQuantDocs);
+  x.expect(kCodes);
+  scale.allow(only_on(kDocumented, kF32 | kBf16), kAntiQuantDocs);
+  scale.expect(kModelFloats);
+  offset.expect_like(scale);
+  y.expect(*dstType);
+  y.allow(only_on(kDocumented, kF16 | kBf16), kAntiQuantDocs);
+  y.expect(kModelFloats);
+  const Tensor codes = cast(codes_of(x), DType::f32);
+  const Int last({"the last axis"}, -1);
+  y = plus(codes, along_axis(offset, codes, last)) * along_axis(scale, codes, last);
+}
+
+ACLNN_OP(GroupQuant, "aclnn_group_quant.h", In x, In scale, In groupIndex, Opt<In> offset, Type dstType,
+         Out y) {
+  for (const In& tensor : {x, scale}) {
+    tensor.expect(kModelFloats);
+    tensor.expect_rank(2);
+  }
+  scale.expect_shape({scale.size(0), x.size(1)});
+  offset.expect_dtype_of(scale);
+  y.expect(*dstType);
+  const Tensor scales = runs_of(groupIndex, 0, x.size(0), scale.size(0)).spread(scale);
+  y = quantised(plus(x * scales, per_channel(offset, 1)), dstType);
+}
+
+ACLNN_OP(DynamicQuantV2, "aclnn_dynamic_quant_v2.h", In x, Opt<In> smoothScales, Opt<In> groupIndex,
+         Type dstType, Out yOut, Out scaleOut, Opt<Out> offsetOut) {
+  quantise_dynamically({x, smoothScales, groupIndex, dstType, !offsetOut.present()}, yOut, scaleOut,
+                       offsetOut);
+}
+
+ACLNN_OP(DynamicQuantV3, "aclnn_dynamic_quant_v3.h", In x, Opt<In> smoothScales, Opt<In> groupIndex,
+         Type dstType, Flag isSymmetrical, Text quantMode, Out yOut, Out scaleOut, Opt<Out> offsetOut) {
+  quantise_dynamically({x, smoothScales, groupIndex, dstType, isSymmetrical, quantMode}, yOut, scaleOut,
+                       offsetOut);
+}
+
+ACLNN_OP(DynamicQuantV4, "aclnn_dynamic_quant_v4.h", In x, Opt<In> smoothScales, Opt<In> groupIndex,
+         Type dstType, Flag isSymmetrical, Text quantMode, Real32 dstTypeMax, Out yOut, Out scaleOut,
+         Opt<Out> offsetOut) {
+  expect_zero(dstTypeMax);
+  quantise_dynamically({x, smoothScales, groupIndex, dstType, isSymmetrical, quantMode}, yOut, scaleOut,
+                       offsetOut);
+}
+
+ACLNN_OP(DynamicBlockQuantV2, "aclnn_dynamic_block_quant_v2.h", In x, Real minScale, Text roundMode,
+         Type dstType, Int rowBlockSize, Int colBlockSize, Real dstTypeMax, Out yOut, Out scaleOut) {
+  expect_zero(dstTypeMax);
+  x.allow(only_on(kA2 | kA3, kF16 | kBf16), kBlockDocs);
+  x.expect(kModelFloats);
+  x.expect_rank(2, 3);
+  chips_require(kA2 | kA3, rowBlockSize == 1 && colBlockSize == 128 && *dstType == DType::i8, kBlockDocs,
+                "Blocks must be 1 by 128, and of DT_INT8.");
+  const int64_t rows = x.size(-2);
+  const int64_t columns = x.size(-1);
+  const int64_t height = std::clamp<int64_t>(rows, 1, rowBlockSize.at_least(1));
+  const int64_t width = std::clamp<int64_t>(columns, 1, colBlockSize.at_least(1));
+  const Dims batch = Dims::filled(x.rank() - 2, 0);
+  const Dims padding = batch.joined({round_up(rows, height) - rows, round_up(columns, width) - columns});
+  const Dims shape =
+      x.shape().first(x.rank() - 2).joined({ceil_div(rows, height), height, ceil_div(columns, width), width});
+  const Tensor blocks =
+      prim::pad(x, batch.joined({0, 0}), padding, x.plan().full({}, 0, x.dtype())).as(shape);
+  const Tensor scale = maximum(symmetric_scale(blocks, {-3, -1}, dstType), minScale.within(0, HUGE_VAL))
+                           .squeeze(-1)
+                           .squeeze(-2);
+  const Tensor value =
+      in_units_of(x, prim::stretched(prim::stretched(scale, -2, height, rows), -1, width, columns));
+  assign_quantised(yOut, scaleOut, {quantised(rounded_by(roundMode, value, dstType), dstType), scale});
+}
+
+ACLNN_OP(DynamicMxQuantV3, "aclnn_dynamic_mx_quant_v3.h", In x, Int axis, Text roundMode, Type dstType,
+         Int blocksize, Int scaleAlg, Real dstTypeMax, Real maxLowBound, Out yOut, Out mxscaleOut) {
+  constexpr int64_t kLargestBlock = 1024;
+  expect_plain_mx(roundMode, scaleAlg);
+  expect_zero(dstTypeMax);
+  expect_zero(maxLowBound);
+  x.expect(kModelFloats);
+  x.expect_rank(1, kMaxRank);
+  assign_quantised(yOut, mxscaleOut,
+                   quantise_mx(x, axis.axis_of(x), blocksize.within(1, kLargestBlock), dstType));
+}
+
+ACLNN_OP(AntiMxQuant, "aclnn_anti_mx_quant.h", In x, In mxscale, Int axis, Type dstType, Out y) {
+  x.expect(kSmallFloats - kHif8);
+  x.expect_rank(1, kMaxRank);
+  mxscale.expect(kE8m0);
+  y.expect(*dstType);
+  y.expect(kModelFloats);
+  const int at = axis.axis_of(x);
+  const int64_t blocks = ceil_div(x.size(at), kMxBlock);
+  mxscale.expect_shape(x.shape().with(at, ceil_div(blocks, 2)).joined({2}));
+  y = x * prim::stretched(unpaired(mxscale, mxscale.name(), at, blocks), at, kMxBlock, x.size(at));
+}
+
+}  // namespace foothill::ops

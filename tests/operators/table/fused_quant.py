@@ -1,0 +1,300 @@
+"""RMS norm and SwiGLU that quantise their results."""
+
+import torch
+
+from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, I4, I8, I32
+from harness.library import NOT_BUILT
+from harness.quantised import (
+    LARGEST,
+    Result,
+    by_mx_blocks,
+    by_rows,
+    client_type,
+    destination,
+    groups_of_rows,
+    keyed,
+    scales,
+)
+
+HALVES = F16, BF16
+A2 = {"chips": ("910B", "950")}
+A5 = {"chips": ("950",)}
+SHAPE = 2, 3, 40
+
+
+def norm(make, *inputs, shape=SHAPE, **more):
+    return {name: make(shape) for name in inputs} | {"gamma": make(shape[-1:]), "epsilon": 1e-3} | more
+
+
+def normalised(v):
+    x = v.x1 + v.x2 if v.x is None else v.x
+    rstd = (x.square().mean(-1, keepdim=True) + v.epsilon).rsqrt()
+    return x * rstd * v.gamma.flatten() + (0 if v.beta is None else v.beta.flatten()), Result(rstd, F32)
+
+
+def total(v, call):
+    return Result(v.x1 + v.x2, call.dtype_of("x1"))
+
+
+def fixed(v, scale, offset, dtype=I8):
+    y = normalised(v)[0]
+    return Result((y / scale if v.divMode else y * scale) + (0 if offset is None else offset), dtype)
+
+
+def fixed_norms(make):
+    for dtype in I8, I32:
+        factors = {
+            "scale": make((1,), low=0.1, high=0.3),
+            "offset": make((1,), I8, -3, 3),
+            "beta": make((1, 40)),
+        }
+        yield norm(make, "x", divMode=True, result=dtype, **factors)
+
+
+keyed(
+    "aclnnRmsNormQuant",
+    lambda v, call: fixed(v, v.scale, v.offset, call.result),
+    fixed_norms,
+    HALVES,
+    lambda torch_npu, t, call: torch_npu.npu_rms_norm_quant(
+        t.x, t.gamma, t.beta, t.scale, t.offset, t.epsilon, dst_dtype=destination(call.result)
+    ),
+    **A2,
+)
+keyed(
+    "aclnnRmsNormQuantV3",
+    lambda v, call: (fixed(v, v.scale, v.offset, call.result), normalised(v)[1]),
+    lambda make: (
+        norm(make, "x", scale=make((40,), F32, 1, 9), divMode=divides, outputRstd=True, result=dtype)
+        for divides, dtype in [(True, E4M3FN), (False, I8)]
+    ),
+    (BF16, F32),
+    lambda torch_npu, t, call: torch_npu.npu_rms_norm_quant_v2(
+        t.x.requires_grad_(),
+        t.gamma,
+        t.scale,
+        epsilon=t.epsilon,
+        div_mode=t.divMode,
+        dst_dtype=client_type(call.result),
+    ),
+    **A5,
+)
+
+
+def added_norms(with_beta):
+    def calls(make):
+        scale, zero = (BF16, BF16) if make.dtype == BF16 else (F32, I32)
+        first = {"scales1": make((40,), scale, 0.02, 0.1), "zeroPoints1": make((40,), zero), "axis": -1}
+        second = {"scales2": make((40,), scale, 5, 9), "beta": make((40,)) if with_beta else None}
+        yield norm(make, "x1", "x2", divMode=True, **first)
+        yield norm(make, "x1", "x2", divMode=False, **first, **second)
+        yield norm(make, "x1", "x2", shape=(0, 40), divMode=True, **first)
+
+    return calls
+
+
+def added_and_fixed(v, call):
+    second = None if v.scales2 is None else fixed(v, v.scales2, None)
+    return fixed(v, v.scales1, v.zeroPoints1), second, total(v, call)
+
+
+def added_on_npu(torch_npu, t, _):
+    factors = t.gamma, t.scales1, t.zeroPoints1, t.beta, t.scales2
+    return torch_npu.npu_add_rms_norm_quant(t.x1, t.x2, *factors, epsilon=t.epsilon, div_mode=t.divMode)
+
+
+def bad_added_norms(make):
+    good = next(added_norms(False)(make)) | {"y1Out": make(SHAPE, I8), "xOut": make(SHAPE)}
+    yield "scales1", good | {"scales1": make((40,), F16)}
+    yield "gamma", good | {"gamma": make((39,))}
+    yield "x2", good | {"x2": make((3, 40))}
+
+
+keyed("aclnnAddRmsNormQuant", added_and_fixed, added_norms(False), HALVES, added_on_npu, **A5)
+keyed("aclnnAddRmsNormQuantV2", added_and_fixed, added_norms(True), HALVES, added_on_npu, bad_added_norms)
+
+
+def dynamic_norms(make):
+    yield norm(make, "x1", "x2", beta=make((40,)), result=I8)
+    yield norm(make, "x1", "x2", smoothScale1=make((40,)), smoothScale2=make((40,)), result=I32)
+    yield norm(make, "x1", "x2", smoothScale2=make((40,)), outputMask=[False, True], result=I8)
+    yield norm(make, "x1", "x2", shape=(131, 521), result=I8)
+
+
+def added_and_dynamic(v, call):
+    y = normalised(v)[0]
+    wanted = v.outputMask or [True, v.smoothScale2 is not None]
+    first, second = (
+        by_rows(y if smooth is None else y * smooth, call.result) if wants else (None, None)
+        for wants, smooth in zip(wanted, [v.smoothScale1, v.smoothScale2], strict=True)
+    )
+    return first[0], second[0], total(v, call), first[1], second[1]
+
+
+keyed(
+    "aclnnAddRmsNormDynamicQuantV2",
+    added_and_dynamic,
+    dynamic_norms,
+    HALVES,
+    lambda torch_npu, t, call: torch_npu.npu_add_rms_norm_dynamic_quant(
+        t.x1,
+        t.x2,
+        t.gamma,
+        smooth_scale1=t.smoothScale1,
+        smooth_scale2=t.smoothScale2,
+        beta=t.beta,
+        epsilon=t.epsilon,
+        output_mask=t.outputMask,
+        y_dtype=destination(call.result),
+    ),
+    **A2,
+)
+
+
+def mx_norms(*inputs):
+    return lambda make: (
+        norm(make, *inputs, beta=make((40,)), roundMode="rint", dstType=dtype, outputRstd=True)
+        for dtype in (E4M3FN, E2M1)
+    )
+
+
+def mx_normalised(v, call):
+    y, rstd = normalised(v)
+    elements, scale = by_mx_blocks(y, v.dstType)
+    return elements, *([total(v, call)] if v.x is None else []), scale, rstd
+
+
+def mx_on_npu(function, *inputs):
+    return lambda torch_npu, t, _: getattr(torch_npu, function)(
+        *(getattr(t, name).requires_grad_() for name in inputs),
+        t.gamma,
+        beta=t.beta,
+        epsilon=t.epsilon,
+        dst_type=client_type(t.dstType),
+    )
+
+
+for name, function, inputs in [
+    ("aclnnRmsNormDynamicMxQuant", "npu_rms_norm_dynamic_mx_quant", ["x"]),
+    ("aclnnAddRmsNormDynamicMxQuant", "npu_add_rms_norm_dynamic_mx_quant", ["x1", "x2"]),
+]:
+    keyed(name, mx_normalised, mx_norms(*inputs), (BF16,), mx_on_npu(function, *inputs), **A5)
+
+
+def gating(make, mode="dynamic", **more):
+    options = {"dstType": I8, "roundMode": "rint", "activateDim": -1, "quantMode": mode}
+    return options | {"x": make((6, 32)), "clampLimit": 1.5, "gluAlpha": 1.702, "gluBias": 1.0} | more
+
+
+def of_sums(make, groups=1, **more):
+    factors = {"weightScale": scales(make, (groups, 32)), "activationScale": make((6, 1), F32, 1, 9)}
+    return gating(make, x=make((6, 32), I32), **factors, **more)
+
+
+def plain_gatings(make):
+    yield gating(make, activateLeft=True)
+    yield gating(make, "static", quantScale=scales(make, (1, 16)), quantOffset=make((1, 16), F32))
+    yield of_sums(make, bias=make((32,), I32))
+    yield of_sums(
+        make, 3, quantScale=make((3, 16), F32), groupIndex=torch.tensor([1, 0, 4]), activateLeft=True
+    )
+
+
+def all_gatings(make):
+    yield from plain_gatings(make)
+    yield from (gating(make, swigluMode=mode) for mode in (1, 2))
+
+
+def gated(v, x):
+    left, right = (x[:, 0::2], x[:, 1::2]) if v.swigluMode == 1 else x.chunk(2, -1)
+    gate, linear = (left, right) if v.activateLeft or v.swigluMode == 1 else (right, left)
+    if not v.swigluMode:
+        return torch.nn.functional.silu(gate) * linear
+    gate, linear = gate.clamp(max=v.clampLimit), linear.clamp(-v.clampLimit, v.clampLimit)
+    return gate * torch.sigmoid(v.gluAlpha * gate) * (linear + v.gluBias)
+
+
+def groups_in(v, kind):
+    return torch.zeros(6, dtype=torch.long) if v.groupIndex is None else groups_of_rows(v.groupIndex, kind, 6)
+
+
+def dequantised_and_gated(v, _):
+    groups, x = groups_in(v, 1), v.x
+    if v.weightScale is not None:
+        x = (x + (0 if v.bias is None else v.bias)) * v.weightScale[groups] * v.activationScale
+    y = gated(v, x) * (groups >= 0)[:, None]
+    if v.quantMode == "static":
+        return Result(y / v.quantScale + v.quantOffset, I8), Result(torch.zeros(6), F32)
+    return by_rows(y if v.quantScale is None else y * v.quantScale[groups], I8)
+
+
+def dequantised_on_npu(torch_npu, t, _):
+    return torch_npu.npu_dequant_swiglu_quant(
+        t.x,
+        weight_scale=t.weightScale,
+        activation_scale=t.activationScale,
+        bias=t.bias,
+        quant_scale=t.quantScale,
+        quant_offset=t.quantOffset,
+        group_index=t.groupIndex,
+        activate_left=bool(t.activateLeft),
+        quant_mode=int(t.quantMode == "dynamic"),
+        swiglu_mode=t.swigluMode or 0,
+        clamp_limit=t.clampLimit,
+    )
+
+
+def bad_gatings(make):
+    good = of_sums(make, 2, groupIndex=torch.tensor([3, 3]), yOut=make((6, 16), I8), scaleOut=make((6,), F32))
+    yield "groupIndex", good | {"groupIndex": torch.tensor([3, 4])}, {"deferred": True}
+    yield "weightScale", good | {"weightScale": make((3, 32), F32)}
+    yield "quantMode", good | {"quantMode": "both"}
+    yield "activateDim", good | {"activateDim": 0}, {"status": NOT_BUILT}
+
+
+keyed("aclnnDequantSwigluQuant", dequantised_and_gated, plain_gatings, (BF16,), dequantised_on_npu, **A5)
+keyed(
+    "aclnnDequantSwigluQuantV2",
+    dequantised_and_gated,
+    all_gatings,
+    HALVES,
+    dequantised_on_npu,
+    bad_gatings,
+    **A2,
+)
+
+
+def smoothed_gatings(make):
+    yield gating(make, smoothScales=make((1, 16), F32), activateLeft=True)
+    grouped = {"smoothScales": make((2, 16), F32), "groupIndex": make.of([2, 6], I32)}
+    yield gating(make, dstType=I4, **grouped)
+    counted = {"groupIndex": make.of([2, 4], I32), "groupListType": 1}
+    yield gating(make, "static", smoothScales=make((2,), F32, 9, 30), offsets=make((2,), F32), **counted)
+
+
+def smoothed(v, _):
+    groups = groups_in(v, v.groupListType or 0)
+    y = gated(v, v.x) * v.smoothScales[groups].view(6, -1)
+    if v.quantMode == "static":
+        return Result(y + v.offsets[groups, None], I8), Result(torch.zeros(6), F32)
+    scale = LARGEST[v.dstType] / y.abs().amax(-1)
+    return Result(y * scale[:, None], v.dstType), Result(scale, F32)
+
+
+keyed(
+    "aclnnSwiGluQuantV2",
+    smoothed,
+    smoothed_gatings,
+    (F32, BF16),
+    lambda torch_npu, t, _: torch_npu.npu_swiglu_quant(
+        t.x,
+        smooth_scales=t.smoothScales,
+        offsets=t.offsets,
+        group_index=t.groupIndex,
+        activate_left=bool(t.activateLeft),
+        quant_mode=int(t.quantMode == "dynamic"),
+        group_list_type=t.groupListType or 0,
+        dst_type=torch.quint4x2 if t.dstType == I4 else I8,
+    ),
+    **A2,
+)
