@@ -1,6 +1,6 @@
 # The third-party libraries, as the targets foothill_headers and foothill_kernel_libraries.
 set(FOOTHILL_DEPS_PREFIX "" CACHE PATH
-    "A prefix that holds Highway, oneDNN, Eigen, fmt, nlohmann_json and doctest; fetched from conda-forge if empty")
+    "A prefix that holds the packages of tools/install_dependencies.py; fetched from conda-forge if empty")
 
 if(FOOTHILL_DEPS_PREFIX)
   set(DEPS "${FOOTHILL_DEPS_PREFIX}")
@@ -53,3 +53,11 @@ endfunction()
 
 bundle_library(hwy "_ZNK?3hwy")
 bundle_library(dnnl "dnnl_")
+
+# Nothing links to these: src/comm loads them when it needs them.
+set(tool "${PROJECT_SOURCE_DIR}/tools/bundle_ucc.py")
+add_custom_command(OUTPUT "${TOOLKIT}/lib64/libfoothill_ucc.so" VERBATIM
+  DEPENDS "${DEPS}/lib/libucc.so" "${DEPS}/lib/libucp.so" "${tool}"
+  COMMAND Python::Interpreter "${tool}" "${DEPS}" "${TOOLKIT}/lib64" --patchelf "${PATCHELF}")
+add_custom_target(bundle_ucc DEPENDS "${TOOLKIT}/lib64/libfoothill_ucc.so")
+add_dependencies(foothill_kernel_libraries bundle_ucc)

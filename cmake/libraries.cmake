@@ -30,13 +30,15 @@ client_library(ascendcl NEEDS foothill)
 client_library(acl_op_compiler NEEDS foothill ascendcl)
 client_library(nnopbase NEEDS foothill ascendcl)
 client_library(ascend_hal NEEDS foothill)
+client_library(hcomm NEEDS foothill)
+client_library(hccl NEEDS foothill ascendcl hcomm)
 client_library(ms_tools_ext NEEDS foothill)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)
 
 # torch_npu and its profilers load these, and need nothing from them.
-foreach(name hccl ge_runner graph acl_tdt_channel mspti msprofiler)
+foreach(name ge_runner graph acl_tdt_channel mspti msprofiler)
   client_library(${name})
 endforeach()
 

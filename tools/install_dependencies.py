@@ -11,6 +11,8 @@ PACKAGES = {
     "libhwy": "==1.4.0",
     "onednn": "==3.13.4 threadpool*",
     "eigen": "==5.0.1",
+    "ucc": "==1.8.0",
+    "ucx": "==1.22.0",
     "fmt": "==12.2.0",
     "nlohmann_json": "==3.12.0",
     "doctest": "==2.5.2",
@@ -20,7 +22,7 @@ PACKAGES = {
 async def install(prefix: Path) -> None:
     specs = [f"{name} {pin}" for name, pin in PACKAGES.items()]
     solution = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    # The rest of the solution is conda-forge's C++ runtime; the system's is used instead.
+    # The rest of the solution is conda-forge's C++ runtime, where the system's is used, and RDMA libraries.
     wanted = [record for record in solution if record.name.normalized in PACKAGES]
     await rattler.install(wanted, prefix, show_progress=False)
 

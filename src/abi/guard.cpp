@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "comm/failure.h"
 #include "device/observer.h"
 
 namespace foothill::abi {
@@ -29,6 +30,8 @@ Texts& texts() {
 // Users search the web for the vendor's wording, so it comes first and our explanation after it.
 std::string error_text(std::string_view call, Status status, std::string_view message) {
   const std::string stamp = process_and_time();
+  if (status == comm::kRankLate || status == comm::kRankLost)
+    return text("EI0002: {} {}: {}", stamp, call, message);
   switch (status) {
     case Status::null_parameter:
     case Status::bad_parameter:

@@ -4,37 +4,15 @@
 
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <string>
 
-#include "base/error.h"
+#include "base/variables.h"
 
 namespace foothill {
 namespace {
 
 constexpr int kMaxDevices = 16;
 constexpr int kMaxThreads = 1024;
-
-// The variable in its clean form, or `fallback` if it is unset or blank.
-std::string variable(const char* name, const std::string& fallback) {
-  const char* typed = std::getenv(name);
-  const std::string value = typed == nullptr ? "" : folded(typed);
-  return value.empty() ? fallback : value;
-}
-
-[[noreturn]] void malformed(const char* name, std::string_view expected) {
-  fail(Status::invalid_argument, "{} is '{}', but must be {}.", name, std::getenv(name), expected);
-}
-
-int whole_number(const char* name, int fallback, int least, int most) {
-  const std::string typed = variable(name, std::to_string(fallback));
-  int value = 0;
-  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
-  if (error != std::errc() || *end != '\0' || value < least || value > most) {
-    malformed(name, text("a whole number from {} to {}", least, most));
-  }
-  return value;
-}
 
 // K, M, G and T are powers of 1024, with or without B or iB, as npu-smi counts.
 int64_t byte_size(const char* name, int64_t fallback) {

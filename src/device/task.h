@@ -30,8 +30,20 @@ struct Memset {
   size_t bytes;
 };
 
+// Work with other ranks. It holds its stream's thread until they have done their part, and may run again.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+  virtual void run() const = 0;
+};
+
+struct Collective {
+  std::string_view name;  // of static lifetime
+  std::shared_ptr<const Exchange> exchange;
+};
+
 struct Task {
-  std::variant<Compute, Transfer, Memset> work;
+  std::variant<Compute, Transfer, Memset, Collective> work;
   // Owners of the memory that it touches, which therefore stays mapped until it ends.
   std::vector<std::shared_ptr<const void>> keep_alive;
   // Where it comes from and what it touches, whatever its kind. Null if nobody observes.

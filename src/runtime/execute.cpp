@@ -21,6 +21,7 @@ bool tiny(const Compute& compute) {
 
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
 bool tiny(const Memset& memset) { return memset.bytes <= kTinyBytes; }
+bool tiny(const Collective& /*collective*/) { return false; }
 
 // Tells observers of the task's end even if it faults.
 class Running {
@@ -51,6 +52,8 @@ void execute(const Transfer& transfer) {
 
 void execute(const Memset& memset) { backend().fill(memset.to, memset.value, memset.bytes); }
 
+void execute(const Collective& collective) { collective.exchange->run(); }
+
 void execute(const Task& task, StreamId stream) {
   const Running running(task, stream);
   std::visit([](const auto& work) { execute(work); }, task.work);
@@ -62,6 +65,7 @@ bool is_tiny(const Task& task) {
 
 std::string_view name_of(const Task& task) {
   if (const auto* compute = std::get_if<Compute>(&task.work)) return compute->operator_name;
+  if (const auto* collective = std::get_if<Collective>(&task.work)) return collective->name;
   return std::holds_alternative<Transfer>(task.work) ? "A queued copy" : "A queued memset";
 }
 

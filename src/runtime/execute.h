@@ -8,6 +8,7 @@ namespace foothill::runtime {
 void execute(const Compute& compute);
 void execute(const Transfer& transfer);
 void execute(const Memset& memset);
+void execute(const Collective& collective);
 void execute(const Task& task, StreamId stream);
 
 // Whether running it takes about as long as handing it to another thread would.

@@ -1,0 +1,165 @@
+#include "comm/bootstrap.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <thread>
+
+#include "comm/failure.h"
+#include "comm/random_bits.h"
+
+namespace foothill::comm {
+namespace {
+
+// The number changes with any message between ranks, so that different releases refuse each other.
+constexpr std::array<char, 16> kFormat = {"Foothill root 1"};
+
+// A rank outwaits the root by this much, since the root can say who is missing.
+constexpr std::chrono::seconds kGrace{2};
+
+class Rendezvous {
+ public:
+  Rendezvous(Door door, std::chrono::seconds timeout) : door_(std::move(door)), timeout_(timeout) {}
+
+  void serve() noexcept {
+    pthread_setname_np(pthread_self(), "foothill-root");
+    try {
+      gather();
+      introduce();
+    } catch (const Error& error) {
+      for (Door::Guest& guest : guests_) guest.link.send_failure(error);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the ranks see their links close
+    }
+  }
+
+ private:
+  // The time counts from the first rank's arrival.
+  void gather() {
+    Clock::time_point deadline = kNever;
+    while (guests_.empty() || guests_.size() < ranks()) {
+      if (Clock::now() >= deadline) time_out();
+      if (std::optional<Door::Guest> guest = door_.admit(deadline, watch_guests())) {
+        if (guests_.empty()) deadline = Clock::now() + timeout_;
+        guests_.push_back(std::move(*guest));
+        enrol(guests_.back().hello);
+      }
+    }
+  }
+
+  std::vector<pollfd> watch_guests() {
+    std::vector<pollfd> watched;
+    for (auto& [hello, link] : guests_) {
+      link.pump();
+      if (!link.open()) fail(kRankLost, "Rank {} left while the communicator was being made.", hello.rank);
+      watched.push_back(link.watch());
+    }
+    return watched;
+  }
+
+  void enrol(const Hello& hello) {
+    if (hello.ranks != ranks()) {
+      fail(kRanksDisagree, "Rank {} expects {} ranks, but rank {} expects {}.", guests_.front().hello.rank,
+           ranks(), hello.rank, hello.ranks);
+    }
+    if (!doors_.emplace(hello.rank, hello.address).second) {
+      fail(kRanksDisagree, "Two callers both claim to be rank {}.", hello.rank);
+    }
+  }
+
+  [[noreturn]] void time_out() const {
+    std::vector<uint32_t> missing;
+    for (uint32_t rank = 0; rank < ranks(); ++rank) {
+      if (!doors_.contains(rank)) missing.push_back(rank);
+    }
+    fail(Status::wait_timed_out, "Of {} ranks, {} did not join within {} s (HCCL_CONNECT_TIMEOUT).", ranks(),
+         name_ranks(missing), timeout_.count());
+  }
+
+  void introduce() {
+    std::string table;
+    for (const auto& [rank, address] : doors_) table += raw(&address);
+    for (Door::Guest& guest : guests_) {
+      guest.link.send(Topic::addresses, table);
+      guest.link.drain(Clock::now() + timeout_);
+    }
+  }
+
+  uint32_t ranks() const { return guests_.front().hello.ranks; }
+
+  Door door_;
+  std::chrono::seconds timeout_;
+  std::vector<Door::Guest> guests_;
+  std::map<uint32_t, Address> doors_;
+};
+
+std::vector<Address> ask_root(Address root, const Hello& hello, std::chrono::seconds timeout) {
+  const Clock::time_point deadline = Clock::now() + timeout + kGrace;
+  std::optional<Link> link = knock(root, hello, deadline);
+  const std::optional<Message> table = link ? link->receive(deadline) : std::nullopt;
+  if (table && table->body.size() == hello.ranks * sizeof(Address)) return table->items<Address>();
+  if (link && link->open()) {
+    fail(Status::wait_timed_out, "Not all of {} ranks joined within {} s (HCCL_CONNECT_TIMEOUT).",
+         hello.ranks, timeout.count());
+  }
+  fail(kRankLost,
+       "Rank {} got no answer from the root at {}. Its process has ended, it has timed out, or its root info "
+       "has been used before.{}",
+       hello.rank, root,
+       root.is_loopback() ? " A job on several hosts needs HCCL_IF_IP or HCCL_SOCKET_IFNAME on each." : "");
+}
+
+// Each rank calls on those below it, and admits those above.
+std::vector<Link> connect_pairs(Door& door, const Hello& hello, const std::vector<Address>& doors,
+                                std::chrono::seconds timeout) {
+  const Clock::time_point deadline = Clock::now() + timeout;
+  std::vector<Link> links(hello.ranks);
+  for (uint32_t rank = 0; rank < hello.rank; ++rank) {
+    std::optional<Link> link = knock(doors[rank], hello, deadline);
+    if (!link) fail(kRankLost, "Rank {} cannot reach rank {} at {}.", hello.rank, rank, doors[rank]);
+    links[rank] = std::move(*link);
+  }
+  for (uint32_t rank = hello.rank + 1; rank < hello.ranks; ++rank) {
+    while (!links[rank].open()) {
+      if (Clock::now() >= deadline) {
+        fail(Status::wait_timed_out,
+             "Rank {} did not reach rank {} at {} within {} s (HCCL_CONNECT_TIMEOUT).", rank, hello.rank,
+             hello.address, timeout.count());
+      }
+      std::optional<Door::Guest> guest = door.admit(deadline);
+      if (guest) links.at(guest->hello.rank) = std::move(guest->link);
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+Root open_root(const Options& options) {
+  const auto token = random_bits<Token>();
+  Door door(options.host, token);
+  const Root root{
+      .format = kFormat, .token = token, .id = random_bits<uint64_t>(), .address = door.address()};
+  std::thread(&Rendezvous::serve, std::make_unique<Rendezvous>(std::move(door), options.connect_timeout))
+      .detach();
+  return root;
+}
+
+std::vector<Link> join(const Root& root, uint32_t ranks, uint32_t rank, const Options& options) {
+  if (root.format != kFormat) reject("rootInfo is not from HcclGetRootInfo of this release of Foothill.");
+  if (!root.address.is_loopback() && options.interface.empty()) {
+    reject("The root is on the network, at {}, so rank {} needs HCCL_IF_IP or HCCL_SOCKET_IFNAME too.",
+           root.address, rank);
+  }
+  Door door(options.host, root.token);
+  const Hello hello{.token = root.token, .ranks = ranks, .rank = rank, .address = door.address()};
+  const std::vector<Address> doors = ask_root(root.address, hello, options.connect_timeout);
+  return connect_pairs(door, hello, doors, options.connect_timeout);
+}
+
+std::string name_ranks(const std::vector<uint32_t>& ranks) {
+  std::string list;
+  for (const uint32_t rank : ranks) list += text("{}{}", list.empty() ? "" : ", ", rank);
+  return (ranks.size() == 1 ? "rank " : "ranks ") + list;
+}
+
+}  // namespace foothill::comm

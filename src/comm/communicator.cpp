@@ -1,0 +1,112 @@
+#include "comm/communicator.h"
+
+#include "base/per_process.h"
+#include "comm/session.h"
+#include "runtime/capture.h"
+#include "runtime/pins.h"
+
+namespace foothill::comm {
+namespace {
+
+class Calls final : public Exchange {
+ public:
+  Calls(std::shared_ptr<Communicator> communicator, std::vector<Operation> operations)
+      : communicator_(std::move(communicator)), operations_(std::move(operations)) {}
+
+  void run() const override { communicator_->run(operations_); }
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
+  std::vector<Operation> operations_;
+};
+
+void pin(runtime::Pins& pins, const Operation& operation, Call* call) {
+  const auto add = [&](const View& view, std::string_view name, Access access) {
+    pins.add(view.extent(), name, Status::runtime_invalid_argument);
+    if (call != nullptr) call->add(name, view, access);
+  };
+  for (const View& view : operation.reads()) add(view, operation.source_name(), Access::read);
+  for (const View& view : operation.writes()) add(view, operation.target_name(), Access::write);
+}
+
+}  // namespace
+
+Communicator::Communicator(const Root& root, uint32_t ranks, uint32_t rank, runtime::Device& device,
+                           std::string name)
+    : ranks_(ranks),
+      rank_(rank),
+      device_(device),
+      name_(name.empty() ? text("group_{:016x}", root.id) : std::move(name)),
+      session_(std::make_unique<Session>(root, ranks, rank)) {}
+
+Communicator::~Communicator() = default;
+
+void Communicator::check(const runtime::Stream& stream, const Operation& operation) const {
+  if (&stream.device() != &device_) {
+    reject("The stream is on device {}, but the communicator was made on device {}.", stream.device().id(),
+           device_.id());
+  }
+  check_operation(operation);
+  runtime::Pins pins;
+  pin(pins, operation, nullptr);
+}
+
+Task Communicator::task_of(std::string_view name, std::vector<Operation> operations,
+                           const std::shared_ptr<Call>& call) {
+  check_own_shares(operations, rank_);
+  runtime::Pins pins;
+  for (const Operation& operation : operations) pin(pins, operation, call.get());
+  const auto exchange = std::make_shared<Calls>(shared_from_this(), std::move(operations));
+  return {.work = Collective{.name = name, .exchange = exchange},
+          .keep_alive = std::move(pins).release(),
+          .call = call};
+}
+
+void Communicator::submit(runtime::Stream& stream, Task task) {
+  // In a graph, only its own events order them.
+  if (runtime::Capture::of(stream)) return stream.submit(std::move(task));
+  const std::lock_guard lock(submitting_);
+  if (latest_.stream) stream.follow(latest_);
+  stream.submit(std::move(task));
+  latest_ = stream.mark();
+}
+
+void Communicator::run(std::span<const Operation> operations) {
+  const std::lock_guard lock(running_);
+  repeat_failure();
+  if (!session_) reject("Its communicator has been destroyed.");
+  const auto give_up = [&](const Error& error) {
+    std::exchange(session_, nullptr)->abort(error);
+    const std::lock_guard failing(failing_);
+    failure_ = error;
+  };
+  try {
+    session_->run(operations);
+  } catch (const Error& error) {
+    give_up(error);
+    throw;
+  } catch (const std::bad_alloc&) {
+    give_up(Error(Status::out_of_memory, text("The host of rank {} has no memory left.", rank_)));
+    throw;
+  }
+}
+
+void Communicator::repeat_failure() const {
+  const std::lock_guard lock(failing_);
+  if (failure_) throw Error(*failure_);
+}
+
+void Communicator::close() {
+  const std::lock_guard lock(submitting_);
+  if (const runtime::Mark latest = std::exchange(latest_, {}); latest.stream) {
+    latest.stream->wait_for(latest.position);
+  }
+  const std::lock_guard running(running_);
+  session_.reset();
+}
+
+runtime::HandleTable<Communicator>& communicators() {
+  return per_process<runtime::HandleTable<Communicator>>();
+}
+
+}  // namespace foothill::comm

@@ -1,0 +1,99 @@
+// One rank's part in a collective, a send or a receive, as plain data.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/view.h"
+
+namespace foothill::comm {
+
+enum class Kind : uint8_t {
+  all_reduce,
+  reduce,
+  reduce_scatter,
+  reduce_scatter_v,
+  broadcast,
+  all_gather,
+  all_gather_v,
+  scatter,
+  all_to_all,
+  all_to_all_v,
+  send,
+  receive,
+};
+
+// Numbered as HcclReduceOp.
+enum class Reduction : uint8_t { sum, prod, max, min, none };
+
+// The entry point, of static lifetime.
+std::string_view name_of(Kind kind);
+
+// A run of elements in a buffer.
+struct Piece {
+  uint64_t offset = 0;
+  uint64_t count = 0;
+
+  bool operator==(const Piece&) const = default;
+};
+
+// What passes between this rank and one rank, which may be itself.
+struct Share {
+  uint32_t peer;
+  Piece given;  // of the source
+  Piece taken;  // of the target
+};
+
+// What every rank in a call must say alike.
+struct Terms {
+  Kind kind;
+  DType dtype;
+  Reduction reduction = Reduction::none;
+  int32_t root = -1;
+  uint64_t count = 0;  // of a call that has just one
+
+  bool operator==(const Terms&) const = default;
+};
+
+struct Operation {
+  Terms terms;
+  std::byte* source = nullptr;
+  std::byte* target = nullptr;
+  std::vector<Share> shares;  // a collective has one for each rank, in order
+
+  bool is_collective() const { return terms.kind != Kind::send && terms.kind != Kind::receive; }
+  bool is_local(uint32_t rank) const { return shares.size() == 1 && shares[0].peer == rank; }
+  std::string_view source_name() const { return terms.kind == Kind::broadcast ? "buf" : "sendBuf"; }
+  std::string_view target_name() const { return terms.kind == Kind::broadcast ? "buf" : "recvBuf"; }
+
+  size_t bytes(uint64_t count) const { return count * bytes_of(terms.dtype); }
+  View given(const Share& share) const { return view_of(source, share.given); }
+  View taken(const Share& share) const { return view_of(target, share.taken); }
+
+  // What it reads and what it writes, by address. Pieces that touch are joined, and empty ones left out.
+  std::vector<View> reads() const;
+  std::vector<View> writes() const;
+
+ private:
+  View view_of(std::byte* buffer, Piece piece) const;
+  std::vector<View> joined(std::byte* buffer, Piece Share::* side) const;
+};
+
+// Refuses null buffers, sizes that overflow, and received pieces that overlap. The views above rely on it.
+void check_operation(const Operation& operation);
+
+// Refuses a task in which `rank` gives itself something other than what it takes from itself.
+void check_own_shares(std::span<const Operation> operations, uint32_t rank);
+
+// A call, as one rank tells another of it.
+struct Signature {
+  Terms terms;
+  uint64_t gives;
+  uint64_t takes;
+
+  bool fits(const Signature& theirs) const;
+  // "HcclAllReduce(count 8, DT_FLOAT, sum)", for a call that concerns `peer`.
+  std::string spelled(uint32_t peer) const;
+};
+
+}  // namespace foothill::comm

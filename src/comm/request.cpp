@@ -1,0 +1,244 @@
+#include "comm/request.h"
+
+#include <algorithm>
+
+#include "comm/arithmetic.h"
+#include "device/backend.h"
+
+namespace foothill::comm {
+namespace {
+
+constexpr ucc_memory_type_t kHost = UCC_MEMORY_TYPE_HOST;
+
+// The reduction that this thread is running. UCC passes its callback no context.
+thread_local struct {
+  Reduction reduction;
+  DType dtype;
+} reducing;
+
+View row(void* first, uint64_t count, DType dtype) {
+  return View::dense(static_cast<std::byte*>(first), {static_cast<int64_t>(count)}, dtype);
+}
+
+View on_host(View view) {
+  view.base = backend().host_address(view.base);
+  return view;
+}
+
+// UCC gives one row and a strided run of others; or, with no src2, an array of all their addresses.
+std::vector<View> rows_of(const ucc_reduce_cb_params_t& work) {
+  std::vector<View> rows;
+  const auto add = [&](void* first) { rows.push_back(row(first, work.count, reducing.dtype)); };
+  if (work.src2 != nullptr) add(work.src1);
+  for (size_t index = 0; index < work.n_vectors; ++index) {
+    add(work.src2 != nullptr ? static_cast<std::byte*>(work.src2) + index * work.stride
+                             : static_cast<void**>(work.src1)[index]);
+  }
+  return rows;
+}
+
+ucc_status_t reduce_rows(const ucc_reduce_cb_params_t* work) noexcept {
+  try {
+    combine(reducing.reduction, row(work->dst, work->count, reducing.dtype), rows_of(*work));
+    return UCC_OK;
+  } catch (const std::exception&) {
+    return UCC_ERR_NO_MEMORY;
+  }
+}
+
+ucc_datatype_t reducible_type(DType dtype) {
+  ucc_generic_dt_ops_t methods{};
+  methods.mask = UCC_GENERIC_DT_OPS_FIELD_FLAGS;
+  methods.flags = UCC_GENERIC_DT_OPS_FLAG_CONTIG | UCC_GENERIC_DT_OPS_FLAG_REDUCE;
+  methods.contig_size = bytes_of(dtype);
+  methods.reduce.cb = reduce_rows;
+  ucc_datatype_t datatype = 0;
+  ended(ucc().dt_create_generic(&methods, nullptr, &datatype), "describe a dtype");
+  return datatype;
+}
+
+ucc_coll_buffer_info_t bytes_in(const View& view) {
+  return {.buffer = on_host(view).base,
+          .count = view.extent().size(),
+          .datatype = UCC_DT_UINT8,
+          .mem_type = kHost};
+}
+
+ucc_coll_buffer_info_v_t pieces_in(std::byte* buffer, std::vector<uint64_t>& counts,
+                                   std::vector<uint64_t>& offsets, ucc_datatype_t datatype) {
+  return {.buffer = buffer,
+          .counts = counts.data(),
+          .displacements = offsets.data(),
+          .datatype = datatype,
+          .mem_type = kHost};
+}
+
+// Whether a result would land on something that is yet to be read.
+bool overwrites_input(const Operation& operation, uint32_t rank) {
+  const std::vector<View> reads = operation.reads();
+  const auto in_the_way = [&](const Share& share) {
+    const ByteRange taken = operation.taken(share).extent();
+    const bool stays = share.peer == rank && operation.taken(share).base == operation.given(share).base;
+    return !stays &&
+           std::ranges::any_of(reads, [&](const View& read) { return read.extent().intersects(taken); });
+  };
+  return std::ranges::any_of(operation.shares, in_the_way);
+}
+
+// Whether the pieces for the ranks follow each other in rank order.
+bool is_packed(const Operation& operation) {
+  std::optional<uint64_t> next;
+  for (const Share& share : operation.shares) {
+    if (share.given.count == 0) continue;
+    if (next && share.given.offset != *next) return false;
+    next = share.given.offset + share.given.count;
+  }
+  return true;
+}
+
+}  // namespace
+
+Request::Request(Team& team, const Operation& operation, uint16_t tag) : team_(team), operation_(operation) {
+  arguments_.mask = UCC_COLL_ARGS_FIELD_FLAGS;
+  arguments_.flags = UCC_COLL_ARGS_FLAG_COUNT_64BIT | UCC_COLL_ARGS_FLAG_DISPLACEMENTS_64BIT;
+  if (!operation.is_collective()) {
+    prepare_pair(tag);
+  } else if (operation.terms.reduction != Reduction::none) {
+    prepare_reduction();
+  } else if (operation.terms.kind == Kind::broadcast) {
+    prepare_broadcast();
+  } else {
+    prepare_exchange();
+  }
+  if (arguments_.coll_type == 0) return;
+  ended(ucc().collective_init(&arguments_, &handle_, team.handle()), "prepare the call");
+  ended(ucc().collective_post(handle_), "reach another rank");
+}
+
+Request::~Request() {
+  if (datatype_) ucc().dt_destroy(*datatype_);
+}
+
+bool Request::test() {
+  if (handle_ == nullptr) return true;
+  if (!ended(ucc_collective_test(handle_), "move the data")) return false;
+  ucc().collective_finalize(handle_);
+  if (staged_result_.present()) assign(own_output(), staged_result_);
+  return true;
+}
+
+// UCC's form of a send is a broadcast within a set of two.
+void Request::prepare_pair(uint16_t tag) {
+  if (operation_.terms.count == 0) return;
+  const Share& share = operation_.shares.front();
+  const bool sends = operation_.terms.kind == Kind::send;
+  const int64_t from = sends ? team_.rank() : share.peer;
+  const int64_t to = sends ? share.peer : team_.rank();
+  arguments_.mask |= UCC_COLL_ARGS_FIELD_ACTIVE_SET | UCC_COLL_ARGS_FIELD_TAG;
+  arguments_.coll_type = UCC_COLL_TYPE_BCAST;
+  arguments_.src.info = bytes_in(sends ? operation_.given(share) : operation_.taken(share));
+  arguments_.root = from;
+  arguments_.active_set = {.start = static_cast<uint64_t>(from), .stride = to - from, .size = 2};
+  arguments_.tag = tag;
+}
+
+void Request::prepare_broadcast() {
+  const Terms& terms = operation_.terms;
+  if (terms.count == 0) return;
+  arguments_.coll_type = UCC_COLL_TYPE_BCAST;
+  arguments_.src.info = bytes_in(
+      row(terms.root == team_.rank() ? operation_.source : operation_.target, terms.count, terms.dtype));
+  arguments_.root = terms.root;
+}
+
+// Gathers and scatters are all-to-alls in which some pieces are the same or empty.
+void Request::prepare_exchange() {
+  const bool staged = overwrites_input(operation_, team_.rank());
+  std::byte* const source =
+      staged ? stage_input(operation_.terms.dtype, 0).base : backend().host_address(operation_.source);
+  uint64_t packed = 0;
+  for (const Share& share : operation_.shares) {
+    const uint64_t offset = operation_.bytes(staged ? packed : share.given.offset);
+    packed += share.given.count;
+    const bool local = share.peer == team_.rank();
+    given_counts_.push_back(local ? 0 : operation_.bytes(share.given.count));
+    given_offsets_.push_back(offset);
+    taken_counts_.push_back(local ? 0 : operation_.bytes(share.taken.count));
+    taken_offsets_.push_back(operation_.bytes(share.taken.offset));
+    if (local && share.given.count != 0) {
+      assign(own_output(), row(source + offset, share.given.count, operation_.terms.dtype));
+    }
+  }
+  arguments_.coll_type = UCC_COLL_TYPE_ALLTOALLV;
+  arguments_.src.info_v = pieces_in(source, given_counts_, given_offsets_, UCC_DT_UINT8);
+  arguments_.dst.info_v =
+      pieces_in(backend().host_address(operation_.target), taken_counts_, taken_offsets_, UCC_DT_UINT8);
+}
+
+void Request::prepare_reduction() {
+  const Terms& terms = operation_.terms;
+  if (operation_.reads().empty()) return;
+  // Between two ranks there is only one rounding anyway.
+  const bool widens = (kF16 | kBf16).has(terms.dtype) && operation_.shares.size() > 2 &&
+                      (terms.reduction == Reduction::sum || terms.reduction == Reduction::prod);
+  const DType carrier = widens ? DType::f32 : terms.dtype;
+  reducing = {.reduction = terms.reduction, .dtype = carrier};
+  datatype_ = reducible_type(carrier);
+  arguments_.op = UCC_OP_SUM;  // which the datatype's callback overrides
+  const bool whole = terms.kind == Kind::all_reduce || terms.kind == Kind::reduce;
+  whole ? prepare_whole_reduction(carrier) : prepare_scattered_reduction(carrier);
+}
+
+void Request::prepare_whole_reduction(DType carrier) {
+  const Terms& terms = operation_.terms;
+  View input = on_host(row(operation_.source, terms.count, terms.dtype));
+  View output = own_output();
+  const bool receives = output.numel() != 0;
+  if (carrier != terms.dtype || (input.base != output.base && input.extent().intersects(output.extent()))) {
+    output = row(team_.stage(bytes_of(carrier, input.numel())), terms.count, carrier);
+    assign(output, input);
+    input = output;
+    if (receives) staged_result_ = output;
+  }
+  if (receives && input.base == output.base) arguments_.flags |= UCC_COLL_ARGS_FLAG_IN_PLACE;
+  arguments_.coll_type = terms.kind == Kind::reduce ? UCC_COLL_TYPE_REDUCE : UCC_COLL_TYPE_ALLREDUCE;
+  arguments_.root = std::max(terms.root, 0);
+  arguments_.src.info = {
+      .buffer = input.base, .count = terms.count, .datatype = *datatype_, .mem_type = kHost};
+  arguments_.dst.info = arguments_.src.info;
+  arguments_.dst.info.buffer = output.base;
+}
+
+void Request::prepare_scattered_reduction(DType carrier) {
+  View input = on_host(operation_.reads().front());
+  View output = own_output();
+  if (carrier != output.dtype || !is_packed(operation_) || input.extent().intersects(output.extent())) {
+    input = stage_input(carrier, output.numel());
+    output = staged_result_ = row(input.base + input.extent().size(), output.numel(), carrier);
+  }
+  for (const Share& share : operation_.shares) taken_counts_.push_back(share.given.count);
+  arguments_.coll_type = UCC_COLL_TYPE_REDUCE_SCATTERV;
+  arguments_.src.info = {.buffer = input.base,
+                         .count = static_cast<uint64_t>(input.numel()),
+                         .datatype = *datatype_,
+                         .mem_type = kHost};
+  arguments_.dst.info_v = pieces_in(output.base, taken_counts_, taken_offsets_, *datatype_);
+}
+
+View Request::own_output() const { return on_host(operation_.taken(operation_.shares[team_.rank()])); }
+
+// Copies the pieces for the ranks end to end, and leaves room after them.
+View Request::stage_input(DType carrier, int64_t spare_elements) {
+  int64_t total = 0;
+  for (const Share& share : operation_.shares) total += static_cast<int64_t>(share.given.count);
+  std::byte* const stage = team_.stage(bytes_of(carrier, total + spare_elements));
+  std::byte* next = stage;
+  for (const Share& share : operation_.shares) {
+    const View piece = row(next, share.given.count, carrier);
+    assign(piece, operation_.given(share));
+    next += piece.extent().size();
+  }
+  return row(stage, total, carrier);
+}
+
+}  // namespace foothill::comm

@@ -1,0 +1,39 @@
+// The ranks of a communicator, as UCC knows them.
+#pragma once
+
+#include <memory>
+
+#include "comm/link.h"
+#include "comm/options.h"
+#include "comm/ucc.h"
+
+namespace foothill::comm {
+
+class Team {
+ public:
+  // Waits for the other ranks to do the same.
+  Team(std::span<Link> links, uint32_t rank, const Options& options);
+  Team(const Team&) = delete;
+  ~Team();
+
+  ucc_team_h handle() const { return team_; }
+  uint32_t rank() const { return rank_; }
+
+  void progress() const;
+
+  // UCC cannot cancel anything, so after a failure its state is left as it is, and never runs again.
+  void abandon() { context_ = nullptr; }
+
+  // Host memory for one collective at a time.
+  std::byte* stage(size_t bytes);
+
+ private:
+  std::string interface_;
+  uint32_t rank_;
+  ucc_context_h context_;
+  ucc_team_h team_ = nullptr;
+  std::unique_ptr<std::byte[]> stage_;
+  size_t stage_bytes_ = 0;
+};
+
+}  // namespace foothill::comm
