@@ -22,6 +22,11 @@ struct Place {
   double slope;
 };
 
+Place place_of(double value, int64_t length, bool align_corners) {
+  const double half = (align_corners ? length - 1 : length) / 2.0;
+  return {(value + 1) * half - (align_corners ? 0 : 0.5), half};
+}
+
 Place reflected(Place place, double low, double span) {
   if (span == 0) return {0, 0};
   const double distance = std::abs(place.at - low);
@@ -58,8 +63,7 @@ class AxisTaps {
   AxisTaps() : count_(1) { taps_[0] = {0, 1, 0}; }
 
   AxisTaps(const prim::Sampling& how, double value, int64_t length) {
-    const double half = (how.align_corners ? length - 1 : length) / 2.0;
-    const Place place{((std::isnan(value) ? -1 : value) + 1) * half - (how.align_corners ? 0 : 0.5), half};
+    const Place place = place_of(std::isnan(value) ? -1 : value, length, how.align_corners);
     if (how.filter == Filter::cubic) {
       add_cubic(how, place, length);
       return;
@@ -100,18 +104,104 @@ class AxisTaps {
 
 // Calls visit(pixel, along W, along H, along D) for each pixel that a point touches.
 template <class T, class Visit>
-void for_taps(const prim::Sampling& how, const View& x, const T* point, const Visit& visit) {
-  const int64_t width = x.shape[x.rank() - 2];
-  const int64_t height = x.shape[x.rank() - 3];
+void for_taps(const prim::Sampling& how, const Dims& extent, const T* point, const Visit& visit) {
+  const int64_t width = extent.back();
+  const int64_t height = extent[extent.size() - 2];
   const AxisTaps columns(how, point[0], width);
   const AxisTaps rows(how, point[1], height);
-  for (const Tap& layer : x.rank() == 5 ? AxisTaps(how, point[2], x.shape[1]) : AxisTaps()) {
+  for (const Tap& layer : extent.size() == 3 ? AxisTaps(how, point[2], extent[0]) : AxisTaps()) {
     for (const Tap& row : rows) {
       for (const Tap& column : columns) {
         visit((layer.source * height + row.source) * width + column.source, column, row, layer);
       }
     }
   }
+}
+
+// The taps of some points of one image, found once for all of its channels.
+template <class T>
+class Block {
+ public:
+  static constexpr int64_t kPoints = 128;
+
+  Block(const prim::Sampling& how, const Dims& extent, const T* points, int64_t count) : count_(count) {
+    const bool bilinear = how.filter == Filter::linear && extent.size() == 2;
+    for (int64_t index = 0; index < count; ++index) {
+      const T* point = points + index * extent.size();
+      if (!bilinear || !add_inner(how.align_corners, extent[1], extent[0], point)) {
+        for_taps(how, extent, point, [&](int64_t pixel, const Tap& w, const Tap& h, const Tap& d) {
+          add(pixel, w.weight * h.weight * d.weight);
+        });
+      }
+      ends_[index] = taps_;
+    }
+  }
+
+  void sample(const T* plane, T* to) const {
+    const auto term = [&](int tap) { return weights_[tap] * plane[pixels_[tap]]; };
+    int tap = 0;
+    for (int64_t index = 0; index < count_; ++index) {
+      T sum = 0;
+      for (; tap + 4 <= ends_[index]; tap += 4)
+        sum += (term(tap) + term(tap + 1)) + (term(tap + 2) + term(tap + 3));
+      for (; tap < ends_[index]; ++tap) sum += term(tap);
+      to[index] = sum;
+    }
+  }
+
+ private:
+  static constexpr int64_t kMostTaps = 16 * kPoints;
+
+  void add(int64_t pixel, double weight) {
+    pixels_[taps_] = pixel;
+    weights_[taps_++] = static_cast<T>(weight);
+  }
+
+  // A short cut for the usual point, which has four pixels around it.
+  bool add_inner(bool align_corners, int64_t width, int64_t height, const T* point) {
+    const double x = place_of(point[0], width, align_corners).at;
+    const double y = place_of(point[1], height, align_corners).at;
+    if (!(x >= 0 && x < width - 1 && y >= 0 && y < height - 1)) return false;
+    const auto column = static_cast<int64_t>(x);
+    const auto row = static_cast<int64_t>(y);
+    const double right = x - column;
+    const double down = y - row;
+    const int64_t pixel = row * width + column;
+    add(pixel, (1 - right) * (1 - down));
+    add(pixel + 1, right * (1 - down));
+    add(pixel + width, (1 - right) * down);
+    add(pixel + width + 1, right * down);
+    return true;
+  }
+
+  int64_t count_;
+  int taps_ = 0;
+  std::array<int, kPoints> ends_;
+  std::array<int64_t, kMostTaps> pixels_;
+  std::array<T, kMostTaps> weights_;
+};
+
+template <class T>
+void sample(const Launch& launch) {
+  const prim::Sampling how = launch.as<prim::GridSample>().how;
+  const Dims extent = launch[0].shape.last(launch[0].rank() - 2);
+  const int64_t channels = launch[0].shape[1];
+  const int64_t points = launch[1].shape[1];
+  const int64_t blocks = ceil_div(points, Block<T>::kPoints);
+  parallel_for(launch[0].shape[0] * blocks, Block<T>::kPoints * (128 + 32 * channels),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t index = begin; index < end; ++index) {
+                   const int64_t image = index / blocks;
+                   const int64_t first = index % blocks * Block<T>::kPoints;
+                   const Block<T> block(how, extent,
+                                        data<T>(launch[1]) + (image * points + first) * extent.size(),
+                                        std::min(Block<T>::kPoints, points - first));
+                   for (int64_t plane = image * channels; plane < (image + 1) * channels; ++plane) {
+                     block.sample(data<T>(launch[0]) + plane * extent.product(),
+                                  data<T>(launch[2]) + plane * points + first);
+                   }
+                 }
+               });
 }
 
 template <class T>
@@ -134,15 +224,18 @@ double dot(const T* a, const T* b, int64_t count) {
   return total;
 }
 
+// Of the gradient's operands.
 struct Sizes {
   explicit Sizes(const Launch& launch)
-      : batch(launch[0].shape[0]),
+      : extent(launch[0].shape.first(launch[0].rank() - 1).last(launch[0].rank() - 2)),
+        batch(launch[0].shape[0]),
         image(launch[0].shape.last(launch[0].rank() - 1).product()),
         channels(launch[0].shape.back()),
         points(launch[1].shape[1]),
         axes(launch[1].shape[2]),
         bytes_per_point(256 + 32 * channels) {}
 
+  Dims extent;
   int64_t batch;
   int64_t image;
   int64_t channels;
@@ -150,27 +243,6 @@ struct Sizes {
   int64_t axes;
   int64_t bytes_per_point;
 };
-
-template <class T>
-void sample(const Launch& launch) {
-  const prim::Sampling how = launch.as<prim::GridSample>().how;
-  const Sizes sizes(launch);
-  const T* x = data<T>(launch[0]);
-  const T* grid = data<T>(launch[1]);
-  T* y = data<T>(launch[2]);
-  parallel_for(sizes.batch * sizes.points, sizes.bytes_per_point, [&](int64_t begin, int64_t end) {
-    const int64_t channels = sizes.channels;
-    std::fill(y + begin * channels, y + end * channels, T{});
-    for (int64_t point = begin; point < end; ++point) {
-      const T* image = x + point / sizes.points * sizes.image;
-      for_taps(how, launch[0], grid + point * sizes.axes,
-               [&](int64_t pixel, const Tap& w, const Tap& h, const Tap& d) {
-                 add_scaled<T>(y + point * channels, image + pixel * channels, w.weight * h.weight * d.weight,
-                               channels);
-               });
-    }
-  });
-}
 
 // Points add to the same pixels, so one thread takes a whole image.
 template <class T>
@@ -185,7 +257,7 @@ void spread_gradients(const prim::Sampling& how, const Launch& launch) {
                    T* image = data<T>(launch[3]) + index * sizes.image;
                    std::fill_n(image, sizes.image, T{});
                    for (int64_t point = index * sizes.points; point < (index + 1) * sizes.points; ++point) {
-                     for_taps(how, launch[0], grid + point * sizes.axes,
+                     for_taps(how, sizes.extent, grid + point * sizes.axes,
                               [&](int64_t pixel, const Tap& w, const Tap& h, const Tap& d) {
                                 add_scaled<T>(image + pixel * channels, dy + point * channels,
                                               w.weight * h.weight * d.weight, channels);
@@ -207,7 +279,7 @@ void grid_gradients(const prim::Sampling& how, const Launch& launch) {
     for (int64_t point = begin; point < end; ++point) {
       const T* image = x + point / sizes.points * sizes.image;
       std::array<double, 3> sums{};
-      for_taps(how, launch[0], grid + point * sizes.axes,
+      for_taps(how, sizes.extent, grid + point * sizes.axes,
                [&](int64_t pixel, const Tap& w, const Tap& h, const Tap& d) {
                  const double pull = dot(image + pixel * channels, dy + point * channels, channels);
                  sums[0] += pull * w.slope * h.weight * d.weight;

@@ -55,6 +55,12 @@ void expect_bias(const In& bias, const In& output) {
   bias.expect_shape({output.size(1)});
 }
 
+// The chip keeps all of fp32 for these (op-plugin:test/test_base_ops/test_conv1d.py).
+bool cuts_into_frames(const In& input, const Window& window) {
+  return input.rank() == 3 && input.size(1) == 1 && window.stride == window.size && window.padding == 0 &&
+         window.dilation == 1;
+}
+
 const Ints kNoOutputPadding({"outputPadding"});
 
 // What the by-name convolutions and their gradients share. Each result has the shape and dtype of `like`.
@@ -138,7 +144,10 @@ ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, 
   output.expect_shape(output_shape(input, weight, windows, transposed, outputPadding, groups));
   output.expect(kFloats);
   expect_bias(bias, output);
-  const prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
+  prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
+  if (how.precision == prim::Precision::hf32 && !transposed && cuts_into_frames(input, windows[0])) {
+    how.precision = prim::Precision::full;
+  }
   output = (transposed ? prim::convolve_transposed : prim::convolve)(how, input, weight, bias, output);
 }
 

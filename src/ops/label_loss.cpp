@@ -38,10 +38,29 @@ class Alignments {
     }
   }
 
+  void assign_losses(const Out& losses, const Out& alpha) const {
+    expect_results(losses, alpha);
+    const Results results = record(alpha.shape(), false);
+    losses = results.losses.as(losses.shape());
+    alpha = results.alpha;
+  }
+
+  // The forward pass is made again, since 16 bits cannot hold its logarithms closely enough.
+  Tensor gradient(const In& dlosses, const In& losses, const In& alpha) const {
+    expect_results(losses, alpha);
+    dlosses.expect(kFloats);
+    dlosses.expect_numel(batch());
+    return record(alpha.shape(), true).gradient * dlosses.as({batch(), 1});
+  }
+
+ private:
   int64_t batch() const { return scores_.size(1); }
 
-  // torch_npu rounds the last axis up on most chips.
-  void expect_alpha(const In& logAlpha) const {
+  // torch_npu rounds the last axis of logAlpha up on most chips.
+  void expect_results(const In& losses, const In& logAlpha) const {
+    losses.expect_present();
+    logAlpha.expect_present();
+    losses.expect_numel(batch());
     logAlpha.expect(kFloats);
     logAlpha.expect_rank(3);
     logAlpha.expect_shape({batch(), scores_.size(0), std::max(states_, logAlpha.size(2))});
@@ -63,7 +82,6 @@ class Alignments {
     return results;
   }
 
- private:
   Tensor scores_;
   Tensor labels_;
   prim::Ctc ctc_;
@@ -84,24 +102,30 @@ Tensor summed_shortfalls(const Tensor& values, const Tensor& bounds) {
 
 ACLNN_OP(CtcLoss, "aclnn_ctc_loss.h", In logProbs, In targets, Ints inputLengths, Ints targetLengths,
          Int blank, Flag zeroInfinity, Out negLogLikelihoodOut, Out logAlphaOut) {
-  const Alignments alignments(logProbs, targets, inputLengths, targetLengths, blank, zeroInfinity);
-  alignments.expect_alpha(logAlphaOut);
-  negLogLikelihoodOut.expect_numel(alignments.batch());
-  const Alignments::Results results = alignments.record(logAlphaOut.shape(), false);
-  negLogLikelihoodOut = results.losses.as(negLogLikelihoodOut.shape());
-  logAlphaOut = results.alpha;
+  Alignments(logProbs, targets, inputLengths, targetLengths, blank, zeroInfinity)
+      .assign_losses(negLogLikelihoodOut, logAlphaOut);
 }
 
-// The forward pass is made again, since 16 bits cannot hold its logarithms closely enough.
 ACLNN_OP(CtcLossBackward, "aclnn_ctc_loss_backward.h", In gradOut, In logProbs, In targets, Ints inputLengths,
          Ints targetLengths, In negLogLikelihood, In logAlpha, Int blank, Flag zeroInfinity, Out out) {
   const Alignments alignments(logProbs, targets, inputLengths, targetLengths, blank, zeroInfinity);
-  alignments.expect_alpha(logAlpha);
-  negLogLikelihood.expect_numel(alignments.batch());
-  gradOut.expect(kFloats);
-  gradOut.expect_numel(alignments.batch());
-  const Tensor slopes = alignments.record(logAlpha.shape(), true).gradient;
-  out = (slopes * gradOut.as({alignments.batch(), 1})).as(logProbs.shape());
+  out = alignments.gradient(gradOut, negLogLikelihood, logAlpha).as(logProbs.shape());
+}
+
+// torch_npu adds to `blank` the number of classes times the longest target.
+NAMED_OP(CTCLossV2, In log_probs, In targets, Ints input_lengths, Ints target_lengths, Out neg_log_likelihood,
+         Out log_alpha, Attr<Int> blank, Opt<Attr<Flag>> zero_infinity) {
+  log_probs.expect_rank(3);
+  const Int plain(blank.name(), blank % std::max<int64_t>(log_probs.size(2), 1));
+  Alignments(log_probs, targets, input_lengths, target_lengths, plain, zero_infinity.or_else(false))
+      .assign_losses(neg_log_likelihood, log_alpha);
+}
+
+NAMED_OP(CTCLossV2Grad, In grad_out, In log_probs, In targets, Ints input_lengths, Ints target_lengths,
+         In neg_log_likelihood, In log_alpha, Out grad, Attr<Int> blank, Opt<Attr<Flag>> zero_infinity) {
+  const Alignments alignments(log_probs, targets, input_lengths, target_lengths, blank,
+                              zero_infinity.or_else(false));
+  grad = alignments.gradient(grad_out, neg_log_likelihood, log_alpha).as(log_probs.shape());
 }
 
 // A row of `target` lists classes up to its first -1.

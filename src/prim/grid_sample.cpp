@@ -18,10 +18,10 @@ Tensor channels_last(const Tensor& x) { return cast(x.move_axis(1, -1), compute_
 }  // namespace
 
 Tensor grid_sample(const Sampling& how, const Tensor& x, const Tensor& grid) {
-  const Tensor y = x.plan().empty(grid.shape().with(grid.rank() - 1, x.size(1)), compute_type(x.dtype()));
-  x.plan().record(GridSample{how},
-                  {.reads = {channels_last(x), as_points(grid, x)}, .writes = {as_points(y, x)}});
-  return y.move_axis(-1, 1);
+  const Tensor points = as_points(grid, x);
+  const Tensor y = x.plan().empty({x.size(0), x.size(1), points.size(1)}, points.dtype());
+  x.plan().record(GridSample{how}, {.reads = {cast(x, points.dtype()), points}, .writes = {y}});
+  return y.as(x.shape().first(2).joined(grid.shape().first(grid.rank() - 1).last(grid.rank() - 2)));
 }
 
 std::pair<Tensor, Tensor> grid_sample_gradients(const Sampling& how, const Tensor& x, const Tensor& grid,

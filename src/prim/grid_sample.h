@@ -1,7 +1,7 @@
 // Interpolation at points that are themselves data, as torch.nn.functional.grid_sample does.
 //
-// The kernels keep channels last: x is [N, (D,) H, W, C], the grid [N, P, axes] and y [N, P, C]. A point
-// names the last axis first, and runs from -1 to 1 along each. All operands are f32, or all are f64.
+// The grid is [N, P, axes]. A point names the last axis first, and runs from -1 to 1 along each. All operands
+// are f32, or all are f64.
 #pragma once
 
 #include <cstdint>
@@ -23,13 +23,14 @@ struct Sampling {
   bool align_corners;
 };
 
-// Reads x and the grid. Writes y.
+// Reads x [N, C, (D,) H, W] and the grid. Writes y [N, C, P].
 struct GridSample {
   static constexpr std::string_view kName = "grid_sample";
   Sampling how;
 };
 
-// Reads x, the grid and dy. Writes the gradients of x and of the grid, either of which may be absent.
+// Reads x [N, (D,) H, W, C], the grid and dy [N, P, C]. Writes the gradients of x and of the grid, either of
+// which may be absent.
 struct GridSampleGradient {
   static constexpr std::string_view kName = "grid_sample_gradient";
   Sampling how;

@@ -211,6 +211,26 @@ def from_the_list_of_torch_apis():
     arguments = make((1, 1, 3, 3)), [2, 2], [1, 1], [0, 0], [2, 2], False, make((1, 1, 1, 1))
     rule("aclnnMaxPool2dWithMask", source, "dilation", "dilation", *arguments, make((1, 1, 4, 64), I8))
     rule("aclnnMaxPool2dWithIndices", source, "dilation", "dilation", *arguments, make((1, 1, 1, 1), I32))
+    arguments = make((1, 3, 3, 3)), [2], [1], [0], [2], False, make((1, 1, 1, 1)), make((1, 1, 1, 1), I32)
+    rule("aclnnMaxPool3dWithArgmax", source, "dilation", "dilation", *arguments)
+
+    source = f"{API_LIST}/torch-nn.md"
+    settings = None, None, False, 2, 0.5, True, False, False  # two layers in training, with dropout
+    x, last = make((1, 1, 1)), make((2, 1, 1))
+    rule("aclnnGRU", source, "dropout", "dropout", x, [make((3, 1))] * 4, *settings, x, last, *[None] * 5)
+    rule(
+        "aclnnLSTM",
+        source,
+        "dropout",
+        "dropout",
+        x,
+        [make((4, 1))] * 4,
+        *settings,
+        x,
+        last,
+        last,
+        *[None] * 7,
+    )
 
 
 def from_the_pages_of_custom_apis():
@@ -223,6 +243,11 @@ def from_the_pages_of_custom_apis():
         source = f"{CUSTOM_APIS}/{page}"
         rule(operator, source, "float64", "DT_DOUBLE", *arguments(make((2,), F64)))
         rule(operator, source, "9 axes", "larger than 8", *arguments(make((*NINE_AXES[1:], 2))))
+
+    source = f"{CUSTOM_APIS}/torch_npu-npu_scaled_masked_softmax.md"
+    x, mask = make((1, 2)), make.mask((1, 2))
+    rule("aclnnScaledMaskedSoftmax", source, "float64", "DT_DOUBLE", x.double(), mask, 1.0, False, x.double())
+    rule("aclnnScaledMaskedSoftmax", source, "fixed mask", "fixedTriuMask", x, mask, 1.0, True, x)
 
     source = f"{CUSTOM_APIS}/torch_npu-npu_rotary_mul.md"
     for label, fragment, x in [

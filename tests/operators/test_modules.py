@@ -72,8 +72,12 @@ def check_recurrent_layers():
 
 
 def check_convolutions():
-    client.start().npu.conv.allow_hf32 = False
+    client.start()
     torch.manual_seed(0)
+    signal, frames = torch.randn(2, 1, 256), torch.randn(3, 1, 64)  # not rounded, although HF32 is allowed
+    want = torch.conv1d(signal.double(), frames.double(), stride=64)
+    assert_close(torch.conv1d(signal.npu(), frames.npu(), stride=64).cpu(), want, SUMS, [frames])
+    torch.npu.conv.allow_hf32 = False
     for axes, groups in itertools.product((1, 2, 3), (1, 2, 4)):
         settings = {"stride": 2, "padding": 1, "dilation": groups % 3, "groups": groups}
         shape = (2, 4, *(5, 6, 7)[-axes:])

@@ -23,6 +23,7 @@ def sampler(axes):
         for settings in itertools.product(filters, range(3), (False, True)):
             yield case(make, (2, 3), (3, 4, 6), (2, 3, 4), *settings)
         yield case(make, (1, 11), (2, 1, 3), (1, 2, 2), LINEAR, 2, True)
+        yield make((1, 2, *[4] * axes)), make((1, *[3] * axes, axes), low=-0.7, high=0.7), LINEAR, 0, False
         yield case(make, (0, 2), (2, 2, 2), (1, 2, 2), LINEAR, 0, False)
         yield case(make, (1, 2), (2, 2, 2), (1, 0, 2), LINEAR, 0, False)
         yield case(make, (3, 9), (4, 9, 12), (1, 30, 41), LINEAR, 1, False)

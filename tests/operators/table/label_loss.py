@@ -55,6 +55,28 @@ op("aclnnCtcLoss", ctc, labellings, accuracy=SUMS, bad=bad_labellings)
 op("aclnnCtcLossBackward", ctc_gradient, labelling_gradients, accuracy=SUMS)
 
 
+def by_name(samples):
+    def named(make):
+        for *inputs, blank, zero_infinity in samples(make):
+            yield *inputs, {"blank": blank, "zero_infinity": zero_infinity}
+
+    return named
+
+
+def with_attributes(function):
+    return lambda *inputs, blank, zero_infinity: function(*inputs, blank, zero_infinity)
+
+
+op("CTCLossV2", with_attributes(ctc), by_name(labellings), accuracy=SUMS, client_mode="jit")
+op(
+    "CTCLossV2Grad",
+    with_attributes(ctc_gradient),
+    by_name(labelling_gradients),
+    accuracy=SUMS,
+    client_mode="jit",
+)
+
+
 def label_sets(make):
     rows = make.of([[3, 0, -1, 1, 2], [-1, 2, 2, 2, 2], [4, 4, 1, 0, 3], [0, 1, 2, 3, 4]], I64)
     for reduction in range(3):

@@ -1,7 +1,7 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import BOOL, FLOATS
+from harness.dtypes import BF16, BOOL, F16, F32, F64, FLOATS
 from harness.entries import op, refused
 
 aten = torch.ops.aten
@@ -41,4 +41,5 @@ def bad_columns(make):
 
 
 op("aclnnIm2col", aten.im2col, images, (*FLOATS, BOOL), accuracy=EXACT, bad=bad_images)
-op("aclnnIm2colBackward", aten.col2im, columns, (*FLOATS, BOOL), accuracy=SUMS, bad=bad_columns)
+op("aclnnIm2colBackward", aten.col2im, columns, (F32, BF16, F64, BOOL), accuracy=SUMS, bad=bad_columns)
+op("aclnnIm2colBackward", aten.col2im, columns, (F16,), accuracy=EXACT, widen=False)  # rounds after each tap
