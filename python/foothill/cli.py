@@ -7,10 +7,13 @@ from foothill.commands.demo import demo
 from foothill.commands.doctor import doctor
 from foothill.commands.env import env
 from foothill.commands.ops import ops
+from foothill.commands.port import port
 from foothill.commands.run import run
 
 
-@click.group(commands=[demo, doctor, env, ops, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, doctor, env, ops, port, run], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, message="foothill %(version)s")
 def main() -> None:
     """Run software written for Ascend NPUs on an ordinary CPU."""

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
@@ -22,17 +23,33 @@ class Settings(NamedTuple):
     threads: int
 
 
+class Chip(NamedTuple):
+    name: str
+    memory_bytes: int
+
+
 class SettingsError(click.UsageError):
     """A variable is malformed; the message says which, and what it may be."""
 
 
-def _describe() -> Any:
+def _ask(function: str, *arguments: bytes) -> Any:
     try:
-        core = ctypes.CDLL(str(LIBRARIES / "libfoothill.so"))
+        call = ctypes.CDLL(str(LIBRARIES / "libfoothill.so"))[function]
     except OSError as error:
         raise click.ClickException(f"{error}. Run `foothill doctor`.") from error
-    core.foothill_describe.restype = ctypes.c_char_p
-    return json.loads(core.foothill_describe())
+    call.restype = ctypes.c_char_p
+    return json.loads(call(*arguments))
+
+
+def _describe() -> Any:
+    return _ask("foothill_describe")
+
+
+def find_chip(typed: str) -> Chip:
+    description = _ask("foothill_describe_chip", os.fsencode(typed))
+    if "error" in description:
+        raise SettingsError(description["error"])
+    return Chip(**description)
 
 
 def chip_names() -> list[str]:
@@ -63,3 +80,13 @@ def _option(name: str, metavar: str, meaning: str) -> Callable[[Command], Comman
 chip_option = _option("chip", "NAME", "The chip to be, such as 910B4 (the default), 310P or A3.")
 devices_option = _option("devices", "COUNT", "How many devices there are; 1 by default.")
 memory_option = _option("memory", "SIZE", "Each device's memory, such as 512M; the chip's by default.")
+
+
+def file_option(name: str, meaning: str) -> Callable[[Command], Command]:
+    """An option that names a file, and falls back on its variable."""
+    variable = f"FOOTHILL_{name.upper()}"
+    kind = click.Path(dir_okay=False, readable=False, path_type=Path)
+    return click.option(f"--{name}", type=kind, envvar=variable, help=f"{meaning} [{variable}]")
+
+
+suppress_option = file_option("suppress", "Mute the findings that this TOML file lists.")

@@ -25,15 +25,34 @@ nlohmann::json description() {
   return result;
 }
 
-}  // namespace
+nlohmann::json description_of(std::string_view typed) {
+  try {
+    const Chip& found = find_chip(typed);
+    return {{"name", found.name}, {"memory_bytes", found.memory_bytes}};
+  } catch (const Error& error) {
+    return {{"error", error.what()}};
+  }
+}
 
-// A JSON object with `chips`, and either `settings` or `error`. It is valid until the thread's next call.
-extern "C" const char* foothill_describe() {
-  return guard_or<const char*>(nullptr, "foothill_describe", [] {
+// The text is valid until the thread's next call.
+const char* answer(std::string_view call, FunctionRef<nlohmann::json()> make) {
+  return guard_or<const char*>(nullptr, call, [&] {
     thread_local std::string json;
-    json = description().dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    json = make().dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     return json.c_str();
   });
+}
+
+}  // namespace
+
+// A JSON object with `chips`, and either `settings` or `error`.
+extern "C" const char* foothill_describe() {
+  return answer(__func__, [] { return description(); });
+}
+
+// A JSON object with the `name` and `memory_bytes` of a chip as people type it, or with `error`.
+extern "C" const char* foothill_describe_chip(const char* typed) {
+  return answer(__func__, [&] { return description_of(typed == nullptr ? "" : typed); });
 }
 
 }  // namespace foothill::abi

@@ -3,13 +3,16 @@
 #include "device/observer.h"
 #include "observe/census.h"
 #include "observe/checker.h"
+#include "observe/porting.h"
+#include "observe/tracer.h"
 
 namespace foothill {
 namespace {
 
 // Never destroyed: clients call from their static destructors.
 std::span<Observer* const> choose_observers() {
-  std::vector<Observer*> chosen = {observe::census(), observe::checker(), observe::nan_checker()};
+  std::vector<Observer*> chosen = {observe::census(),      observe::checker(),     observe::nan_checker(),
+                                   observe::chip_critic(), observe::port_survey(), observe::tracer()};
   std::erase(chosen, nullptr);
   static const auto& kept = *new std::vector(chosen);
   return kept;

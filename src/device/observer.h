@@ -30,11 +30,14 @@ struct StreamId {
 // Where blocking copies and memsets run.
 inline constexpr StreamId kHostStream{.number = UINT64_MAX, .device = kNoDevice};
 
+struct TracedTask;
+
 // One record of an event: the end of what was queued on a stream by then.
 struct Moment {
   uint64_t serial;
   StreamId stream;
-  std::vector<uint64_t> clock;  // the race check's own
+  std::vector<uint64_t> clock;               // the race check's own
+  std::shared_ptr<const TracedTask> traced;  // the tracer's own
 };
 
 // The failure of a call that names memory outside the allocation map, or on the wrong side of it.
@@ -56,8 +59,10 @@ class Observer {
   virtual void left(const Call& /*call*/, Status /*status*/) {}
   // Any entry point is about to return a failure. For an operator, current_call() is still set.
   virtual void failed(std::string_view /*entry_point*/, const Error& /*error*/) {}
-  // A rule of the chip refuses current_call(). After true, the operator goes on as if it did not.
+  // A rule of the chip refuses current_call(). After true, the operator goes on if it can.
   virtual bool overrules(std::string_view /*message*/, std::string_view /*source*/) { return false; }
+  // After true, an allocation that exceeds the device's capacity is made all the same.
+  virtual bool overcommits() { return false; }
 
   virtual void allocated(const Allocation& /*allocation*/) {}
   virtual void freed(const Allocation& /*allocation*/) {}

@@ -25,7 +25,8 @@ std::string_view name_of(Check check) { return kNames[static_cast<size_t>(check)
 Checks checks_named(std::string name, std::string_view typed) {
   if (name.empty() || name == "0") return {};
   if (name == "all") return Checks().set();
-  if (name == "1") return Checks().set().reset(static_cast<size_t>(Check::nan));
+  const auto only = [](Check check) { return Checks().set(static_cast<size_t>(check)); };
+  if (name == "1") return ~(only(Check::nan) | only(Check::unconfirmed));
   std::ranges::replace(name, '_', '-');
   const auto* found = std::ranges::find(kNames, name == "uninitialised" ? "uninitialized" : name);
   if (found != kNames.end()) return Checks().set(found - kNames.begin());
@@ -109,8 +110,9 @@ Party party_of(const Call& call, size_t argument) {
 
 void report(const Finding& finding) {
   if (finding.check < Check::refused && !wanted(finding.check)) return;
-  const std::string key = text("{} {} {}", name_of(finding.check), key_of(finding.party),
-                               static_cast<const void*>(finding.other.origin));
+  const std::string rule = finding.check == Check::refused ? finding.advice : "";
+  const std::string key = text("{} {} {} {}", name_of(finding.check), key_of(finding.party),
+                               static_cast<const void*>(finding.other.origin), rule);
   count_in_journal(key, [&] {
     if (!journaling()) print(finding);
     return record_of(finding);

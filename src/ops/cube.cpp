@@ -18,7 +18,7 @@ prim::Precision cube_precision(const Int8& cubeMathType, const Tensor& a, const 
     case CubeMath::allow_down_precision:
       return floats == CubeFloats::hf32 ? prim::Precision::hf32 : prim::Precision::f16;
     default:
-      chip_requires(mode != CubeMath::keep_dtype || floats != CubeFloats::f16_only,
+      chips_require(kEveryFamily, mode != CubeMath::keep_dtype || floats != CubeFloats::f16_only,
                     {"github.com/PaddlePaddle/Paddle/issues/70866"},
                     "The cube unit takes no DT_FLOAT when cubeMathType is 0 (KEEP_DTYPE).");
       return prim::Precision::full;

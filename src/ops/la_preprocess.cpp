@@ -11,7 +11,8 @@ namespace {
 constexpr Source kDefinition{"MindIE-SD:csrc/ops/la_preprocess"};
 
 void check_inputs(const In& query, const In& key, const In& value, const Int& alignment) {
-  chip_requires(chip().in(kA2 | kA3), kDefinition, "LaPreprocess exists only for 910B and 910_93.");
+  chips_require(kEveryFamily, chip().in(kA2 | kA3), kDefinition,
+                "LaPreprocess exists only for 910B and 910_93.");
   query.allow(kF16 | kBf16, kDefinition);
   for (const In* x : {&query, &key, &value}) {
     x->expect_dtype_of(query);

@@ -64,7 +64,10 @@ std::optional<Dims> In::constant_dims() const {
 }
 
 void In::allow(const ChipDTypes& dtypes, Source source) const {
-  if (present() && !dtypes.here().has(dtype())) refuse_as_chip(unlisted_dtype(*this, dtypes.here()), source);
+  if (!present() || dtypes.here().has(dtype())) return;
+  // The operator's body is known to cope only with a dtype that some chip lets through.
+  const auto refusal = dtypes.anywhere().has(dtype()) ? refuse_unless_porting : refuse_as_chip;
+  refusal(unlisted_dtype(*this, dtypes.here()), source);
 }
 
 void In::allow_rank(int most, Source source, Family families) const {

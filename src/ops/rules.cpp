@@ -1,12 +1,19 @@
 #include "ops/rules.h"
 
+#include <algorithm>
 #include <bit>
+
+#include "device/observer.h"
 
 namespace foothill::ops {
 
 namespace {
 
 int index_of(Family family) { return std::countr_zero(static_cast<unsigned>(family)); }
+
+[[noreturn]] void refuse_citing(std::string_view message, Source source) {
+  refuse("{}\n        This is a rule of {}; source: {}", message, chip().name, source.citation);
+}
 
 }  // namespace
 
@@ -19,9 +26,13 @@ DTypeSet ChipDTypes::anywhere() const {
 }
 
 void refuse_as_chip(std::string_view message, Source source) {
-  refuse("{}\n        This is a rule of {}; source: {}", message, chip().name, source.citation);
+  for (Observer* observer : observers()) observer->overrules(message, source.citation);  // only to be noted
+  refuse_citing(message, source);
 }
 
-void refuse_unless_porting(std::string_view message, Source source) { refuse_as_chip(message, source); }
+void refuse_unless_porting(std::string_view message, Source source) {
+  const auto overrules = [&](Observer* observer) { return observer->overrules(message, source.citation); };
+  if (std::ranges::none_of(observers(), overrules)) refuse_citing(message, source);
+}
 
 }  // namespace foothill::ops

@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <deque>
@@ -54,13 +55,16 @@ void Device::set_overflow_mode(OverflowMode mode) {
   chosen_mode_ = mode;
 }
 
-size_t Device::free_bytes() const { return settings().memory_bytes - used_bytes_; }
+size_t Device::free_bytes() const {
+  const size_t capacity = settings().memory_bytes;
+  return capacity - std::min<size_t>(used_bytes_, capacity);
+}
 
 Charge::Charge(Device& device, size_t bytes) : device_(device), bytes_(bytes) {
   const size_t capacity = settings().memory_bytes;
   size_t used = device.used_bytes_;
   do {
-    if (bytes > capacity - used) {
+    if (bytes > capacity - used && std::ranges::none_of(observers(), &Observer::overcommits)) {
       fail(Status::out_of_memory,
            "Device {} has {} of its {} bytes free, and {} were asked for. --memory or FOOTHILL_MEMORY sets "
            "its capacity.",

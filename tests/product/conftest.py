@@ -18,6 +18,7 @@ def plain_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     folders = [folder for folder in os.get_exec_path() if Path(folder).resolve() != TOOLKIT / "bin"]
     monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.chdir(tmp_path)
 
 
@@ -32,6 +33,18 @@ def command_line(*python_options, **variables):
 @pytest.fixture
 def foothill():
     return command_line()
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Writes a script for tiny_client, whose given lines start at line 2."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("site-packages")), prepend=os.pathsep)
+
+    def write(*lines, name="job.py"):
+        (tmp_path / name).write_text("\n".join(["from tiny_client import *", *lines, ""]))
+        return name
+
+    return write
 
 
 class Site:

@@ -7,21 +7,26 @@ SABOTAGE = """
 import runpy, sys, torch
 import torch.nn.functional as F
 from foothill import clients
+from foothill.demo import hidden_bugs
 
 original = F.{function}
 F.{function} = lambda x, *rest, **options: original(x, *rest, **options) + (x.device.type == "npu")
 clients.is_installed = lambda client: client != "mindiesd"
+hidden_bugs.show_hidden_bugs = lambda console: True
 sys.argv[1:] = ["1"]
 runpy.run_module("foothill.demo", run_name="__main__")
 """
 
 
-def test_trains_and_times_five_operators(foothill):
+def test_trains_times_five_operators_and_ends_as_the_readme_shows(foothill, pytestconfig):
     result = foothill("demo", "--steps", "5")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "The loss matches the CPU's over the first 5 steps" in result.stdout
     assert len(re.findall(r" \d+\.\dx ", result.stdout)) == 5
     assert "fall back" not in result.stderr
+    readme = (pytestconfig.rootpath / "README.md").read_text()
+    race, refusal = re.findall(r"(?s)```console\n(.*?)```", readme)
+    assert race in result.stdout and refusal in result.stdout
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from foothill import clients
+from foothill.demo.hidden_bugs import show_hidden_bugs
 from foothill.demo.model import Transformer, sample, train
 from foothill.speed.founding import CASES
 from foothill.speed.results import measure, table_of
@@ -96,7 +97,8 @@ def main(steps: int) -> bool:
     trained = show_training(model, torch.tensor([alphabet.index(character) for character in text]), steps)
     computed = show_operators()
     show_sample(model, alphabet)
-    return trained and computed
+    found = show_hidden_bugs(console)
+    return trained and computed and found
 
 
 sys.exit(0 if main(int(sys.argv[1])) else 1)

@@ -1,0 +1,105 @@
+"""What a check found, and how it reads."""
+
+import linecache
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# A card may well run these, so they fail nothing.
+ADVISORY = ("unconfirmed", "cpu-fallback", "not-built")
+CHECKS = (
+    *("bounds", "freed", "uninitialized", "race", "wrong-device", "host-access", "leak", "nan", "refused"),
+    *("out-of-memory", *ADVISORY),
+)
+FOUND_STATUS = 3
+
+
+@dataclass(frozen=True)
+class Other:
+    """The other side of a finding: the access that it races with, or the memory's allocation or free."""
+
+    what: str
+    operator: str | None = None
+    argument: str | None = None
+    shape: tuple[int, ...] | None = None
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Two findings are equal if one repeats the other, whatever their shapes and addresses."""
+
+    check: str
+    message: str = field(compare=False)
+    operator: str | None = None
+    argument: str | None = None
+    shape: tuple[int, ...] | None = field(default=None, compare=False)
+    where: str | None = None
+    other: Other | None = field(default=None, compare=False)
+    advice: str = field(default="", compare=False)
+    # Tells findings at one place apart: the other side's place, or the rule that refuses.
+    variant: str | None = None
+
+    @property
+    def is_fault(self) -> bool:
+        return self.check not in ADVISORY
+
+
+Findings = Counter[Finding]
+
+
+def split_place(where: str) -> tuple[str, int | None]:
+    path, _, line = where.rpartition(":")
+    return (path, int(line)) if path and line.isdecimal() else (where, None)
+
+
+def short_place(where: str | None) -> str:
+    if where is None:
+        return "an unknown line"
+    here = Path.cwd()
+    return str(Path(where).relative_to(here)) if Path(where).is_relative_to(here) else where
+
+
+def source_line(where: str | None) -> str:
+    path, line = split_place(where or "")
+    return linecache.getline(path, line).strip() if line else ""
+
+
+def printable(text: str) -> str:
+    """Users' file names and source lines must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _side(heading: str, side: Finding | Other) -> Iterable[str]:
+    tensor = " ".join(filter(None, [side.argument, None if side.shape is None else str(list(side.shape))]))
+    call = ", ".join(filter(None, [side.operator, tensor]))
+    yield f"  {heading} at {short_place(side.where)}" + (f" ({call})" if call else "")
+    if line := source_line(side.where):
+        yield f"      {line}"
+
+
+def describe(finding: Finding, count: int) -> str:
+    first, *more = (line.strip() for line in finding.message.splitlines() or [""])
+    lines = [f"{finding.check}: {first}", *(f"  {line}" for line in more)]
+    lines += _side("found" if count == 1 else f"found {count:,} times", finding)
+    if finding.other:
+        lines += _side(finding.other.what, finding.other)
+    if finding.advice:
+        lines.append(f"  {finding.advice}")
+    return "\n".join(map(printable, lines))
+
+
+def describe_all(findings: Findings) -> str:
+    return "\n\n".join(describe(finding, count) for finding, count in findings.items())
+
+
+def summary(findings: Findings, suppressed: Findings) -> str:
+    by_check = Counter(finding.check for finding in findings)
+    kinds = ", ".join(f"{count} {check}" for check, count in by_check.items())
+    text = f"{counted(len(findings), 'finding')} ({kinds})" if findings else "no findings"
+    return f"{text}; {len(suppressed)} suppressed" if suppressed else text

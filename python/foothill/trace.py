@@ -1,0 +1,62 @@
+"""Opens and closes the trace file, to which the libraries of every process append whole lines.
+
+Each writer holds a shared lock. Whoever gets the exclusive one is alone, and may start or finish the file.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+TAIL_BYTES = 1 << 20
+
+
+def _is_alone(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _finish(descriptor: int) -> None:
+    """Drops a torn line, and closes the array in the place of its last comma."""
+    start = max(0, os.fstat(descriptor).st_size - TAIL_BYTES)
+    tail = os.pread(descriptor, TAIL_BYTES, start)
+    comma = tail.rfind(b",\n")
+    if comma >= 0 or start == 0:
+        end = start + comma if comma >= 0 else len("[")
+        os.ftruncate(descriptor, end + os.pwrite(descriptor, b"]\n", end))
+
+
+def _open(path: Path) -> int:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        raise OSError(errno.EINVAL, "it must be a regular file")
+    if _is_alone(descriptor):
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, b"[\n")
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
+@contextlib.contextmanager
+def shared_file(path: Path) -> Iterator[None]:
+    """Holds the file meanwhile, so that processes that follow one another all append to it."""
+    try:
+        descriptor = _open(path)
+    except OSError as error:
+        raise click.UsageError(f"Cannot write the trace {path}: {error.strerror}.") from error
+    os.environ["FOOTHILL_TRACE"] = str(path.absolute())
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Perfetto opens an unfinished file too
+            if _is_alone(descriptor):
+                _finish(descriptor)
+        os.close(descriptor)

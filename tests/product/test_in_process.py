@@ -1,0 +1,115 @@
+"""The pytest plug-in and foothill.start, neither under `foothill run`."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITE = """
+import pytest, subprocess, sys
+
+def race(ordered=False):
+    x, first, second = zeros(4), new_stream(), new_stream()
+    run('Neg', x, x, stream=first)
+    if ordered: order(first, second)
+    run('Abs', x, x, stream=second)
+    synchronize()
+
+@pytest.fixture
+def racy_teardown():
+    yield
+    race()
+
+def test_racy(): race()
+def test_ordered(): race(ordered=True)
+def test_racy_again(): race()
+def test_fixture(racy_teardown): pass
+def test_child(): subprocess.run([sys.executable, '-c', 'import test_job; test_job.race()'], check=True)
+def test_chip(): assert acl.aclrtGetSocName() == b'Ascend310P3'
+"""
+
+
+def python(*arguments, **variables):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def run_pytest(*options):
+    plug_ins = ["-p", "foothill.pytest_plugin", "-p", "xdist.plugin"]
+    return python("-m", "pytest", *plug_ins, "-rA", *options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_finding_fails_the_test_that_caused_it(script, workers):
+    script(name="conftest.py")
+    result = run_pytest(
+        "--foothill", "--foothill-chip", "310p", "-n", workers, script(SUITE, name="test_job.py")
+    )
+    assert sorted(re.findall(r"(?m)^([A-Z]+) test_job.py::test_(\w+)", result.stdout)) == [
+        ("ERROR", "fixture"),
+        *(("FAILED", name) for name in ("child", "racy", "racy_again")),
+        *(("PASSED", name) for name in ("chip", "fixture", "ordered")),
+    ]
+    assert "foothill: 1 x Ascend310P3, checks on" in result.stdout
+    assert "found at test_job.py:9 (aclnnAbs" in result.stdout
+
+
+def test_a_finding_at_import_fails_the_module_unless_suppressed(script):
+    script(SUITE, "race()", name="test_job.py")
+    assert "ERROR collecting test_job.py" in run_pytest("--foothill").stdout
+    Path("muted.toml").write_text('format = 1\n[[suppress]]\ncheck = "race"\nwhere = "test_job.py:9"\n')
+    assert run_pytest("--foothill-suppress=muted.toml", "-k", "racy").returncode == 0
+
+
+def test_it_is_inert_unless_asked():
+    Path("test_job.py").write_text(
+        "import os\n"
+        "def test():\n"
+        "    assert not [name for name in os.environ if name.startswith(('ASCEND', 'FOOTHILL'))]\n"
+        "    assert 'libfoothill' not in open('/proc/self/maps').read()\n"
+    )
+    assert run_pytest().returncode == 0
+
+
+def test_a_bad_option_is_a_usage_error():
+    result = run_pytest("--foothill-chip=h100")
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "910B4" in result.stderr
+
+
+def test_start_can_be_corrected_and_repeated_but_not_changed(script):
+    script(SUITE, name="test_job.py")
+    result = python(
+        "-c",
+        "import foothill\n"
+        "for chip in ['h100', '310p', '310p', 'A3']:\n"
+        "    try: foothill.start(chip, check=True)\n"
+        "    except RuntimeError as error: print(error)\n"
+        "import test_job; test_job.test_chip(); test_job.race()",
+    )
+    unknown, changed = result.stdout.splitlines()
+    assert "h100" in unknown and "Restart" in changed
+    assert result.returncode == 0
+    assert result.stderr.count("race: ") == 1
+
+
+@pytest.mark.slow
+def test_start_serves_torch_and_sees_through_its_allocator():
+    result = python(
+        "-c",
+        "import foothill; foothill.start('A3', check=True)\n"
+        "import torch\n"
+        "print(torch.npu.get_device_name(), torch.ones(3, device='npu').sum().item())\n"
+        "torch.empty(3, device='npu').neg()",
+    )
+    assert result.stdout == "Ascend910_9382 3.0\n"
+    assert result.stderr.count("uninitialized: ") == 1
+
+
+@pytest.mark.slow
+def test_start_after_a_failed_import_asks_for_a_restart():
+    result = python("-c", "try: import torch\nexcept RuntimeError: import foothill; foothill.start()")
+    assert "An earlier `import torch` failed" in result.stderr

@@ -1,0 +1,161 @@
+"""`foothill run` as the command's parent."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUN = [sys.executable, "-m", "foothill", "run", "--check"]
+RACE = (
+    "x, y, first, second = zeros(4, 6), zeros(4, 6), new_stream(), new_stream()",
+    "run('Neg', x, y, stream=first)",
+    "for _ in range(5): run('Abs', y, zeros(4, 6), stream=second)",
+    "synchronize()",
+)
+CLEAN = "foothill: checked 0 operator calls: no findings\n"
+
+
+def report():
+    return json.loads(Path("report.json").read_text())
+
+
+def test_arguments_input_descriptors_and_status_pass_through(foothill):
+    reader, writer = os.pipe()
+    shell = f'cat; echo "$@" >/dev/fd/{writer}; exit 42'
+    result = foothill(
+        "run", "--check", "sh", "-c", shell, "sh", "--trace", "a b", input="typed", pass_fds=[writer]
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (42, "typed", CLEAN)
+    assert os.read(reader, 100) == b"--trace a b\n"
+
+
+def test_no_signal_is_left_ignored_or_blocked(foothill):
+    probe = ["grep", "-E", "SigIgn|SigBlk", "/proc/self/status"]
+    assert foothill("run", "--check", *probe).stdout == subprocess.check_output(probe, text=True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
+def test_a_signal_ends_both(number):
+    with subprocess.Popen([*RUN, "sh", "-c", "echo; exec sleep 600"], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.communicate(timeout=120)[0] == b""  # the pipe closes with the child
+        assert process.returncode == -number
+
+
+def test_ctrl_c_arrives_once(tmp_path):
+    (tmp_path / "count.py").write_text(
+        "import signal, sys\n"
+        "wanted = {signal.SIGINT, signal.SIGTERM}\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, wanted)\n"
+        "while print(flush=True) or (info := signal.sigwaitinfo(wanted)).si_signo == signal.SIGINT:\n"
+        "    if info.si_pid: sys.exit(1)\n"
+        "sys.exit(7)\n"
+    )
+    terminal, its_end = pty.openpty()
+    command = ["setsid", "--ctty", *RUN, "count.py"]
+    with subprocess.Popen(command, stdin=its_end, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)  # so that a second SIGINT could not merge with the first
+        os.write(terminal, b"\x03")
+        process.stdout.readline()
+        process.send_signal(signal.SIGCONT)
+        process.terminate()
+        assert process.wait() == 7
+
+
+def test_a_command_that_cannot_start(foothill):
+    assert foothill("run", "--check", "no-such-command").returncode == 127
+
+
+def test_a_finding_is_printed_once_and_turns_0_into_3(foothill, script):
+    result = foothill("run", "--check", "--report", "report.json", script(*RACE))
+    assert result.returncode == 3
+    assert result.stderr.count("race: ") == 1
+    assert f"found 5 times at job.py:4 (aclnnAbs, self [4, 6])\n      {RACE[2]}\n" in result.stderr
+    assert f"at job.py:3 (aclnnNeg, out [4, 6])\n      {RACE[1]}\n" in result.stderr
+    assert result.stderr.endswith("foothill: checked 6 operator calls: 1 finding (1 race)\n")
+    (finding,) = report()["findings"]
+    assert (finding["check"], finding["operator"], finding["count"]) == ("race", "aclnnAbs", 5)
+    assert finding["where"] == f"{Path.cwd()}/job.py:4"
+    assert finding["other"]["where"] == f"{Path.cwd()}/job.py:3"
+
+
+def test_every_process_is_merged_even_after_a_crash(foothill, script, monkeypatch):
+    monkeypatch.setenv("FOOTHILL_CHECK", " Race ")
+    monkeypatch.setenv("FOOTHILL_REPORT", "report.json")
+    job = f"{sys.executable} {script(*RACE, 'import os; os.kill(os.getpid(), 9)')}"
+    nested = f"{sys.executable} -m foothill run job.py"
+    result = foothill("run", "--chip", "a3", "sh", "-c", f"{nested}; exec {job}")
+    assert result.returncode == -signal.SIGKILL
+    assert result.stderr.count("race: ") == 1
+    assert (report()["format"], report()["chip"]) == (1, "Ascend910_9382")
+    assert report()["operators"] == {"aclnnAbs": 10, "aclnnNeg": 2}
+    assert [finding["count"] for finding in report()["findings"]] == [10]
+
+
+def test_a_report_alone_checks_and_prints_nothing(foothill, script):
+    result = foothill("run", "--report", "report.json", script(*RACE, "acl.aclrtFree(allocate(64 << 20))"))
+    assert (result.returncode, result.stderr, report()["findings"]) == (0, "", [])
+    assert 64 << 20 <= report()["peak_memory"] < 65 << 20
+
+
+def test_a_suppressed_finding_is_only_counted(foothill, script):
+    Path("muted.toml").write_text('format = 1\n[[suppress]]\ncheck = "race"\nwhere = "job.py:4"\n')
+    options = ["--check", "--suppress", "muted.toml", "--report", "report.json"]
+    result = foothill("run", *options, script(*RACE))
+    assert result.returncode == 0
+    assert result.stderr == "foothill: checked 6 operator calls: no findings; 1 suppressed\n"
+    assert (len(report()["findings"]), len(report()["suppressed"])) == (0, 1)
+
+
+def test_a_refusal_that_the_script_swallows_is_a_finding(foothill, script):
+    job = script(
+        "x = zeros(2, dtype=BFLOAT16)", "try: run('Abs', x, x)", "except RuntimeError: print('raised')"
+    )
+    result = foothill("run", "--check", "--chip", "310P", job)
+    assert (result.returncode, result.stdout) == (3, "raised\n")
+    assert "refused: Tensor self not implemented for DT_BFLOAT16" in result.stderr
+
+
+def test_unconfirmed_is_given_on_request_and_fails_nothing(foothill, script):
+    job = script("x = zeros(2, dtype=FLOAT64)", "run('Silu', x, x)")
+    result = foothill("run", "--checks", "all", job)
+    assert result.returncode == 0
+    assert (
+        "unconfirmed: torch-npu's documentation of torch.nn.functional.silu leaves out float64"
+        in result.stderr
+    )
+
+
+def test_the_hook_is_preloaded_from_an_awkward_folder(site):
+    result = site.foothill("run", "--check", "grep", "-c", "libascend_kernel_hook", "/proc/self/maps")
+    assert (result.returncode, result.stderr) == (0, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "explanation"),
+    [
+        ("--checks", "races", "wrong-device"),
+        ("--report", "missing/report.json", "No such file"),
+        ("--trace", "/dev/null", "regular file"),
+        ("--suppress", "missing.toml", "No such file"),
+    ],
+)
+def test_a_bad_option_runs_nothing(foothill, option, value, explanation):
+    result = foothill("run", "--check", option, value, "echo", "ran")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert value in result.stderr and explanation in result.stderr
+
+
+def test_a_report_that_cannot_be_saved_fails_the_run(foothill):
+    result = foothill("run", "--report", "/dev/full", "true")
+    assert (result.returncode, result.stderr) == (
+        1,
+        "foothill: cannot write /dev/full: No space left on device.\n",
+    )
