@@ -122,7 +122,9 @@ void pool_plane(const prim::MaxPool& pooling, std::span<const Reach> shares, con
                 const T* plane, T* maxima, int32_t* positions) {
   const int64_t width = x.shape[3];
   const int64_t columns = y.shape[3];
-  std::fill_n(maxima, y.shape.last(3).product(), -std::numeric_limits<T>::infinity());
+  using Limits = std::numeric_limits<T>;
+  std::fill_n(maxima, y.shape.last(3).product(),
+              Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
   std::fill_n(positions, y.shape.last(3).product(), -1);
   for (int64_t layer = 0; layer < y.shape[1]; ++layer) {
     const Reach layers = reach_of(pooling, 0, layer, x, y);
@@ -202,6 +204,7 @@ void route_gradients(const Launch& launch) {
 
 class MaxPoolKernel final : public Kernel {
   void run(const Launch& launch) const override {
+    if (is_integer(launch[0].dtype)) return pool_planes<int64_t>(launch);
     launch[0].dtype == DType::f64 ? pool_planes<double>(launch) : pool_planes<float>(launch);
   }
 };

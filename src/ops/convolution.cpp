@@ -4,6 +4,7 @@
 #include "ops/cube.h"
 #include "ops/windows.h"
 #include "plan/descriptor.h"
+#include "prim/index.h"
 #include "prim/reduce.h"
 
 namespace foothill::ops {
@@ -12,9 +13,9 @@ namespace {
 using prim::Window;
 
 std::vector<Window> windows_for(const In& input, const In& weight, const Ints& stride, const Ints& padding,
-                                const Ints& dilation) {
-  input.built_for(kFloats);
-  weight.built_for(kFloats);
+                                const Ints& dilation, DTypeSet dtypes = kFloats) {
+  input.built_for(dtypes);
+  weight.built_for(dtypes);
   input.expect_rank(3, 5);
   weight.expect_rank(input.rank());
   require(!stride.empty(), "stride is empty.");
@@ -59,6 +60,21 @@ void expect_bias(const In& bias, const In& output) {
 bool cuts_into_frames(const In& input, const Window& window) {
   return input.rank() == 3 && input.size(1) == 1 && window.stride == window.size && window.padding == 0 &&
          window.dilation == 1;
+}
+
+Tensor convolve_integers(const prim::Filtering& how, bool transposed, const In& input, const In& weight,
+                         const In& bias, const Out& output) {
+  for (const In& tensor : {weight, bias, In(output)}) tensor.expect_dtype_of(input);
+  bias.expect_shape({output.size(1)});
+  if (input.numel() > 0 && weight.numel() > 0) {
+    const int64_t terms = transposed ? weight.numel() / weight.size(1) : weight.numel() / weight.size(0);
+    check_exact_sums(largest_magnitude(input) * largest_magnitude(weight) * terms);
+  }
+  const Tensor sums = (transposed ? prim::convolve_transposed : prim::convolve)(
+      how, cast(input, DType::f64), cast(weight, DType::f64), {},
+      output.plan().full(output.shape(), 0, DType::f64));
+  const Tensor whole = cast(sums, DType::i64);
+  return bias.present() ? whole + prim::along(bias, 1, whole.rank()) : whole;
 }
 
 const Ints kNoOutputPadding({"outputPadding"});
@@ -140,11 +156,16 @@ Tensor time_first(const Tensor& x) { return x.move_axis(2, 0); }
 ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, Ints stride, Ints padding,
          Ints dilation, Flag transposed, Opt<Ints> outputPadding, Int groups, Out output, Int8 cubeMathType) {
   allow_only_labelled_images(input);
-  const std::vector<Window> windows = windows_for(input, weight, stride, padding, dilation);
+  const std::vector<Window> windows =
+      windows_for(input, weight, stride, padding, dilation, is_integer(input.dtype()) ? kSigned : kFloats);
   output.expect_shape(output_shape(input, weight, windows, transposed, outputPadding, groups));
+  prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
+  if (is_integer(input.dtype())) {
+    output = convolve_integers(how, transposed, input, weight, bias, output);
+    return;
+  }
   output.expect(kFloats);
   expect_bias(bias, output);
-  prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
   if (how.precision == prim::Precision::hf32 && !transposed && cuts_into_frames(input, windows[0])) {
     how.precision = prim::Precision::full;
   }

@@ -153,7 +153,10 @@ ACLNN_OP(FastGeluBackward, "aclnn_fast_gelu_backward.h", In gradOutput, In self,
   gradInput = backward(kFastGelu, gradOutput, self);
 }
 
-ACLNN_OP(Silu, "aclnn_silu.h", In self, Out out) { out = forward(kSilu, self); }
+ACLNN_OP(Silu, "aclnn_silu.h", In self, Out out) {
+  self.expect(kFloats | kComplex);
+  out = kSilu.value(self);
+}
 ACLNN_OP(SiluBackward, "aclnn_silu_backward.h", In gradOutput, In self, Out gradInput) {
   gradInput = backward(kSilu, gradOutput, self);
 }

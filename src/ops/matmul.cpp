@@ -14,12 +14,16 @@ void allow_factors(const In& a, const In& b) {
   }
 }
 
-// beta * self + alpha * product. As in PyTorch, a beta of 0 leaves out even a NaN.
+// beta * self + alpha * product. As in PyTorch, a beta of 0 leaves out even a NaN, and for integers
+// both factors lose their fractions.
 void assign_sum(const Out& out, const In& self, const Tensor& product, const Scalar& beta,
                 const Scalar& alpha) {
   const Tensor addend = self.broadcast(product.shape());
-  const Tensor term = scaled(product, alpha);
-  out = beta.is_zero() ? term : scaled(addend, beta) + term;
+  const auto factor = [&](const Scalar& number) {
+    return is_integer(product.dtype()) && is_integer(out.dtype()) ? Scalar(number.integer()) : number;
+  };
+  const Tensor term = scaled(product, factor(alpha));
+  out = beta.is_zero() ? term : scaled(addend, factor(beta)) + term;
 }
 
 void assign_product(const Out& out, const Tensor& a, const Tensor& b, const Tensor& bias, const Dims& shape,

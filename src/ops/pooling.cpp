@@ -15,7 +15,7 @@ using prim::Window;
 
 // Channels and `axes` more axes, with or without a batch.
 void expect_images(const In& self, int axes) {
-  self.built_for(kFloats);
+  self.built_for(kFloats | kSigned | kU8);
   self.expect_rank(axes + 1, axes + 2);
   require(!self.shape().last(axes).contains(0), "Tensor {} of shape {} has nothing to pool.", self.name(),
           self.shape());
@@ -82,9 +82,25 @@ std::vector<Taps> average_taps(const In& self, const Pooling& pooling, bool coun
   return axes;
 }
 
+// Each sum is divided by its divisor, towards zero.
+Tensor integer_average(const In& self, const Pooling& pooling, bool count_padding, int64_t divisor) {
+  const auto pooled = [&](const Tensor& x, int64_t by) {
+    return prim::resample(x, average_taps(self, pooling, count_padding, by));
+  };
+  double terms = 1;
+  for (const Window& window : pooling.windows) terms *= static_cast<double>(window.size);
+  check_exact_sums(largest_magnitude(self) * terms);
+  const Tensor ones = self.plan().full(self.shape().last(std::ssize(pooling.windows)), 1, DType::f64);
+  const Tensor divisors = map(Function::round, pooled(ones, 1) / pooled(ones, divisor));
+  return map(Function::trunc_div, cast(pooled(cast(self, DType::f64), 1), DType::i64),
+             cast(divisors, DType::i64));
+}
+
 void average(const In& self, const Pooling& pooling, bool count_padding, int64_t divisor, const Out& out) {
   out.expect_shape(pooling.shape);
-  if (out.numel() > 0) out = prim::resample(self, average_taps(self, pooling, count_padding, divisor));
+  if (out.numel() == 0) return;
+  out = is_integer(self.dtype()) ? integer_average(self, pooling, count_padding, divisor)
+                                 : prim::resample(self, average_taps(self, pooling, count_padding, divisor));
 }
 
 void average_gradient(const In& gradOutput, const In& self, const Pooling& pooling, bool count_padding,
@@ -111,6 +127,7 @@ std::vector<Taps> adaptive_taps(const In& self, const Dims& sizes) {
 }
 
 void adaptive_average(const In& self, int axes, const Ints& outputSize, const Out& out) {
+  self.built_for(kFloats);
   expect_images(self, axes);
   const Dims sizes = outputSize.per_axis(axes, 0);
   out.expect_shape(self.shape().first(self.rank() - axes).joined(sizes));

@@ -1,6 +1,10 @@
 #include "ops/windows.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "prim/index.h"
+#include "prim/reduce.h"
 
 namespace foothill::ops {
 namespace {
@@ -44,6 +48,15 @@ Dims windowed_shape(const In& x, std::span<const prim::Window> windows, bool ove
     ++length;
   }
   return shape;
+}
+
+void check_exact_sums(const Tensor& bound) {
+  prim::check_index(bound, int64_t{1} << 53,
+                    {.name = "the bound on a window's sum of integers, which Foothill carries in fp64,"});
+}
+
+Tensor largest_magnitude(const Tensor& x) {
+  return prim::vector_norm(cast(x, DType::f64), INFINITY, prim::all_axes(x));
 }
 
 Ints planar(const Ints& list, int first, int axes) {

@@ -22,6 +22,10 @@ std::vector<prim::Window> windows_of(const Dims& sizes, const Ints& stride, cons
 // PyTorch calls ceil_mode, the last may stick out of the padding as long as it starts before that.
 Dims windowed_shape(const In& x, std::span<const prim::Window> windows, bool overhang = false);
 
+// Windows of integers are summed in fp64. This faults unless `bound`, which no sum passes, keeps that exact.
+void check_exact_sums(const Tensor& bound);
+Tensor largest_magnitude(const Tensor& x);
+
 // By name, a list has an entry for each axis of NCHW, NHWC or NCDHW. These are the `axes` from `first` on.
 Ints planar(const Ints& list, int first, int axes = 2);
 // By name, pads are given for both ends of each axis. These are those at the starts.

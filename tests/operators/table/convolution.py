@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import torch
 
 from harness.accuracy import NARROW_SUMS, SUMS
-from harness.dtypes import FLOATS
-from harness.entries import op, refused
+from harness.dtypes import FLOATS, I64
+from harness.entries import faults, op, refused
 
 KEEP_DTYPE, USE_HF32 = 0, 3
 
@@ -79,6 +79,16 @@ def bad_layers(make):
     yield call("outputPadding", weight=(2, 4, 3), extra=1)
 
 
+def huge_integers(make):
+    x, weight = make.of([[[2**27 + 1]]]), make.of([[[2**27 + 1]]])
+    yield faults("fp64", x, weight, None, [1], [0], [1], False, [0], 1, make((1, 1, 1)), KEEP_DTYPE)
+
+
+def in_fp64(*arguments):
+    """PyTorch's CPU back end cannot dilate integers."""
+    return torch.convolution(*(a.double() if torch.is_tensor(a) else a for a in arguments)).long()
+
+
 def on_npu(function):
     """The client takes cubeMathType from a switch."""
 
@@ -98,12 +108,12 @@ def gradients(*arguments):
     return tuple(result if wanted else None for result, wanted in zip(results, arguments[-1], strict=True))
 
 
-def convolution(name, function, samples, **fields):
+def convolution(name, function, samples, dtypes=FLOATS, **fields):
     op(
         name,
         lambda *arguments: function(*arguments[:-1]),
         samples,
-        FLOATS,
+        dtypes,
         accuracy=lambda *arguments: SUMS if arguments[-1] == KEEP_DTYPE else NARROW_SUMS,
         client=on_npu(function),
         **fields,
@@ -111,6 +121,13 @@ def convolution(name, function, samples, **fields):
 
 
 convolution("aclnnConvolution", torch.convolution, forward, bad=bad_layers)
+convolution(
+    "aclnnConvolution",
+    lambda *arguments: in_fp64(*arguments) if arguments[0].is_cpu else torch.convolution(*arguments),
+    forward,
+    (I64,),
+    bad=huge_integers,
+)
 convolution("aclnnConvolutionBackward", gradients, backward)
 
 

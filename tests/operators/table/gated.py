@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from harness.dtypes import F64, MODEL_FLOATS
+from harness.dtypes import COMPLEX, F64, MODEL_FLOATS
 from harness.entries import op, refused
 from harness.samples import LARGE, SHAPES, extended
 from operators.table.activation import gradients
@@ -65,6 +65,7 @@ op(
     client="npu_fast_gelu_backward",
 )
 op("aclnnSilu", F.silu, finite)
+op("aclnnSilu", F.silu, lambda make: (make(shape, low=-2, high=2) for shape in SHAPES), COMPLEX)
 op("aclnnSiluBackward", aten.silu_backward, gradients)
 
 HALVED = [((6,), 0), ((3, 34), -1), ((4, 3, 5), 0), ((0, 4), 1), ((LARGE[0], 2 * LARGE[1]), 1)]

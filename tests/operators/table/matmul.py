@@ -163,6 +163,7 @@ cube("aclnnAddbmm", scaling(torch.addbmm), with_addends(2, summed=True))
 def vector_sums(make):
     for matrix, vector, mode in vectors(make):
         yield make(matrix.shape[:1]), matrix, vector, make.number(), make.number(), mode
+    yield make((2,)), make((2, 3)), make((3,)), 2.5, -1.5, KEEP_DTYPE
 
 
 def outer_products(make):

@@ -3,7 +3,7 @@ import math
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import I8, I32, I64
+from harness.dtypes import FLOATS, I8, I32, I64, U8
 from harness.entries import faults, op, refused
 from harness.tensors import unspecified
 
@@ -26,6 +26,8 @@ WINDOWS = [
 def max_windows(make):
     for shape, *settings in WINDOWS:
         yield make(shape), *settings
+    if not make.dtype.is_floating_point:
+        return
     inf, nan = math.inf, math.nan
     yield make.of([[[-inf, -inf, nan, 1, 2, 2], [-inf, -inf, 3, nan, 2, 2]]]), [2], [2], [0], [1], False
 
@@ -105,6 +107,7 @@ op(
     "aclnnMaxPool2dWithMask",
     pool_with_mask,
     max_windows,
+    (*FLOATS, I64, U8),
     accuracy=EXACT,
     when=undilated,
     client=lambda *arguments: aten.max_pool2d_with_indices(*arguments)[0],
@@ -146,12 +149,24 @@ def with_divisor(function):
     return lambda *arguments: function(*arguments[:-2], arguments[-2] or None)
 
 
+def huge_integers(make):
+    x, out = make.of([[[2**52, 1], [1, 2**52]]], I64), make((1, 1, 1), I64)
+    yield faults("fp64", x, [2], [2], [0], False, True, 0, 0, out)
+
+
 def average_gradients(make):
     for x, *settings in average_windows(make):
         yield make(with_divisor(aten.avg_pool2d)(x.double(), *settings).shape), x, *settings
 
 
-op("aclnnAvgPool2d", with_divisor(aten.avg_pool2d), average_windows, accuracy=SUMS)
+op(
+    "aclnnAvgPool2d",
+    with_divisor(aten.avg_pool2d),
+    average_windows,
+    (*FLOATS, I64),
+    accuracy=SUMS,
+    bad=huge_integers,
+)
 op("aclnnAvgPool2dBackward", with_divisor(aten.avg_pool2d_backward), average_gradients, accuracy=SUMS)
 
 
@@ -229,7 +244,7 @@ op(
     when=undilated,
 ).also_on("950", when=None)
 op("aclnnMaxPool3dWithArgmaxBackward", box_gradient, box_gradients)
-op("aclnnAvgPool3d", average_box, average_boxes, accuracy=SUMS)
+op("aclnnAvgPool3d", average_box, average_boxes, (*FLOATS, I64), accuracy=SUMS)
 op(
     "aclnnAvgPool3dBackward",
     dividing(aten.avg_pool3d_backward),
