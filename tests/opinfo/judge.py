@@ -1,0 +1,115 @@
+"""Decides whether a result from npu agrees with the CPU's. docs/conformance.md states the rules."""
+
+import torch
+from torch.testing._comparison import default_tolerances
+from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, DecorateInfo, UnaryUfuncInfo
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+# PyTorch's tests that do as the forms do. An entry's tolerances for any of them hold here.
+KINDRED_TESTS = {
+    None,
+    "test_compare_cpu",
+    "test_noncontiguous_samples",
+    "test_out",
+    "test_variant_consistency_eager",
+}
+CPU_ERRORS = 2
+
+
+class MismatchError(Exception):
+    pass
+
+
+def overrides_of(op):
+    for decorator in op.decorators:
+        if not isinstance(decorator, DecorateInfo):
+            yield decorator
+        elif (
+            decorator.cls_name in (None, "TestCommon")
+            and decorator.test_name in KINDRED_TESTS
+            and decorator.device_type in (None, "cpu", "cuda")
+        ):
+            yield from decorator.decorators
+
+
+def tolerances(op, dtype, result):
+    """The relative and the absolute one, for a result of a case in `dtype`."""
+    relative, absolute = default_tolerances(result)
+    for override in overrides_of(op):
+        if isinstance(override, toleranceOverride) and dtype in override.d:
+            relative, absolute = max(relative, override.d[dtype].rtol), max(absolute, override.d[dtype].atol)
+        elif isinstance(override, precisionOverride) and dtype in override.d:
+            absolute = max(absolute, override.d[dtype])
+    return relative, absolute
+
+
+def as_tensors(result):
+    leaves = (leaf for leaf in tree_leaves(result) if leaf is not None)
+    return [torch.as_tensor(leaf).to_dense().resolve_conj() for leaf in leaves]
+
+
+def expect_alike(got, want):
+    kinds = [[(tuple(tensor.shape), tensor.dtype) for tensor in tensors] for tensors in (got, want)]
+    if kinds[0] != kinds[1]:
+        raise MismatchError(f"the results are {kinds[0]}, not {kinds[1]}")
+
+
+def is_inexact(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def widened(tensor):
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def close_to_cpu(got, want, relative, absolute):
+    if not is_inexact(want):
+        return got == want
+    return torch.isclose(widened(got), widened(want), relative, absolute, equal_nan=True)
+
+
+def largest_finite(values):
+    return values.abs().nan_to_num(0, 0).max()
+
+
+def close_to_exact(is_elementwise, got, want, exact, relative, absolute):
+    """For where the CPU's own rounding, or cancellation in a sum, makes its result a poor yardstick."""
+    rounded = exact.to(want.dtype)
+    if not is_inexact(want):
+        return got == rounded
+    if not is_elementwise:
+        absolute += relative * largest_finite(exact) + CPU_ERRORS * largest_finite(widened(want) - exact)
+    return torch.isclose(
+        widened(got), widened(rounded), relative if is_elementwise else 0, float(absolute), equal_nan=True
+    )
+
+
+def expect_close(op, dtype, is_gradient, got, want, exact_results):
+    """`exact_results` is called only if needed, and gives nothing where PyTorch has no fp64 form."""
+    is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo) and not is_gradient
+    for number, (ours, theirs) in enumerate(zip(got, want)):
+        if theirs.dtype != torch.chalf and torch.equal(ours, theirs):
+            continue
+        bounds = tolerances(op, dtype, theirs)
+        agrees = close_to_cpu(ours, theirs, *bounds)
+        if not agrees.all() and (exact := exact_results()) and exact[number].shape == theirs.shape:
+            agrees |= close_to_exact(is_elementwise, ours, theirs, exact[number], *bounds)
+        if not agrees.all():
+            raise MismatchError(
+                f"{(~agrees).sum()} of {agrees.numel()} elements of result {number} differ: "
+                f"{ours[~agrees][:3].tolist()}, not {theirs[~agrees][:3].tolist()}"
+            )
+
+
+class Draws(TorchDispatchMode):
+    """Notices whether work on the CPU uses random numbers, even where the entry restores the generator."""
+
+    seen = False
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        before = torch.get_rng_state()
+        result = function(*args, **(kwargs or {}))
+        self.seen |= not torch.equal(before, torch.get_rng_state())
+        return result

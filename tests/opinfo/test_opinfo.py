@@ -1,0 +1,51 @@
+"""PyTorch's OpInfo entries on npu, against the CPU and against known.toml."""
+
+import zlib
+from pathlib import Path
+
+import pytest
+
+from harness.chips import DEFAULT_CHIP
+from harness.processes import Worker
+from opinfo.outcomes import VARIABLES, known, known_names, score, surprises
+
+SHARES = 24
+PAGE = Path(__file__).parents[2] / "docs/conformance.md"
+
+
+@pytest.fixture(scope="module")
+def worker():
+    process = Worker(FOOTHILL_CHIP=DEFAULT_CHIP, **VARIABLES)
+    yield process
+    process.close()
+
+
+def check_share(worker, share):
+    names = [
+        name for name in worker.call("opinfo.runner:names") if zlib.crc32(name.encode()) % SHARES == share
+    ]
+    assert names
+    found = [text for name in names for text in surprises(name, worker.call("opinfo.runner:run", name))]
+    if found:
+        pytest.fail("\n".join(found), pytrace=False)
+
+
+def test_the_sample_and_the_stated_score(worker):
+    """One test, so that only one process pays for loading the entries."""
+    names = worker.call("opinfo.runner:names")
+    assert known_names() <= set(names)
+    assert all(fault["cause"] in ("ours", "client", "chip") and fault["why"] for fault in known()["failures"])
+    for line in (
+        "{passed} of {counted}",
+        "{cpu_fallback} of those",
+        "{shape_only} of those",
+        "{partly_refused} of those",
+    ):
+        assert line.format(**score(names)) in PAGE.read_text()
+    check_share(worker, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("share", range(1, SHARES))
+def test_the_rest(worker, share):
+    check_share(worker, share)

@@ -1,0 +1,32 @@
+"""Runs OpInfo entries on npu, and prints the first failure of each form and dtype."""
+
+import argparse
+import os
+import sys
+
+from harness.processes import SERVER_VARIABLES
+from opinfo.outcomes import VARIABLES, surprises
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", nargs="*", help="such as nn.functional.gelu; by default, all")
+    chosen = parser.parse_args().entries
+    os.environ.update(SERVER_VARIABLES | VARIABLES)  # before PyTorch is imported
+    from opinfo import runner
+
+    if unknown := set(chosen) - set(runner.names()):
+        parser.error(f"there is no entry named {', '.join(sorted(unknown))}")
+    cases, failed, refused, unexpected = 0, 0, 0, []
+    for name in chosen or runner.names():
+        outcome = runner.run(name)
+        cases, failed, refused = cases + outcome.cases, failed + outcome.failed, refused + outcome.refused
+        unexpected += surprises(name, outcome)
+        for group, failure in outcome.failures.items():
+            print(f"{name} {group}: {failure}", flush=True)
+    print(f"{cases - failed} of {cases} cases pass; the chip refuses {refused} more.")
+    sys.exit("\n".join(["Not as known.toml says:", *unexpected]) if unexpected else 0)
+
+
+if __name__ == "__main__":
+    main()
