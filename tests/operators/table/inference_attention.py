@@ -133,8 +133,8 @@ def bad_options(make):
     yield "numKeyValueHeads", {"num_key_value_heads": 0}, {}
     yield "actualSeqLengthsKv", {"actual_seq_lengths_kv": [8]}, {}
     yield "DT_FLOAT,", {name: make((2, 4, 5, 16), F32) for name in ("query", "key", "value")}, {}
-    yield "blockTable", {"blockTable": make((2, 1), I32)}, {"status": NOT_BUILT}
-    yield "BNSD_NBSD", {"input_layout": "BNSD_NBSD"}, {"status": NOT_BUILT}
+    yield "kvPaddingSize", {"kvPaddingSize": make((1,), I32)}, {"status": NOT_BUILT}
+    yield "NTD_TND", {"input_layout": "NTD_TND"}, {"status": NOT_BUILT}
 
 
 version("aclnnPromptFlashAttentionV3", prompts, "npu_prompt_flash_attention")
