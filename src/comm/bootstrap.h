@@ -6,7 +6,7 @@
 
 namespace foothill::comm {
 
-// UCX's shared memory and TCP each connect a rank to at most this many.
+// A rank holds up to three sockets for each other one, and a process is commonly allowed 1024.
 inline constexpr uint32_t kMostRanks = 256;
 
 // What an HcclRootInfo holds.

@@ -64,15 +64,6 @@ ucc_coll_buffer_info_t bytes_in(const View& view) {
           .mem_type = kHost};
 }
 
-ucc_coll_buffer_info_v_t pieces_in(std::byte* buffer, std::vector<uint64_t>& counts,
-                                   std::vector<uint64_t>& offsets, ucc_datatype_t datatype) {
-  return {.buffer = buffer,
-          .counts = counts.data(),
-          .displacements = offsets.data(),
-          .datatype = datatype,
-          .mem_type = kHost};
-}
-
 // Whether a result would land on something that is yet to be read.
 bool overwrites_input(const Operation& operation, uint32_t rank) {
   const std::vector<View> reads = operation.reads();
@@ -97,6 +88,19 @@ bool is_packed(const Operation& operation) {
 }
 
 }  // namespace
+
+void Request::Pieces::add(ByteRange range) {
+  counts.push_back(range.size());
+  offsets.push_back(range.begin);
+}
+
+ucc_coll_buffer_info_v_t Request::Pieces::in(std::byte* buffer, ucc_datatype_t datatype) {
+  return {.buffer = buffer,
+          .counts = counts.data(),
+          .displacements = offsets.data(),
+          .datatype = datatype,
+          .mem_type = kHost};
+}
 
 Request::Request(Team& team, const Operation& operation, uint16_t tag) : team_(team), operation_(operation) {
   arguments_.mask = UCC_COLL_ARGS_FIELD_FLAGS;
@@ -151,28 +155,24 @@ void Request::prepare_broadcast() {
   arguments_.root = terms.root;
 }
 
-// Gathers and scatters are all-to-alls in which some pieces are the same or empty.
+// Gathers and scatters are all-to-alls in which some pieces are the same or empty. Pieces may lie in
+// different allocations, so their offsets are whole addresses.
 void Request::prepare_exchange() {
-  const bool staged = overwrites_input(operation_, team_.rank());
-  std::byte* const source =
-      staged ? stage_input(operation_.terms.dtype, 0).base : backend().host_address(operation_.source);
-  uint64_t packed = 0;
+  const DType dtype = operation_.terms.dtype;
+  std::byte* staged = overwrites_input(operation_, team_.rank()) ? stage_input(dtype, 0).base : nullptr;
   for (const Share& share : operation_.shares) {
-    const uint64_t offset = operation_.bytes(staged ? packed : share.given.offset);
-    packed += share.given.count;
+    const View given =
+        staged != nullptr ? row(staged, share.given.count, dtype) : on_host(operation_.given(share));
+    const View taken = on_host(operation_.taken(share));
+    if (staged != nullptr) staged += given.extent().size();
     const bool local = share.peer == team_.rank();
-    given_counts_.push_back(local ? 0 : operation_.bytes(share.given.count));
-    given_offsets_.push_back(offset);
-    taken_counts_.push_back(local ? 0 : operation_.bytes(share.taken.count));
-    taken_offsets_.push_back(operation_.bytes(share.taken.offset));
-    if (local && share.given.count != 0) {
-      assign(own_output(), row(source + offset, share.given.count, operation_.terms.dtype));
-    }
+    if (local) assign(taken, given);
+    given_.add(local ? ByteRange{} : given.extent());
+    taken_.add(local ? ByteRange{} : taken.extent());
   }
   arguments_.coll_type = UCC_COLL_TYPE_ALLTOALLV;
-  arguments_.src.info_v = pieces_in(source, given_counts_, given_offsets_, UCC_DT_UINT8);
-  arguments_.dst.info_v =
-      pieces_in(backend().host_address(operation_.target), taken_counts_, taken_offsets_, UCC_DT_UINT8);
+  arguments_.src.info_v = given_.in(nullptr, UCC_DT_UINT8);
+  arguments_.dst.info_v = taken_.in(nullptr, UCC_DT_UINT8);
 }
 
 void Request::prepare_reduction() {
@@ -216,13 +216,13 @@ void Request::prepare_scattered_reduction(DType carrier) {
     input = stage_input(carrier, output.numel());
     output = staged_result_ = row(input.base + input.extent().size(), output.numel(), carrier);
   }
-  for (const Share& share : operation_.shares) taken_counts_.push_back(share.given.count);
+  for (const Share& share : operation_.shares) taken_.counts.push_back(share.given.count);
   arguments_.coll_type = UCC_COLL_TYPE_REDUCE_SCATTERV;
   arguments_.src.info = {.buffer = input.base,
                          .count = static_cast<uint64_t>(input.numel()),
                          .datatype = *datatype_,
                          .mem_type = kHost};
-  arguments_.dst.info_v = pieces_in(output.base, taken_counts_, taken_offsets_, *datatype_);
+  arguments_.dst.info_v = taken_.in(output.base, *datatype_);
 }
 
 View Request::own_output() const { return on_host(operation_.taken(operation_.shares[team_.rank()])); }

@@ -17,6 +17,15 @@ class Request {
   bool test();
 
  private:
+  // One for each rank.
+  struct Pieces {
+    std::vector<uint64_t> counts;
+    std::vector<uint64_t> offsets;
+
+    void add(ByteRange range);
+    ucc_coll_buffer_info_v_t in(std::byte* buffer, ucc_datatype_t datatype);
+  };
+
   void prepare_pair(uint16_t tag);
   void prepare_broadcast();
   void prepare_exchange();
@@ -29,7 +38,8 @@ class Request {
   Team& team_;
   const Operation& operation_;
   ucc_coll_args_t arguments_{};
-  std::vector<uint64_t> given_counts_, given_offsets_, taken_counts_, taken_offsets_;
+  Pieces given_;
+  Pieces taken_;
   std::optional<ucc_datatype_t> datatype_;
   View staged_result_;  // absent if UCC writes straight into the target
   ucc_coll_req_h handle_ = nullptr;

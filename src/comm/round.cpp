@@ -52,6 +52,20 @@ class Round {
     }
   }
 
+  // UCC may trip over a rank that has died or given up before its link says so, and cannot name it.
+  void look_for_culprit() {
+    for (const Clock::time_point end = Clock::now() + 1s; Clock::now() < end; rest({}, end)) {
+      for (const auto& [rank, offers] : unmatched_) {
+        if (settled(rank)) continue;
+        Link& link = peers_[rank].link;
+        link.pump();
+        while (link.take()) {
+        }
+        if (!link.open()) lose(rank);
+      }
+    }
+  }
+
  private:
   struct Offer {
     size_t operation;
@@ -94,10 +108,7 @@ class Round {
           peer.announced[lane_of(theirs.terms.kind, false)].push_back(theirs);
         }
       }
-      if (!peer.link.open() && !settled(rank)) {
-        fail(kRankLost, "Rank {} has died or destroyed its communicator, while rank {} needs it for {}.",
-             rank, team_.rank(), awaited_call(rank));
-      }
+      if (!peer.link.open() && !settled(rank)) lose(rank);
     }
   }
 
@@ -176,6 +187,11 @@ class Round {
                             : std::string(name_of(operations_[0].terms.kind));
   }
 
+  [[noreturn]] void lose(uint32_t rank) const {
+    fail(kRankLost, "Rank {} has died or destroyed its communicator, while rank {} needs it for {}.", rank,
+         team_.rank(), awaited_call(rank));
+  }
+
   [[noreturn]] void disagree(uint32_t rank, const Signature& mine, const Signature& theirs) const {
     std::array calls = {text("rank {} called {}", team_.rank(), mine.spelled(rank)),
                         text("rank {} called {}", rank, theirs.spelled(team_.rank()))};
@@ -209,7 +225,13 @@ class Round {
 
 void run_round(Team& team, std::span<Peer> peers, std::span<const Operation> operations,
                std::chrono::seconds timeout) {
-  Round(team, peers, operations).run(timeout);
+  Round round(team, peers, operations);
+  try {
+    round.run(timeout);
+  } catch (const UccFailure&) {
+    round.look_for_culprit();
+    throw;
+  }
 }
 
 }  // namespace foothill::comm

@@ -91,7 +91,8 @@ const Ucc& ucc() {
 }
 
 bool ended(ucc_status_t status, std::string_view doing) {
-  if (status < 0) fail(kRankLost, "UCC could not {}: {}.", doing, ucc().status_string(status));
+  if (status < 0)
+    throw UccFailure(kRankLost, text("UCC could not {}: {}.", doing, ucc().status_string(status)));
   return status == UCC_OK;
 }
 

@@ -6,13 +6,15 @@
 #include <string>
 #include <string_view>
 
-#define FOOTHILL_UCC_FUNCTIONS(X)                                                                          \
-  X(status_string)                                                                                         \
-  X(lib_config_read)                                                                                       \
-  X(lib_config_release) X(init_version) X(context_config_read) X(context_config_modify)                    \
-      X(context_config_release) X(context_create) X(context_progress) X(team_create_post)                  \
-          X(team_create_test) X(team_destroy) X(collective_init) X(collective_post) X(collective_finalize) \
-              X(dt_create_generic) X(dt_destroy)
+#include "base/error.h"
+
+#define FOOTHILL_UCC_FUNCTIONS(X)                                                                   \
+  X(status_string)                                                                                  \
+  X(lib_config_read)                                                                                \
+  X(lib_config_release)                                                                             \
+  X(init_version) X(context_config_read) X(context_config_modify) X(context_config_release)         \
+      X(context_create) X(context_progress) X(team_create_post) X(team_create_test) X(team_destroy) \
+          X(collective_init) X(collective_post) X(collective_finalize) X(dt_create_generic) X(dt_destroy)
 
 namespace foothill::comm {
 
@@ -24,7 +26,12 @@ struct Ucc {
 
 const Ucc& ucc();
 
-// Fails if the status is an error. False if it says that the work goes on.
+class UccFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+// Throws UccFailure if the status is an error. False if it says that the work goes on.
 bool ended(ucc_status_t status, std::string_view doing);
 
 // A context for one communicator at a time. With no interface it has only shared memory, and opens no port.

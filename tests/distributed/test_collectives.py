@@ -16,6 +16,7 @@ from harness.hccl import (
     MIN,
     PROD,
     SUM,
+    VARIABLES,
     Item,
     hccl,
     isolated,
@@ -23,7 +24,9 @@ from harness.hccl import (
     ranks_here,
     wait,
 )
-from harness.library import acl, array
+from harness.journal import records
+from harness.library import AclError, acl, array, load
+from harness.processes import run_fresh
 
 REDUCTIONS = {SUM: np.add, PROD: np.multiply, MAX: np.maximum, MIN: np.minimum}
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
@@ -308,6 +311,45 @@ def test_a_waiting_rank_sleeps_and_blocks_no_other_stream():
     for rank in waiting:
         rank.destroy()  # lets the call end
     expect(data, np.float32([[3], [3]]))
+
+
+@isolated()
+def test_a_captured_collective_runs_at_each_replay():
+    ranks, runtime = ranks_here(2), load("ascendcl")
+    data, graph = spread(ranks, np.float32([[1], [2]])), ctypes.c_void_p()
+    assert runtime.aclmdlRICaptureBegin(ranks[0].stream, 0) == 0
+    ranks[0].call("AllReduce", data[0], data[0], 1, FP32, SUM)
+    assert runtime.aclmdlRICaptureEnd(ranks[0].stream, ctypes.byref(graph)) == 0
+    for total in [3, 6]:
+        assert runtime.aclmdlRIExecuteAsync(graph, ranks[0].stream) == 0
+        ranks[1].call("AllReduce", data[1], data[1], 1, FP32, SUM)
+        wait(ranks)
+        expect(data, np.float32([[total], [total]]))
+    ranks[0].destroy()
+    assert runtime.aclmdlRIExecuteAsync(graph, ranks[0].stream) == 0
+    with pytest.raises(AclError, match="communicator has been destroyed"):
+        ranks[0].wait()
+
+
+def race_once():
+    ranks = ranks_here(3)
+    check_reductions(ranks, 5, HALVES[0], SUM)
+    check_moves(ranks, 5, HALVES[0])
+    check_in_place(ranks, 5)
+    check_uneven(ranks, np.arange(9).reshape(3, 3), HALVES[0])
+    data = blank(ranks, 1)
+    for rank, memory in zip(ranks, data):
+        rank.call("AllReduce", memory, memory, 1, FP32, SUM)
+    data[0].read()
+    wait(ranks)
+
+
+def test_the_checker_finds_only_the_read_that_did_not_wait(tmp_path):
+    run_fresh(race_once, **VARIABLES, FOOTHILL_CHECK=1, FOOTHILL_JOURNAL=tmp_path)
+    found = [
+        (f["check"], f["other"]["operator"], f["other"]["argument"]) for f in records(tmp_path, "finding")
+    ]
+    assert found == [("race", "HcclAllReduce", "recvBuf")]
 
 
 @isolated(HCCL_IF_IP="127.0.0.1", FOOTHILL_NETWORK_UCC_UCX_TLS="self,tcp")

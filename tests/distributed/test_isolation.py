@@ -7,6 +7,7 @@ import re
 import socket
 import struct
 import subprocess
+import time
 from ctypes import byref, c_uint32, c_void_p
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,16 @@ def own_sockets():
     return [(row[1].split(":")[0], row[3]) for row in rows if f"socket:[{row[9]}]" in links]
 
 
+def let_roots_end():
+    def serving():
+        with contextlib.suppress(OSError):  # a thread has just ended
+            return "foothill-root\n" in [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        return True
+
+    while serving():
+        time.sleep(0.01)
+
+
 def sum_over(ranks):
     return at_once(*(partial(rank.sum, 1) for rank in ranks))
 
@@ -45,6 +56,7 @@ def test_by_default_nothing_listens_whatever_a_cluster_exports():
     assert own_sockets() == [(LOOPBACK, LISTENING)]
     ranks = at_once(*(partial(join, info, 2, index) for index in range(2)))
     assert sum_over(ranks) == [2, 2]
+    let_roots_end()
     assert {host for host, _ in own_sockets()} == {LOOPBACK}
     assert LISTENING not in {state for _, state in own_sockets()}
     for rank in ranks:
@@ -126,12 +138,24 @@ def test_communicators_that_come_and_go_use_up_nothing():
         assert sum_over(ranks) == [2, 2]
         for rank in ranks:
             rank.destroy()
+        let_roots_end()
         return len(list(Path("/proc/self/fd").iterdir())), Path("/proc/self/maps").read_text().count(
             "/dev/shm"
         )
 
     first = use()
     assert [use() for _ in range(5)] == [first] * 5
+
+
+@isolated()
+def test_a_forked_child_is_refused_and_harms_nothing():
+    ranks = ranks_here(2)
+    child = os.fork()
+    if child == 0:
+        failures = at_once(partial(ranks_here, 2), ranks[0].destroy)
+        os._exit("Spawn it instead" not in str(failures[0]) or "not a live" not in str(failures[1]))
+    assert os.waitpid(child, 0)[1] == 0
+    assert sum_over(ranks) == [2, 2]
 
 
 @isolated()
