@@ -49,7 +49,7 @@ def _all_gather(size: int, device: str, group: Any) -> Step:
     part = torch.full((size // 4 // RANKS,), dist.get_rank() + 1.0, device=device)
 
     def step() -> torch.Tensor:
-        dist.all_gather_into_tensor(whole, part, group=group)
+        dist.all_gather_single(whole, part, group=group)
         return whole
 
     return step

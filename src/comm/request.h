@@ -37,6 +37,7 @@ class Request {
 
   Team& team_;
   const Operation& operation_;
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): no type means nothing to move
   ucc_coll_args_t arguments_{};
   Pieces given_;
   Pieces taken_;

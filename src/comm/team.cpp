@@ -50,6 +50,7 @@ Team::Team(std::span<Link> links, uint32_t rank, const Options& options)
     : interface_(options.interface), rank_(rank), context_(borrow_context(interface_)) {
   Gatherer gatherer{.links = links, .rank = rank, .deadline = Clock::now() + options.connect_timeout};
   const auto nothing_left = [](void* /*request*/) { return UCC_OK; };
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask says which fields count
   ucc_team_params_t parameters{};
   parameters.mask = UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE | UCC_TEAM_PARAM_FIELD_OOB |
                     UCC_TEAM_PARAM_FIELD_ID;

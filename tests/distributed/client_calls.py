@@ -44,7 +44,7 @@ def moves(rank, size):
         everyone = torch.stack([values_of(other, 2 * size, dtype) for other in range(size)])
         mine = everyone[rank].npu()
         whole = everyone.flatten().flip(0).npu()
-        dist.all_gather_into_tensor(whole, mine)
+        dist.all_gather_single(whole, mine)
         expect(whole, everyone.flatten())
         swapped = mine.clone()
         dist.all_to_all_single(swapped, mine)
@@ -119,8 +119,7 @@ def main(**rendezvous):
     rank, size = dist.get_rank(), dist.get_world_size()
     for check in (reductions, moves, uneven, pairs, groups):
         check(rank, size)
-    if torch.npu.get_device_name().startswith("Ascend950"):
-        eight_bit_floats(rank)
+    eight_bit_floats(rank)
     peer_copies()
     dist.destroy_process_group()
 

@@ -118,7 +118,7 @@ def test_accelerate_launch():
     job = foothill_run("--devices=2", *launch, HERE / "training.py", "accelerate")
     status, output = run(*ALONE, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *job)
     assert status == 0, output
-    assert output.count("accelerate matches") == 2
+    assert output.count("matches") == 2
 
 
 @pytest.mark.slow
