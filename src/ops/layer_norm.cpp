@@ -212,8 +212,9 @@ ACLNN_OP(AddRmsNorm, "aclnn_add_rms_norm.h", In x1, In x2, In gamma, Real epsilo
   x2.expect_like(x1);
   xOut.expect_like(x1);
   const Tensor sum = cast(x1 + x2, x1.dtype());
-  rms_norm(x1, sum, gamma, epsilon, yOut, rstdOut);
+  // In this order, since llama.cpp gives both outputs the same memory and reads y from it.
   xOut = sum;
+  rms_norm(x1, sum, gamma, epsilon, yOut, rstdOut);
 }
 
 ACLNN_OP(RmsNormGrad, "aclnn_rms_norm_grad.h", In dy, In x, In rstd, In gamma, Out dxOut, Out dgammaOut) {

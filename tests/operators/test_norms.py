@@ -107,3 +107,12 @@ def test_layer_norm_backward_reads_what_its_forward_saved(mode):
     (dx, dweight, dbias), eps = run_fresh(gradient_errors, mode)
     assert dx < 4 * eps
     assert max(dweight, dbias) < 1e-6
+
+
+def test_add_rms_norm_leaves_y_where_both_outputs_share_memory():
+    """As llama.cpp's fused operator has them, when nothing else reads the sum."""
+    a, b, gain = normal(3, 40), normal(3, 40, seed=1), normal(40, seed=2)
+    first = upload(a)
+    for shared in allocate(a.shape, F32), first:
+        call("aclnnAddRmsNorm", first, upload(b), upload(gain), 1e-5, shared, allocate((3, 1), F32), shared)
+        torch.testing.assert_close(download(shared), functional.rms_norm(a + b, [40], gain, 1e-5))
