@@ -12,6 +12,20 @@ namespace {
 // (op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_grouped_matmul_swiglu_quant_v2.md).
 constexpr int64_t kLeftOutOfInt8 = 8;
 
+// `blocks` is [E, N / C0, K / 16, 16, C0].
+prim::Weights weights_in_blocks(const In& blocks, int64_t depth) {
+  constexpr int64_t kBlockRows = 16;
+  // Small floats may be blocks of the transposed weight, and nothing says which.
+  blocks.built_for(kI8 | kI4 | kI32);
+  const int64_t experts = blocks.size(0);
+  const int64_t pieces = blocks.size(1);
+  const int64_t width = blocks.size(4);
+  blocks.expect_shape({experts, pieces, ceil_div(depth, kBlockRows), kBlockRows, width});
+  const Tensor lines =
+      blocks.as({experts, pieces, round_up(depth, kBlockRows), width}).narrow(2, 0, depth).transpose(1, 2);
+  return {blocks.plan().copy(lines).as({experts, depth, pieces * width}), depth, lines};
+}
+
 class ExpertProduct {
  public:
   ExpertProduct(const Tokens& tokens, const Experts& experts, int64_t first, int64_t count,
@@ -57,10 +71,13 @@ class ExpertProduct {
     if (!experts_.is_stacked()) model.expect_rank(2);
     const DType x = tokens_.x.dtype();
     model.built_for(kModelFloats.has(x) ? kCodes | x : kCodes);
-    prim::Weights weights = weights_of(model, tokens_.x.size(1));
-    weights.values = chosen(experts_.weight);
-    if (experts_.is_stacked()) weights.blocks = weights.blocks.narrow(0, first_, count_);
-    if (!experts_.is_stacked() && count_ > 1) weights.blocks = {};
+    prim::Weights weights = (model.rank() == 5 ? weights_in_blocks : weights_of)(model, tokens_.x.size(1));
+    if (experts_.is_stacked()) {
+      weights.values = weights.values.narrow(0, first_, count_);
+      weights.blocks = weights.blocks.narrow(0, first_, count_);
+    } else if (count_ > 1) {
+      weights = {chosen(experts_.weight), weights.depth};
+    }
     return weights;
   }
 

@@ -5,7 +5,8 @@
 
 namespace foothill::ops {
 
-// Each list holds a tensor for each expert, or else one tensor whose first axis counts the experts.
+// Each list holds a tensor for each expert, or else one tensor whose first axis counts the experts. Such a
+// weight may have the five axes of FRACTAL_NZ.
 struct Experts {
   Ins weight;
   Ins bias{Name{}};
@@ -14,7 +15,7 @@ struct Experts {
   Ins antiquant_scale{Name{}};
   Ins antiquant_offset{Name{}};
 
-  bool is_stacked() const { return weight.size() == 1 && weight[0].rank() == 3; }
+  bool is_stacked() const { return weight.size() == 1 && (weight[0].rank() == 3 || weight[0].rank() == 5); }
   int64_t count() const { return is_stacked() ? weight[0].size(0) : static_cast<int64_t>(weight.size()); }
 };
 

@@ -23,7 +23,6 @@ Routed multiply(const In& x, const In& x_scale, const Experts& experts, const In
   x.expect(kCodes);
   x.expect_rank(2);
   require(!experts.weight.empty(), "{} is empty.", experts.weight.name());
-  if (experts.weight[0].rank() == 5) not_built("A weight described by the five axes of its blocks");
   const prim::Runs rows = runs_of(group_list, list_type, x.size(0), experts.count());
   return {expert_products({x, x_scale}, experts, rows, DType::f32), rows};
 }

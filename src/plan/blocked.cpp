@@ -152,6 +152,15 @@ bool is_relabelled_mask(const Descriptor& descriptor) {
          descriptor.storage_shape == shape.with(3, shape[3] / kBlock).joined({kBlock});
 }
 
+// Callers who cut a weight into blocks themselves describe it by those, perhaps in a wider dtype.
+bool shows_its_blocks(const Descriptor& descriptor) {
+  const Dims& shape = descriptor.view.shape;
+  const Dims& stored = descriptor.storage_shape;
+  return descriptor.format == Format::fractal_nz && !is_private(descriptor.original_format) &&
+         shape.size() >= 4 && shape.size() == stored.size() &&
+         shape.first(shape.size() - 1) == stored.first(shape.size() - 1);
+}
+
 // A descriptor in a private format, understood.
 class Blocked {
  public:
@@ -245,7 +254,8 @@ class Blocked {
 
 bool lies_in_blocks(const Descriptor& descriptor) {
   // An author's temporary may name a private format, but nobody sees its bytes.
-  return is_private(descriptor.format) && !descriptor.value && !is_relabelled_mask(descriptor);
+  return is_private(descriptor.format) && !descriptor.value && !is_relabelled_mask(descriptor) &&
+         !shows_its_blocks(descriptor);
 }
 
 Dims blocked_shape(const Descriptor& descriptor, std::string_view name) {

@@ -290,7 +290,9 @@ def small_float_gatings(make):
 
 def gated(v, call):
     words = call.dtype_of("x") == I32, call.dtype_of("weight") == I32
-    weight, scale = (each[0] if isinstance(each, list) else each for each in (v.weight, v.weightScale))
+    weight, scale = (
+        each[0] if isinstance(each, list) else each for each in (v.whole or v.weight, v.weightScale)
+    )
     groups = groups_of_rows(v.groupList, v.groupListType, ROWS)
 
     def product(group, x, token):
@@ -330,10 +332,19 @@ def int8_gatings(make):
     return [gating(make, 0), gating(make, 1)]
 
 
+def hand_cut_gatings(make):
+    """The weight is given as its blocks, and the formula gets it whole."""
+    for call in [gating(make, 0), *int4_gatings(make)]:
+        whole = call["weight"][0]
+        blocks = whole.view(3, DEPTH // 16, 16, -1, 32 // whole.element_size()).permute(0, 3, 1, 2, 4)
+        yield call | {"weight": [blocks.contiguous()], "whole": [whole]}
+
+
 GATED = "aclnnGroupedMatmulSwigluQuant"
 keyed(f"{GATED}V2", gated, int4_gatings, (I8,), gated_on_npu(torch.clone), chips=("910B",))
 keyed(f"{GATED}V2", gated, small_float_gatings, (F32,), gated_on_npu(torch.clone), chips=("950",))
 keyed(f"{GATED}WeightNzV2", gated, int8_gatings, (I8,), gated_on_npu(nz), **A2)
+keyed(f"{GATED}WeightNzV2", gated, hand_cut_gatings, (I8,), gated_on_npu(torch.clone), chips=("910B",))
 keyed(
     f"{GATED}WeightNZ",
     gated,
