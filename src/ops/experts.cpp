@@ -7,11 +7,6 @@
 namespace foothill::ops {
 namespace {
 
-// The chip multiplies int8 by int4 in two halves, which leaves out this much of each x. The caller's bias
-// holds the difference
-// (op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_grouped_matmul_swiglu_quant_v2.md).
-constexpr int64_t kLeftOutOfInt8 = 8;
-
 // `blocks` is [E, N / C0, K / 16, 16, C0].
 prim::Weights weights_in_blocks(const In& blocks, int64_t depth) {
   constexpr int64_t kBlockRows = 16;

@@ -20,6 +20,9 @@ struct QuantCall {
   int64_t group_sizes = 0;  // 16 bits each for M, N and K, with K in the lowest
   bool transposes_x1 = false;
   bool transposes_x2 = false;
+  In y_offset{Name{}};
+
+  bool in_halves() const { return x1.dtype() == DType::i8 && (kI4 | kI32).has(x2.dtype()); }
 };
 
 class QuantProduct {
@@ -45,6 +48,7 @@ class QuantProduct {
   }
 
   Tensor as(DType dtype) const {
+    if (call_.in_halves()) return product_in_halves(dtype);
     const Tensor bias = checked_bias();
     if (dtype == DType::i32) return integer_sums(bias);
     const Tensor sums = batch_product(x_, weights_, batch_, DType::f32);
@@ -72,9 +76,9 @@ class QuantProduct {
                     "Tensor {} has shape {}, but its last axis may not pass {}.", factor.name(),
                     factor.shape(), kLongestRow);
     }
-    if (call_.x1.dtype() == DType::i8 && call_.x2.dtype() != DType::i8) {
-      not_built("Multiplying x1 of DT_INT8 by x2 of {}", call_.x2.dtype());
-    }
+    if (call_.in_halves()) expect_not_given({call_.bias, call_.x2_offset});
+    if (!call_.in_halves()) expect_not_given({call_.y_offset});
+    if (is_given(call_.y_offset)) call_.y_offset.expect(kF32);
     call_.x2_scale.allow(only_on(kDocumented, kF32 | kBf16 | kPackedScales), docs);
     call_.x2_scale.expect(kModelFloats | kPackedScales | kE8m0);
     chips_require(k310P, !is_given(call_.x1_scale), docs, "Tensor {} must be null.", call_.x1_scale.name());
@@ -161,6 +165,13 @@ class QuantProduct {
     return bias;
   }
 
+  Tensor product_in_halves(DType dtype) const {
+    if (!kModelFloats.has(dtype)) not_built("Multiplying int8 by int4 into {}", dtype);
+    const Tensor sums = batch_product(cast(x_, DType::f32) - kLeftOutOfInt8, weights_, batch_, DType::f32);
+    const Tensor whole = dequantised(sums, scale_, {}, per_channel(call_.y_offset, weights_.columns()));
+    return dequantised(whole, {}, token_scale_, {});
+  }
+
   // The chip applies no scale to these.
   Tensor integer_sums(const Tensor& bias) const {
     require(is_integer(x_.dtype()) && is_integer(call_.x2.dtype()) && scale_.present() &&
@@ -186,9 +197,10 @@ void allow_result(const QuantCall& call, const Out& out) {
             kDocs);
   out.expect(kModelFloats | kI8 | kI32 | (kFloat8 - kE8m0));
   const DType scale = call.x2_scale.dtype();
-  const DTypeSet outs = kPackedScales.has(scale) ? kI8 | kF16
-                        : scale == DType::bf16   ? kBf16 | kI32
-                                                 : kF16 | kBf16 | kI32;
+  const DTypeSet outs = call.in_halves()           ? kF16 | kBf16
+                        : kPackedScales.has(scale) ? kI8 | kF16
+                        : scale == DType::bf16     ? kBf16 | kI32
+                                                   : kF16 | kBf16 | kI32;
   chips_require(kA2 | kA3, outs.has(out.dtype()), kDocs,
                 "With an x2Scale of {}, out must be one of {}, but is {}.", scale, outs, out.dtype());
   chips_require(kDocumented, call.x2_offset.dtype() != DType::f32 || out.dtype() == DType::i8, kDocs,
@@ -214,19 +226,23 @@ void multiply_and_activate(const QuantCall& call, const Text& activation, const 
 ACLNN_OP(QuantMatmulV5, "aclnn_quant_matmul_v5.h", In x1, In x2, Opt<In> x1Scale, In x2Scale, Opt<In> yScale,
          Opt<In> x1Offset, Opt<In> x2Offset, Opt<In> yOffset, Opt<In> bias, Flag transposeX1,
          Flag transposeX2, Int groupSize, Out out) {
-  expect_not_given({yScale, x1Offset, yOffset});
-  multiply({x1, x2, x1Scale, x2Scale, x2Offset, bias, groupSize.at_least(0), transposeX1, transposeX2}, out);
+  expect_not_given({yScale, x1Offset});
+  multiply(
+      {x1, x2, x1Scale, x2Scale, x2Offset, bias, groupSize.at_least(0), transposeX1, transposeX2, yOffset},
+      out);
 }
 
 ACLNN_OP(QuantMatmulWeightNz, "aclnn_quant_matmul_weight_nz.h", In x1, In x2, Opt<In> x1Scale, In x2Scale,
          Opt<In> yScale, Opt<In> x1Offset, Opt<In> x2Offset, Opt<In> yOffset, Opt<In> bias, Flag transposeX1,
          Flag transposeX2, Int groupSize, Out out) {
-  expect_not_given({yScale, x1Offset, yOffset});
+  expect_not_given({yScale, x1Offset});
   x2.expect_rank(2, kMaxRank);
   chips_require(k310P, x1.view().has_dense_rows() && x2.transpose(-1, -2).view().has_dense_rows(),
                 {"github.com/vllm-project/vllm-ascend/issues/1736"},
                 "x2 must be a transposed view, and x1 must not.");
-  multiply({x1, x2, x1Scale, x2Scale, x2Offset, bias, groupSize.at_least(0), transposeX1, transposeX2}, out);
+  multiply(
+      {x1, x2, x1Scale, x2Scale, x2Offset, bias, groupSize.at_least(0), transposeX1, transposeX2, yOffset},
+      out);
 }
 
 ACLNN_OP(FusedQuantMatmul, "aclnn_fused_quant_matmul.h", In x1, In x2, In x1Scale, In x2Scale, Opt<In> yScale,

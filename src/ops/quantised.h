@@ -12,6 +12,9 @@ inline constexpr DTypeSet kSmallFloats = (kFloat8 - kE8m0) | kFloat4;
 // DT_INT32 stands for words of int4.
 inline constexpr DTypeSet kCodes = kI8 | kI4 | kI32 | kSmallFloats;
 inline constexpr int64_t kMxBlock = 32;
+// The chip multiplies int8 by int4 in two halves, which leaves out this much of each x. The caller adds the
+// difference, as op-plugin's page on npu_grouped_matmul_swiglu_quant_v2 shows.
+inline constexpr int64_t kLeftOutOfInt8 = 8;
 
 // The matrices in the last two axes of `weight`, by which rows of `depth` elements are to be multiplied.
 prim::Weights weights_of(const In& weight, int64_t depth);

@@ -51,6 +51,10 @@ def integer_products(make):
     groups = {"x2Scale": scales(make, (2, 8)), "x2Offset": make((2, 8), F16), "x1Scale": scales(make, (3, 1))}
     weight = packed(make((128, 8), I8, -8, 7), 0)
     yield product(make, 3, 128, 8, BF16, I32, x2=weight, groupSize=grouping(1, 1, 64), **groups)
+    halves = {"x2": codes(make, (128, 8), I32), "x2Scale": packed_scale(scales(make, (2, 8)))}
+    yield product(
+        make, 3, 128, 8, BF16, x1Scale=scales(make, (3, 1)), yOffset=make((8,), F32), groupSize=64, **halves
+    )
 
 
 def float_products(make):
@@ -90,6 +94,9 @@ def factors_of(v, call):
 
 
 def scaled_product(v, call):
+    if v.yOffset is not None:
+        weight = unpacked(v.x2) * stretched(scale_values(v.x2Scale), 0, v.groupSize, len(v.x2))
+        return ((v.x1 - 8.0) @ weight + v.yOffset) * v.x1Scale
     y = torch.matmul(*factors_of(v, call))
     if v.bias is not None and v.bias.dtype == I64:
         y = y + v.bias
@@ -115,7 +122,9 @@ def multiplied(torch_npu, t, call):
     if call.groupSize:
         options["group_sizes"] = [call.groupSize >> shift & 0xFFFF for shift in (32, 16, 0)]
     weight, scale = nz(t.x2) if call.nz else t.x2, t.x2Scale
-    if call.groupSize and call.dtype_of("x2") == I32:
+    if call.yOffset is not None:
+        options["offset"] = t.yOffset
+    elif call.groupSize and call.dtype_of("x2") == I32:
         weight, scale = (each.mT.contiguous().npu().mT for each in (call.x2, call.x2Scale))
     return torch_npu.npu_quant_matmul(t.x1, weight, scale, **options)
 
@@ -129,7 +138,7 @@ def bad_products(make):
     yield "out must be one of", good | {"x2Scale": make((8,), I64)}
     yield "groups of 32", good | {"x2Scale": make((2, 8), F32), "groupSize": 32}
     yield "rows of 16", good | {"x2": codes(make, (15, 8))}
-    yield "DT_INT32", good | {"x2": codes(make, (16, 8), I32)}, {"status": NOT_BUILT}
+    yield "yOffset", good | {"yOffset": make((8,), F32)}, {"status": NOT_BUILT}
     yield "yScale", good | {"yScale": make((8,), F32)}, {"status": NOT_BUILT}
 
 
