@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,6 +53,11 @@ def _exported(variables: dict[str, str]) -> Iterator[None]:
 @contextlib.contextmanager
 def journal_folder(inside: str | None = None) -> Iterator[Path]:
     """Meanwhile, this process and its children keep a journal. One inside another is left for its reader."""
+    if not inside and os.environ.get("TASK_QUEUE_ENABLE", "").strip() not in ("", "0"):
+        print(
+            "foothill: TASK_QUEUE_ENABLE is not 0, so results may miss bugs or cite wrong lines.",
+            file=sys.stderr,
+        )
     with contextlib.ExitStack() as stack:
         if inside:
             name = tempfile.mkdtemp(dir=inside)

@@ -13,6 +13,7 @@ CHECKS = (
     *("out-of-memory", *ADVISORY),
 )
 FOUND_STATUS = 3
+STARTED_IN = Path.cwd()  # a test may move away, and a command may delete it
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,7 @@ def split_place(where: str) -> tuple[str, int | None]:
 def short_place(where: str | None) -> str:
     if where is None:
         return "an unknown line"
-    here = Path.cwd()
-    return str(Path(where).relative_to(here)) if Path(where).is_relative_to(here) else where
+    return str(Path(where).relative_to(STARTED_IN)) if Path(where).is_relative_to(STARTED_IN) else where
 
 
 def source_line(where: str | None) -> str:

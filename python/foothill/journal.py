@@ -32,13 +32,13 @@ def _tensor_use(record: Any) -> dict[str, Any]:
 
 def _finding(record: Any) -> Finding:
     other = Other(record["other"]["what"], **_tensor_use(record["other"])) if record.get("other") else None
-    variant = record["advice"] if record["check"] == "refused" else other and other.where
+    others_place = other.where if other else None
     return Finding(
         record["check"],
         record["message"],
         other=other,
         advice=record.get("advice") or "",
-        variant=variant,
+        variant=record["advice"] if record["check"] == "refused" else others_place,
         **_tensor_use(record),
     )
 

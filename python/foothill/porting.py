@@ -57,7 +57,10 @@ def _size(count: int) -> str:
 
 
 def _note(finding: Finding) -> str:
-    message = re.sub(r", should be in dtype support list \[.*?\]", "", finding.message)  # `ops` has the list
+    # One note then serves all the operators that a dtype's rule refuses.
+    message = re.sub(
+        r"Tensor \S+ not implemented for (DT_\w+), should be .*", r"\1 is refused.", finding.message
+    )
     return " ".join([*message.split(), *finding.advice.split()])
 
 

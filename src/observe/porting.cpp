@@ -34,6 +34,13 @@ const CallArgument& main_argument(const Call& call) {
   return self == call.arguments.end() ? call.arguments.front() : *self;
 }
 
+// A dtype that the whole chip lacks is also missing from the operator's own list, whose source says no such
+// thing. So only the first refusal of a dtype counts.
+std::string_view subject_of(std::string_view message, std::string_view source) {
+  const size_t start = message.find("not implemented for DT_");
+  return start == std::string_view::npos ? source : message.substr(start, message.find(',', start) - start);
+}
+
 // The rules that have refused this thread's current call. One rule often refuses each of its tensors in turn.
 thread_local uint64_t refusing_rules = 0;
 
@@ -42,7 +49,7 @@ class ChipCritic final : public Observer {
   void entered(const Call& /*call*/) override { refusing_rules = 0; }
 
   bool overrules(std::string_view message, std::string_view source) override {
-    const uint64_t rule = uint64_t{1} << (std::hash<std::string_view>()(source) % 64);
+    const uint64_t rule = uint64_t{1} << (std::hash<std::string_view>()(subject_of(message, source)) % 64);
     const bool is_new = (std::exchange(refusing_rules, refusing_rules | rule) & rule) == 0;
     const Call* call = current_call();
     if (is_new && call != nullptr && (porting() || wanted(Check::refused))) {

@@ -66,10 +66,12 @@ std::string route_of(const Compute& compute) {
 std::string details_of(const Task& task) {
   const Call& call = *task.call;
   std::string details = text(R"("where":{})", quoted_text(describe(call.origin)));
-  std::string_view category = "other";
+  std::string_view category = "memset";
   if (const auto* compute = std::get_if<Compute>(&task.work)) {
     category = call.name.starts_with("aclnn") ? "aclnn" : "by name";
     details += text(R"(,"route":"{}")", route_of(*compute));
+  } else if (std::holds_alternative<Collective>(task.work)) {
+    category = "collective";
   } else if (const auto* transfer = std::get_if<Transfer>(&task.work)) {
     category = "copy";
     details += text(R"(,"bytes":{})", transfer->bytes * transfer->rows);

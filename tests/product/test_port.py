@@ -9,7 +9,7 @@ from foothill import documented, matrix
 
 JOB = (
     "half, short, double = (zeros(2, dtype=dtype) for dtype in (BFLOAT16, INT16, FLOAT64))",
-    "run('Abs', half, half)",
+    "run('Neg', half, half)",
     "run('Neg', short, short)",
     "run('Silu', double, double)",
     "print(acl.aclrtGetSocName().decode(), input())",
@@ -39,14 +39,14 @@ def test_each_line_gets_each_chips_verdict(foothill, script):
     assert result.stdout.startswith("Ascend310P3 typed\nAscend910B4 typed\n")
     assert [row[1:] for row in table().values()] == [
         ["310P3", "910B4"],
-        ["refused: aclnnAbs [1]", "-"],
+        ["refused: aclnnNeg [1]", "-"],
         ["-", "refused: aclnnNeg [2]"],
         ["-", "unconfirmed: aclnnSilu [3]"],
         ["fits: 48 B of 24 GiB", "fits: 48 B of 32 GiB"],
         ["finished: 3 operator calls"] * 2,
     ]
     assert table()["job.py:3"][0] == f"job.py:3\n{JOB[1]}"
-    assert re.search(r"job.py:3 +refused: aclnnAbs \[1\] +-", result.stdout)
+    assert re.search(r"job.py:3 +refused: aclnnNeg \[1\] +-", result.stdout)
     assert re.search(r"\[1\] .*DT_BFLOAT16.*Ascend310P3; source: github.com/hiyouga", result.stdout)
 
 

@@ -133,6 +133,11 @@ def test_unconfirmed_is_given_on_request_and_fails_nothing(foothill, script):
     )
 
 
+def test_the_clients_queue_gets_a_warning(foothill, monkeypatch):
+    monkeypatch.setenv("TASK_QUEUE_ENABLE", "1")
+    assert "TASK_QUEUE_ENABLE is not 0" in foothill("run", "--check", "true").stderr
+
+
 def test_the_hook_is_preloaded_from_an_awkward_folder(site):
     result = site.foothill("run", "--check", "grep", "-c", "libascend_kernel_hook", "/proc/self/maps")
     assert (result.returncode, result.stderr) == (0, CLEAN)
