@@ -25,3 +25,14 @@ def test_onednn_has_no_symbol_that_pytorchs_copy_could_replace():
     names = output("nm", "-D", "--defined-only", "-j", LIBRARIES / "libfoothill_dnnl.so").split()
     assert "dnnl_sgemm" in names
     assert [name for name in names if not name.startswith(("dnnl_", "foothill_"))] == []
+
+
+def test_ucc_and_ucx_share_no_symbol_with_another_copy():
+    files = [*LIBRARIES.glob("libfoothill_uc?.so"), *LIBRARIES.glob("uc[cx]/*")]
+    assert len(files) == 10
+    assert (
+        re.findall(r"^uc[cmpst]_\w+", output("nm", "-D", "--undefined-only", "-j", *files), re.MULTILINE)
+        == []
+    )
+    for needed in re.findall(r"Shared library: \[(.*)\]", output("readelf", "--dynamic", *files)):
+        assert needed.startswith("libfoothill_uc") or SYSTEM_LIBRARY.fullmatch(needed)
