@@ -9,7 +9,7 @@ SOURCES = Path(__file__).parents[1] / "src"
 ORDER = [{"base"}, {"device"}, {"runtime"}, {"plan", "comm"}, {"prim"}, {"ops"}, {"opdev"}]
 ALLOWED = {layer: {layer}.union(*ORDER[:level]) for level, peers in enumerate(ORDER) for layer in peers}
 ALLOWED["cpu"] = {"cpu", "prim", "device", "base"}
-ALLOWED["observe"] = {"observe", "device", "base"}
+ALLOWED["observe"] = {"observe", "prim", "device", "base"}
 ALLOWED["abi"] = {"abi", *ALLOWED}
 
 INCLUDE = re.compile(r'^\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]', re.MULTILINE)

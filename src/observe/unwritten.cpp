@@ -4,6 +4,7 @@
 #include "device/map.h"
 #include "observe/findings.h"
 #include "observe/footprint.h"
+#include "prim/pad.h"
 
 namespace foothill::observe {
 namespace {
@@ -126,6 +127,10 @@ Unwritten::MaybeTaint Unwritten::follow(std::span<const Launch> launches) {
       copy(launch[0], launch[1]);
       continue;
     }
+    if (launch.primitive == prim::Pad::kName) {
+      follow_pad(launch);
+      continue;
+    }
     const MaybeTaint used = launch.primitive == Map::kName ? follow_map(launch) : follow_kernel(launch);
     if (!first) first = used;
   }
@@ -155,6 +160,17 @@ Unwritten::MaybeTaint Unwritten::follow_map(const Launch& launch) {
     value ? copy(*value->view, launch[instruction.operand]) : write(launch[instruction.operand]);
   }
   return used;
+}
+
+// Padding is a copy too. torch_npu pads the empty outputs of an all-gather.
+void Unwritten::follow_pad(const Launch& launch) {
+  View inside = launch[2];
+  inside.shape = launch[0].shape;
+  for (int axis = 0; axis < inside.rank(); ++axis) {
+    inside.offset += launch.as<prim::Pad>().before[axis] * inside.strides[axis];
+  }
+  write(launch[2]);
+  copy(launch[0], inside);
 }
 
 // A gather or a scatter touches only some elements, so it is at fault only if none was written.

@@ -40,6 +40,7 @@ class Unwritten {
   // Each gives the first unwritten operand that the work computes with.
   MaybeTaint follow(std::span<const Launch> launches);
   MaybeTaint follow_map(const Launch& launch);
+  void follow_pad(const Launch& launch);
   MaybeTaint follow_kernel(const Launch& launch);
 
   const Ledger& ledger_;

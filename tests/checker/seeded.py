@@ -57,6 +57,13 @@ def weight_left_empty(repaired):
     ones(2, 3).half().mm(weight)  # here
 
 
+def unwritten_inside_padding(repaired):
+    inside = (torch.zeros if repaired else torch.empty)(3, device="npu")  # there
+    padded = torch.constant_pad_nd(inside, (2, 1))
+    padded[:2].sum()
+    padded.sum()  # here
+
+
 def unwritten_gradient(repaired):
     result = ones(3).requires_grad_().tanh()
     gradient = (torch.zeros if repaired else torch.empty)(3, device="npu")  # there

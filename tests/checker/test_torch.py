@@ -19,6 +19,7 @@ BUGS = {
     "empty_accumulator": ("uninitialized", "aclnnInplaceAdd", "selfRef", [4, 3], "allocated"),
     "unwritten_column": ("uninitialized", "aclnnReduceSum", "self", [5, 3], "allocated"),
     "weight_left_empty": ("uninitialized", "aclnnMm", "mat2", [3, 5], "allocated"),
+    "unwritten_inside_padding": ("uninitialized", "aclnnReduceSum", "self", [6], "allocated"),
     "unwritten_gradient": ("uninitialized", "aclnnTanhBackward", "gradOutput", [3], "allocated"),
     "missing_wait": ("race", "aclnnNeg", "self", [7], "written"),
     "missing_record_stream": ("race", "aclnnInplaceOne", "selfRef", [7], "read"),
