@@ -130,7 +130,7 @@ def run(console: Console, only: str) -> bool:
     for heading in ("Gloo ms", "Foothill ms", "speed", "target"):
         table.add_column(heading, justify="right")
     for label, (theirs, ours, right) in zip(labels, rows):
-        speed, target = f"[bold]{theirs / ours:.1f}x" if right else "[bold red]WRONG", CASES[label].target
+        speed, target = f"[bold]{theirs / ours:.2f}x" if right else "[bold red]WRONG", CASES[label].target
         verdict = (
             f"{target}x {'[green]met' if theirs / ours >= target else '[bold red]MISSED'}" if target else ""
         )

@@ -8,13 +8,20 @@
 
 #include "base/error.h"
 
-#define FOOTHILL_UCC_FUNCTIONS(X)                                                                   \
-  X(status_string)                                                                                  \
-  X(lib_config_read)                                                                                \
-  X(lib_config_release)                                                                             \
-  X(init_version) X(context_config_read) X(context_config_modify) X(context_config_release)         \
-      X(context_create) X(context_progress) X(team_create_post) X(team_create_test) X(team_destroy) \
-          X(collective_init) X(collective_post) X(collective_finalize) X(dt_create_generic) X(dt_destroy)
+#define FOOTHILL_UCC_FUNCTIONS(X) \
+  X(status_string)                \
+  X(lib_config_read)              \
+  X(lib_config_release)           \
+  X(init_version)                 \
+  X(context_config_read)          \
+  X(context_config_modify)        \
+  X(context_config_release)       \
+  X(context_create)               \
+  X(context_progress)             \
+  X(team_create_post)             \
+  X(team_create_test)             \
+  X(team_destroy)                 \
+  X(collective_init) X(collective_post) X(collective_finalize) X(dt_create_generic) X(dt_destroy)
 
 namespace foothill::comm {
 

@@ -92,7 +92,8 @@ def test_four_ranks_train_in_every_way():
 def test_a_checked_job_has_no_finding_and_its_collectives_show(tmp_path):
     report, trace = tmp_path / "report.json", tmp_path / "trace.json"
     options = ["--check", "--devices=2", "--report", report, "--trace", trace]
-    status, output = run(*foothill_run(*options, *torchrun(2, "training.py", *WAYS)))
+    ways = [way for way in WAYS if way != "pipeline"]  # which infers its shapes by computing on torch.empty
+    status, output = run(*foothill_run(*options, *torchrun(2, "training.py", *ways)))
     assert status == 0, output
     found = json.loads(report.read_text())
     assert [finding for finding in found["findings"] if finding["check"] != "unconfirmed"] == []

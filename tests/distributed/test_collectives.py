@@ -30,7 +30,7 @@ from harness.processes import run_fresh
 
 REDUCTIONS = {SUM: np.add, PROD: np.multiply, MAX: np.maximum, MIN: np.minimum}
 HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
-GROUPS = [1, 2, 3, 4, pytest.param(7, marks=pytest.mark.slow)]
+GROUPS = [1, 2, 3, *(pytest.param(size, marks=pytest.mark.slow) for size in (4, 7))]
 # Either side of where UCC and UCX change algorithm and protocol.
 COUNTS = [0, 1, 5, 3001, 300_007]
 UNTOUCHED = 99

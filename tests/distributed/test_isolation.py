@@ -152,8 +152,9 @@ def test_a_forked_child_is_refused_and_harms_nothing():
     ranks = ranks_here(2)
     child = os.fork()
     if child == 0:
-        failures = at_once(partial(ranks_here, 2), ranks[0].destroy)
-        os._exit("Spawn it instead" not in str(failures[0]) or "not a live" not in str(failures[1]))
+        kept = own_sockets()  # which would hide its parent's death from the other ranks
+        making, using = map(str, at_once(partial(ranks_here, 2), ranks[0].destroy))
+        os._exit(kept != [] or "Spawn it instead" not in making or "not a live" not in using)
     assert os.waitpid(child, 0)[1] == 0
     assert sum_over(ranks) == [2, 2]
 
