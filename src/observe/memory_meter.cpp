@@ -30,7 +30,9 @@ void MemoryMeter::freed(const Allocation& allocation) {
 void MemoryMeter::block_taken(ByteRange block) {
   const std::lock_guard lock(mutex_);
   auto pool = allocations_.upper_bound(block.begin);
-  if (pool == allocations_.begin() || (--pool)->second.range.end <= block.begin) return;
+  if (pool == allocations_.begin()) return;
+  --pool;
+  if (pool->second.range.end <= block.begin) return;
   const int device = pool->second.device;
   MemoryUse& use = devices_[device];
   // In an expandable segment, one block lies across several allocations.
