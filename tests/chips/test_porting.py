@@ -33,7 +33,7 @@ def run_refused_calls(chip):
     return errors, len(rules)
 
 
-@pytest.mark.parametrize("chip", ["310P", "910B"])
+@pytest.mark.parametrize("chip", [pytest.param("310P", marks=pytest.mark.slow), "910B"])
 def test_a_refused_call_is_computed_or_fails_cleanly_and_is_noted(chip, tmp_path):
     variables = {"FOOTHILL_CHIP": chip, "FOOTHILL_PORT": 1, "FOOTHILL_JOURNAL": tmp_path}
     errors, count = run_fresh(run_refused_calls, chip, **variables)

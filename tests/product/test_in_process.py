@@ -57,6 +57,7 @@ def test_a_finding_fails_the_test_that_caused_it(script, workers):
     assert "found at test_job.py:9 (aclnnAbs" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_finding_at_import_fails_the_module_unless_suppressed(script):
     script(SUITE, "race()", name="test_job.py")
     assert "ERROR collecting test_job.py" in run_pytest("--foothill").stdout

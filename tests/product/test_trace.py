@@ -69,6 +69,7 @@ def test_it_survives_the_death_of_foothill_run_too(foothill, script):
     assert len(starts("aclnnNeg", unfinished=True)) == 1
 
 
+@pytest.mark.slow
 def test_the_variable_alone_starts_a_new_file(foothill, script):
     job = f"FOOTHILL_TRACE=trace.json {sys.executable} {script(SET_UP, NEG, 'synchronize()')}"
     assert foothill("run", "sh", "-c", f"{job}; {job}").returncode == 0
