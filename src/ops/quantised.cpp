@@ -18,7 +18,8 @@ constexpr int64_t kOffsetRange = 512;
 constexpr int64_t kMarker = int64_t{1} << 46;
 
 Tensor whole_offset(const Tensor& offset) {
-  return cast(clamped(map(Function::round, offset), -kOffsetRange / 2, kOffsetRange / 2 - 1), DType::i64);
+  constexpr double kLimit = kOffsetRange / 2.0;
+  return cast(clamped(map(Function::round, offset), -kLimit, kLimit - 1), DType::i64);
 }
 
 void pack_scale(const In& scale, const In& offset, bool rounds, const Out& out) {
