@@ -1,5 +1,7 @@
 #include "ops/arithmetic.h"
 
+#include <cmath>
+
 namespace foothill::ops {
 namespace {
 
@@ -90,7 +92,14 @@ ACLNN_OP(Rsubs, "aclnn_rsub.h", In self, Number other, Number alpha, Out out) {
 ACLNN_OP(Mul, "aclnn_mul.h", In self, In other, Out out) { multiply_into(out, self, other); }
 ACLNN_OP(Muls, "aclnn_mul.h", In self, Number other, Out out) { multiply_into(out, self, other); }
 ACLNN_OP(InplaceMul, "aclnn_mul.h", InOut selfRef, In other) { multiply_into(selfRef, selfRef, other); }
-ACLNN_OP(InplaceMuls, "aclnn_mul.h", InOut selfRef, Number other) { multiply_into(selfRef, selfRef, other); }
+// The chip rounds the factor of an fp16 tensor (op-plugin:test/test_base_ops/test_hann_window.py). One
+// outside fp16's normal range is kept, since nothing shows that it overflows.
+ACLNN_OP(InplaceMuls, "aclnn_mul.h", InOut selfRef, Number other) {
+  const bool rounds = selfRef.dtype() == DType::f16 && !is_complex(other.dtype()) && other.fits(DType::f16) &&
+                      std::abs(other.real()) >= 0x1p-14;
+  if (rounds) return multiply_into(selfRef, selfRef, selfRef.plan().full({}, other, DType::f16));
+  multiply_into(selfRef, selfRef, other);
+}
 
 ACLNN_OP(Div, "aclnn_div.h", In self, In other, Out out) { divide_into(out, self, other); }
 ACLNN_OP(Divs, "aclnn_div.h", In self, Number other, Out out) { divide_into(out, self, other); }

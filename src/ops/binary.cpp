@@ -98,7 +98,10 @@ void accumulate_into(const Out& out, const Tensor& x, Function function, const T
   const DType natural = promote(result_type(x, a), result_type(x, b));
   const Tensor factor =
       value.tensor() != nullptr ? *value.tensor() : x.plan().full({}, value.number(), compute_type(natural));
-  assign_result(out, x + map(function, a * factor, b), natural);
+  const Tensor change = natural == DType::f16
+                            ? half_step(half_step(map(function, a, b), natural) * factor, natural)
+                            : map(function, a * factor, b);
+  assign_result(out, x + change, natural);
 }
 
 ACLNN_OP(Maximum, "aclnn_maximum.h", In self, In other, Out out) {

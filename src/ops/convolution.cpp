@@ -156,8 +156,11 @@ Tensor time_first(const Tensor& x) { return x.move_axis(2, 0); }
 ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, Ints stride, Ints padding,
          Ints dilation, Flag transposed, Opt<Ints> outputPadding, Int groups, Out output, Int8 cubeMathType) {
   allow_only_labelled_images(input);
+  // An image's padding may name all four sides
+  // (op-plugin:test/test_base_ops/test_nnpack_spatial_convolution.py).
+  const Ints pads = input.rank() == 4 && padding.size() == 4 ? even_pads(padding, 2) : padding;
   const std::vector<Window> windows =
-      windows_for(input, weight, stride, padding, dilation, is_integer(input.dtype()) ? kSigned : kFloats);
+      windows_for(input, weight, stride, pads, dilation, is_integer(input.dtype()) ? kSigned : kFloats);
   output.expect_shape(output_shape(input, weight, windows, transposed, outputPadding, groups));
   prim::Filtering how{windows, groups, cube_precision(cubeMathType, input, weight)};
   if (is_integer(input.dtype())) {

@@ -63,7 +63,8 @@ Tensor gradient_of(const Tensor& differences, const Tensor& grad, const Tensor& 
   if (p == 0) {
     slope = full_like(differences, 0);
   } else if (std::isinf(p)) {
-    slope = where(equal(cast(abs(differences), distance.dtype()), distance), sign, 0);
+    // The chip does not round the differences first (op-plugin:test/test_base_ops/test_cdist_backward.py).
+    slope = where(greater_equal(abs(differences), distance), sign, 0);
   } else if (p != 1) {
     const Tensor share =
         p == 2 ? differences / distance : sign * map(Function::pow, abs(differences) / distance, p - 1);

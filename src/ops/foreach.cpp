@@ -29,6 +29,18 @@ Tensor number_in(const In& scalar) {
   return scalar.as({});
 }
 
+void combine_each(decltype(add_into) combine, const Ins& x1, const Ins& x2, const Term& alpha,
+                  const Outs& out) {
+  for_each_output(
+      [&](size_t i) {
+        if (alpha.tensor() == nullptr && (out[i].dtype() != DType::f16 || alpha.number().is_one())) {
+          return combine(out[i], x1[i], x2[i], alpha.number());
+        }
+        combine(out[i], x1[i], half_step(x2[i] * alpha, out[i].dtype()), 1);
+      },
+      out, x1, x2);
+}
+
 void accumulate_each(Function function, const Ins& x1, const Ins& x2, const Ins& x3, const Tensor& factors,
                      const Outs& out) {
   const Tensor each = factors.broadcast({std::ssize(out)});
@@ -47,10 +59,10 @@ constexpr int64_t kFraction = 7;
 }  // namespace
 
 ACLNN_OP(ForeachAddList, "aclnn_foreach_add_list.h", Ins x1, Ins x2, In alpha, Outs out) {
-  for_each_output([&](size_t i) { add_into(out[i], x1[i], x2[i] * number_in(alpha)); }, out, x1, x2);
+  combine_each(add_into, x1, x2, number_in(alpha), out);
 }
 ACLNN_OP(ForeachAddListV2, "aclnn_foreach_add_list_v2.h", Ins x1, Ins x2, Number alpha, Outs out) {
-  for_each_output([&](size_t i) { add_into(out[i], x1[i], x2[i], alpha); }, out, x1, x2);
+  combine_each(add_into, x1, x2, alpha, out);
 }
 ACLNN_OP(ForeachAddScalar, "aclnn_foreach_add_scalar.h", Ins x, In scalar, Outs out) {
   for_each_output([&](size_t i) { add_into(out[i], x[i], number_in(scalar)); }, out, x);
@@ -63,10 +75,10 @@ ACLNN_OP(ForeachAddScalarList, "aclnn_foreach_add_scalar_list.h", Ins x, Numbers
 }
 
 ACLNN_OP(ForeachSubList, "aclnn_foreach_sub_list.h", Ins x1, Ins x2, In alpha, Outs out) {
-  for_each_output([&](size_t i) { subtract_into(out[i], x1[i], x2[i] * number_in(alpha)); }, out, x1, x2);
+  combine_each(subtract_into, x1, x2, number_in(alpha), out);
 }
 ACLNN_OP(ForeachSubListV2, "aclnn_foreach_sub_list_v2.h", Ins x1, Ins x2, Number alpha, Outs out) {
-  for_each_output([&](size_t i) { subtract_into(out[i], x1[i], x2[i], alpha); }, out, x1, x2);
+  combine_each(subtract_into, x1, x2, alpha, out);
 }
 ACLNN_OP(ForeachSubScalar, "aclnn_foreach_sub_scalar.h", Ins x, In scalar, Outs out) {
   for_each_output([&](size_t i) { subtract_into(out[i], x[i], number_in(scalar)); }, out, x);

@@ -151,9 +151,11 @@ void Out::assign_converted(const Tensor& value) const {
   plan().assign(to, from);
 }
 
+// Scripts match on these words (op-plugin:test/test_base_ops/test_add.py).
 void Out::expect_room_for(DType dtype) const {
   require(!present() || category(dtype) <= category(this->dtype()),
-          "Tensor {} has dtype {}, which cannot hold a result of {}.", name(), this->dtype(), dtype);
+          "For tensor {}, the result type {} can't be cast to the desired output type {}.", name(), dtype,
+          this->dtype());
 }
 
 void Out::trim(int axis, const Tensor& count) const {

@@ -1,4 +1,5 @@
 // Random numbers and dropout.
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -71,11 +72,6 @@ void fill_integers(const Out& out, int64_t least, int64_t most, const Key& key) 
                     out.dtype());
 }
 
-void fill_range(const Out& out, int64_t from, int64_t to, const Key& key) {
-  require(from < to, "from is {}, which is not less than to, {}.", from, to);
-  fill_integers(out, from, to - 1, key);
-}
-
 // The dtype holds every integer from zero to this one.
 int64_t last_exact_integer(DType dtype) {
   switch (dtype) {
@@ -88,6 +84,23 @@ int64_t last_exact_integer(DType dtype) {
   }
   const int bits = std::min(63, bits_of(dtype) - (kSigned.has(dtype) ? 1 : 0));
   return std::numeric_limits<int64_t>::max() >> (63 - bits);
+}
+
+// How far apart the dtype's integers lie around `value`.
+int64_t spacing_at(int64_t value, DType dtype) {
+  if (!kFloats.has(dtype)) return 1;
+  const uint64_t magnitude = value < 0 ? -static_cast<uint64_t>(value) : value;
+  return static_cast<int64_t>(std::bit_ceil(magnitude / last_exact_integer(dtype) + 1));
+}
+
+// The ends move inwards to integers that the dtype holds, so that rounding never leaves the range.
+void fill_range(const Out& out, int64_t from, int64_t to, const Key& key) {
+  require(from < to, "from is {}, which is not less than to, {}.", from, to);
+  const int64_t most = (to - 1) & -spacing_at(to - 1, out.dtype());
+  const int64_t step = spacing_at(from, out.dtype());
+  require(from <= most, "Tensor {} has dtype {}, which holds no integer from {} to below {}.", out.name(),
+          out.dtype(), from, to);
+  fill_integers(out, (from + (step - 1)) & -step, most, key);
 }
 
 void assign_drawn(const Out& out, const In& self, const Int& numsamples, bool replacement, const Key& key) {
@@ -192,10 +205,12 @@ ACLNN_OP(InplaceRandomWithoutFromToTensor, "aclnn_random.h", InOut selfRef, In s
   fill_integers(selfRef, 0, last_exact_integer(selfRef.dtype()), {seedTensor, offsetTensor, offset});
 }
 
+// The bits that dropout would keep, so that it agrees with its in-place form, which PyTorch builds on this
+// (op-plugin:test/test_base_ops/test_dropout.py).
 ACLNN_OP(InplaceBernoulli, "aclnn_bernoulli.h", InOut selfRef, Number prob, Int seed, Int offset) {
   const double chance = Real(prob.name(), prob.real()).within(0, 1);
-  const Tensor misses = prim::dropout_mask(selfRef.plan(), {{seed, offset}, chance}, selfRef.numel());
-  selfRef = ~prim::unpack_bits(misses, 0, selfRef.shape());
+  const Tensor hits = prim::dropout_mask(selfRef.plan(), {{seed, offset}, 1 - chance}, selfRef.numel());
+  selfRef = prim::unpack_bits(hits, 0, selfRef.shape());
 }
 
 ACLNN_OP(InplaceBernoulliTensor, "aclnn_bernoulli.h", InOut selfRef, In prob, Int seed, Int offset) {

@@ -106,7 +106,8 @@ Tensor renormalized(const In& self, const Number& order, const Int& dim, const N
   constexpr double kMargin = 1e-7;  // PyTorch's
   self.expect(kInexact);
   self.expect_rank(2, kMaxRank);
-  require(order.real() > 0, "p is {}, but must be above 0.", Scalar(order));
+  // Unlike PyTorch, the chip takes 0 (op-plugin:test/test_base_ops/test_renorm.py).
+  require(order.real() >= 0, "p is {}, but must not be negative.", Scalar(order));
   const double limit = Real(most.name(), most.real()).within(0, INFINITY);
   if (self.numel() == 0) return self;
   Dims others = prim::all_axes(self);

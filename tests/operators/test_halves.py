@@ -1,4 +1,4 @@
-"""Each instruction set converts every 16-bit float, and every tie between two, as PyTorch does."""
+"""Rounding to 16-bit floats: each instruction set converts every one, and every tie, as PyTorch does."""
 
 import pytest
 
@@ -31,3 +31,51 @@ def check_conversions():
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "best"])
 def test_conversions(isa):
     run_fresh(check_conversions, FOOTHILL_ISA=isa)
+
+
+def check_steps():
+    import torch
+
+    from harness.aclnn import call
+    from harness.tensors import allocate, download, upload
+
+    torch.manual_seed(0)
+    x, a, b = torch.randn(3, 500).half()
+    for name, inputs, want in (
+        ("AddListV2", (x, a), x + a * 5),
+        ("SubListV2", (x, a), x - a * 5),
+        ("AddcmulScalarV2", (x, a, b), x + a * b * 5),
+        ("AddcdivScalarV2", (x, a, b), x + a / b * 5),
+    ):
+        out = allocate(x.shape, x.dtype)
+        call(f"aclnnForeach{name}", *([upload(each)] for each in inputs), 5.0, [out])
+        assert torch.equal(download(out), want), name
+    out = allocate(x.shape, x.dtype)
+    call("aclnnAddcdiv", upload(x), upload(a), upload(b), 5.0, out)
+    assert torch.equal(download(out), x + a / b * 5)
+    for factor, taken in ((0.9, torch.tensor(0.9).half().item()), (1e5, 1e5), (1e-6, 1e-6)):
+        scaled = upload(x)
+        call("aclnnInplaceMuls", scaled, factor)
+        assert torch.equal(download(scaled), (x.float() * taken).half())
+
+
+def test_every_step_is_rounded_in_fp16():
+    run_fresh(check_steps)
+
+
+def check_largest_difference():
+    import torch
+
+    from harness.aclnn import call
+    from harness.tensors import allocate, download, upload
+
+    # Both distances round to 1.
+    x1, x2 = torch.tensor([[2**-13], [-(2**-13)]]).half(), torch.tensor([[-1.0]]).half()
+    ones = upload(torch.ones(2, 1).half())
+    out = allocate((2, 1), torch.float16)
+    call("aclnnCdistBackward", ones, upload(x1), upload(x2), ones, -1.0, out)
+    assert download(out).flatten().tolist() == [1, 0]
+
+
+def test_a_distance_that_was_rounded_up_has_no_gradient():
+    run_fresh(check_largest_difference)

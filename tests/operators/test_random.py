@@ -196,3 +196,17 @@ def test_a_key_in_device_memory_draws_what_the_same_plain_key_does():
     call("aclnnMultinomial", weights, 20, False, 7, 24, plain)
     call("aclnnMultinomialTensor", weights, 20, False, seed, offset, 4, stored)
     assert torch.equal(download(stored), download(plain))
+
+
+def test_bernoulli_draws_what_dropout_keeps():
+    mask = allocate((mask_bytes(COUNT),), U8)
+    call("aclnnDropoutGenMask", [COUNT], 0.25, 7, 0, mask)
+    assert torch.equal(drawn("aclnnInplaceBernoulli", U8, 0.75), unpack(download(mask), COUNT))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "ends"), [(F16, 8193, 8224, [8200, 8216]), (BF16, -1030, -999, [-1024, -1000])]
+)
+def test_rounding_keeps_integers_in_their_range(dtype, low, high, ends):
+    values = drawn("aclnnInplaceRandom", dtype, low, high, count=1000)
+    assert [values.min(), values.max()] == ends

@@ -2,8 +2,8 @@
 
 import torch
 
-from harness.accuracy import EXACT, RELATIVE
-from harness.dtypes import BOOL, C64, C128, F32, F64, FLOATS, I32, MODEL_FLOATS, REALS
+from harness.accuracy import ELEMENTWISE, EXACT, NARROW_SUMS, RELATIVE
+from harness.dtypes import BOOL, C64, C128, F16, F32, F64, FLOATS, I32, MODEL_FLOATS, REALS
 from harness.entries import op, refused
 from harness.samples import BROADCASTS, SHAPES, Maker, binary, extended, unary, with_number
 
@@ -93,6 +93,11 @@ def triples(make):
     yield make((4, 5)), make((5,)), make.nonzero((4, 1))
 
 
+def in_steps(first, *_):
+    """test_halves.py has the exact values."""
+    return NARROW_SUMS if first.dtype == F16 else ELEMENTWISE
+
+
 def shares(make):
     for share in (0.0, 0.25, 0.875, 1.0):
         yield from extended(divisions, share)(make)
@@ -106,6 +111,10 @@ op("aclnnLerp", torch.lerp, triples).in_place("aclnnInplaceLerp", torch.Tensor.l
 op("aclnnLerps", torch.lerp, shares).in_place("aclnnInplaceLerps", torch.Tensor.lerp_)
 for name, dtypes in (("addcmul", REALS), ("addcdiv", FLOATS)):
     entry = op(
-        f"aclnn{name.title()}", with_value(getattr(torch, name)), extended(triples, Maker.number), dtypes
+        f"aclnn{name.title()}",
+        with_value(getattr(torch, name)),
+        extended(triples, Maker.number),
+        dtypes,
+        accuracy=in_steps,
     )
     entry.in_place(f"aclnnInplace{name.title()}", with_value(getattr(torch.Tensor, f"{name}_")))

@@ -121,6 +121,27 @@ def convolution(name, function, samples, dtypes=FLOATS, **fields):
 
 
 convolution("aclnnConvolution", torch.convolution, forward, bad=bad_layers)
+op(
+    "aclnnConvolution",
+    lambda x, weight, bias, *_: torch.conv2d(x, weight, bias, padding=(1, 2)),
+    lambda make: [
+        (
+            make((1, 2, 5, 5)),
+            make((3, 2, 2, 2)),
+            make((3,)),
+            [1, 1],
+            [1, 1, 2, 2],
+            [1, 1],
+            False,
+            [0, 0],
+            1,
+            KEEP_DTYPE,
+        )
+    ],
+    FLOATS,
+    accuracy=NARROW_SUMS,
+    client=lambda x, weight, bias, *_: torch._nnpack_spatial_convolution(x, weight, bias, (1, 2)),
+)
 convolution(
     "aclnnConvolution",
     lambda *arguments: in_fp64(*arguments) if arguments[0].is_cpu else torch.convolution(*arguments),

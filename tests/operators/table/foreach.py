@@ -2,8 +2,8 @@
 
 import torch
 
-from harness.accuracy import EXACT, SUMS
-from harness.dtypes import I8, MODEL_FLOATS
+from harness.accuracy import ELEMENTWISE, EXACT, NARROW_SUMS, SUMS
+from harness.dtypes import F16, I8, MODEL_FLOATS
 from harness.entries import faults, op, refused
 from harness.samples import NONEMPTY_SHAPES, each, extended, listed, within
 
@@ -46,6 +46,11 @@ def keyword(function, name):
     return lambda *arguments: function(*arguments[:-1], **{name: arguments[-1]})
 
 
+def in_steps(first, *_):
+    """test_halves.py has the exact values."""
+    return NARROW_SUMS if first[0].dtype == F16 else ELEMENTWISE
+
+
 def unequal_lists(make):
     yield refused("x2", [make((3,)), make((3,))], [make((3,))], [make((3,)), make((3,))])
 
@@ -54,8 +59,14 @@ for name in ("Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Pow"):
     single = getattr(torch, {"Maximum": "clamp_min", "Minimum": "clamp_max"}.get(name, name.lower()))
     many = getattr(torch, f"_foreach_{name.lower()}")
     if name in ("Add", "Sub"):
-        foreach(f"{name}ListV2", keyword(single, "alpha"), keyword(many, "alpha"), extended(tensors(2), 1.5))
-        with_tensor(f"{name}List", keyword(single, "alpha"), 2, 1.5)
+        foreach(
+            f"{name}ListV2",
+            keyword(single, "alpha"),
+            keyword(many, "alpha"),
+            extended(tensors(2), 1.5),
+            accuracy=in_steps,
+        )
+        with_tensor(f"{name}List", keyword(single, "alpha"), 2, 1.5, accuracy=in_steps)
     else:
         foreach(f"{name}List", single, many, tensors(2), bad=unequal_lists)
     with_tensor(f"{name}Scalar", single, 1, 1.5)
@@ -71,13 +82,14 @@ op(
 )
 for name in ("addcmul", "addcdiv"):
     single, many = keyword(getattr(torch, name), "value"), getattr(torch, f"_foreach_{name}")
-    foreach(f"{name.title()}ScalarV2", single, many, extended(tensors(3), 1.5))
-    with_tensor(f"{name.title()}Scalar", single, 3, 1.5)
+    foreach(f"{name.title()}ScalarV2", single, many, extended(tensors(3), 1.5), accuracy=in_steps)
+    with_tensor(f"{name.title()}Scalar", single, 3, 1.5, accuracy=in_steps)
     op(
         f"aclnnForeach{name.title()}ScalarList",
         lambda *arguments, many=many: many(*arguments[:-1], arguments[-1].cpu()),
         lambda make: ((*lists, make((len(lists[0]),))) for lists in listed(tensors(3))(make)),
         MODEL_FLOATS,
+        accuracy=in_steps,
     )
 foreach("LerpScalar", torch.lerp, torch._foreach_lerp, extended(tensors(2), 0.125))
 foreach("LerpList", torch.lerp, torch._foreach_lerp, tensors(3))

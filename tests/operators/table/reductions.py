@@ -254,3 +254,11 @@ op(
     accuracy=SUMS,
     bad=lambda make: [refused("maxNorm", make((2, 2)), 2.0, 0, -1.0, make((2, 2)))],
 ).in_place("aclnnInplaceRenorm", torch.Tensor.renorm_)
+op(
+    "aclnnRenorm",
+    lambda x, *_: (
+        x * (2 / x.count_nonzero(1)[:, None].double().add(1e-7)).where(x.count_nonzero(1)[:, None] > 2, 1)
+    ),
+    lambda make: [(make((6, 4)).round(), 0, 0, 2.0)],
+    client=torch.renorm,
+)
