@@ -35,7 +35,13 @@ Tensor hardtanh(const In& x, const Number& least, const Number& most) {
   return minimum(maximum(x, x.plan().full({}, least, working)), x.plan().full({}, most, working));
 }
 
-Tensor hardsigmoid(const In& x) { return minimum(maximum(floats(x) + 3, 0), 6) / 6; }
+Tensor hardsigmoid(const Tensor& x) { return minimum(maximum(x + 3, 0), 6) / 6; }
+
+// The chip takes int32 too, and drops the fraction (op-plugin:test/test_base_ops/test_hardsigmoid.py).
+Tensor hardsigmoid_of_any(const In& x) {
+  x.expect(kFloats | kI32);
+  return x.dtype() == DType::i32 ? cast(hardsigmoid(x), DType::i32) : hardsigmoid(x);
+}
 
 Tensor softplus(const Tensor& x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
 
@@ -62,6 +68,11 @@ Tensor slopes_for(const In& x, const In& weight) {
 
 Tensor logit_bounded(const In& x, double eps) {
   return eps < 0 ? Tensor(x) : where(less(x, eps), eps, minimum(x, 1 - eps));
+}
+
+Tensor mish_slope(const In& x) {
+  const Tensor gate = tanh(softplus(floats(x)));
+  return gate + x * sigmoid(x) * (1 - gate * gate);
 }
 
 }  // namespace
@@ -140,14 +151,16 @@ ACLNN_OP(HardtanhBackward, "aclnn_hardtanh_backward.h", In gradOutput, In self, 
   out = where(less_equal(floats(self), min) | greater_equal(self, max), 0, floats(gradOutput));
 }
 
-ACLNN_OP(Hardsigmoid, "aclnn_hardsigmoid.h", In self, Out out) { out = hardsigmoid(self); }
-ACLNN_OP(InplaceHardsigmoid, "aclnn_hardsigmoid.h", InOut selfRef) { selfRef = hardsigmoid(selfRef); }
+ACLNN_OP(Hardsigmoid, "aclnn_hardsigmoid.h", In self, Out out) { out = hardsigmoid_of_any(self); }
+ACLNN_OP(InplaceHardsigmoid, "aclnn_hardsigmoid.h", InOut selfRef) { selfRef = hardsigmoid_of_any(selfRef); }
 ACLNN_OP(HardsigmoidBackward, "aclnn_hardsigmoid_backward.h", In gradOutput, In self, Out out) {
   out = where(less(abs(floats(self)), 3), floats(gradOutput) / 6, 0);
 }
 
-ACLNN_OP(Hardswish, "aclnn_hardswish.h", In self, Out out) { out = self * hardsigmoid(self); }
-ACLNN_OP(InplaceHardswish, "aclnn_hardswish.h", InOut selfRef) { selfRef = selfRef * hardsigmoid(selfRef); }
+ACLNN_OP(Hardswish, "aclnn_hardswish.h", In self, Out out) { out = self * hardsigmoid(floats(self)); }
+ACLNN_OP(InplaceHardswish, "aclnn_hardswish.h", InOut selfRef) {
+  selfRef = selfRef * hardsigmoid(floats(selfRef));
+}
 // The two versions differ only at -3 and 3, as PyTorch's did before and after 2.8.
 ACLNN_OP(HardswishBackward, "aclnn_hardswish_backward.h", In gradOutput, In self, Out out) {
   const Tensor above = where(less_equal(floats(self), 3), floats(gradOutput) * (self / 3 + 0.5), gradOutput);
@@ -188,9 +201,10 @@ ACLNN_OP(SoftplusBackward, "aclnn_softplus_backward.h", In gradOutput, In self, 
 ACLNN_OP(Mish, "aclnn_mish.h", In self, Out out) { out = mish(self); }
 ACLNN_OP(InplaceMish, "aclnn_mish.h", InOut selfRef) { selfRef = mish(selfRef); }
 ACLNN_OP(MishBackward, "aclnn_mish_backward.h", In gradOutput, In self, Out gradInput) {
-  const Tensor gate = tanh(softplus(floats(self)));
-  gradInput = floats(gradOutput) * (gate + self * sigmoid(self) * (1 - gate * gate));
+  gradInput = floats(gradOutput) * mish_slope(self);
 }
+NAMED_OP(Mish, In x, Out y) { y = mish(x); }
+NAMED_OP(MishGrad, In grad, In x, Out x_grad) { x_grad = floats(grad) * mish_slope(x); }
 
 ACLNN_OP(LogSigmoid, "aclnn_log_sigmoid.h", In self, Out out) { out = -softplus(-floats(self)); }
 // `buffer` carries nothing: PyTorch's devices recompute from the input, and so does this.

@@ -161,6 +161,16 @@ ACLNN_OP(SiluBackward, "aclnn_silu_backward.h", In gradOutput, In self, Out grad
   gradInput = backward(kSilu, gradOutput, self);
 }
 
+NAMED_OP(Swish, In x, Out y, Opt<Attr<Real>> scale) {
+  x.expect(kFloats);
+  y = x * sigmoid(scaled(x, scale.or_else(1)));
+}
+// y is the forward result, which is worked out again.
+NAMED_OP(SwishGrad, In grad, In x, In y, Out grad_x) {
+  y.expect_like(x);
+  grad_x = backward(kSilu, grad, x);
+}
+
 ACLNN_OP(Glu, "aclnn_glu.h", In self, Int dim, Out out) {
   const Halves input = halves_of(self, dim, false);
   out = sigmoid(input.gate) * input.linear;

@@ -23,10 +23,17 @@ NAMED_OP(Equal, In x1, In x2, Out y) { y = compare(equal, x1, x2); }
 NAMED_OP(NotEqual, In x1, In x2, Out y) { y = compare(not_equal, x1, x2); }
 NAMED_OP(Less, In x1, In x2, Out y) { y = compare(less, x1, x2); }
 NAMED_OP(Greater, In x1, In x2, Out y) { y = compare(greater, x1, x2); }
+NAMED_OP(LessEqual, In x1, In x2, Out y) { y = compare(less_equal, x1, x2); }
+NAMED_OP(GreaterEqual, In x1, In x2, Out y) { y = compare(greater_equal, x1, x2); }
 NAMED_OP(IsFinite, In x, Out y) { y = is_finite(x); }
 NAMED_OP(LogicalAnd, In x1, In x2, Out y) {
   x1.allow(only_on(k910, kBool), {"github.com/PaddlePaddle/Paddle/pull/34371"});
   y = not_equal(x1, 0) & not_equal(x2, 0);
+}
+
+NAMED_OP(Select, In condition, In x1, In x2, Out y) {
+  condition.expect(kBool | kU8);
+  assign_result(y, where(condition, x1, x2), result_type(x1, x2));
 }
 
 NAMED_OP(Relu, In x, Out y) {

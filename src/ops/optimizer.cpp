@@ -5,16 +5,35 @@
 #include "prim/reduce.h"
 
 namespace foothill::ops {
+namespace {
+
+// Adam's running means of the gradient and of its square, after one more step.
+struct Moments {
+  Moments(const In& weights, const In& m, const In& v, const In& grad, double factor, double beta1,
+          double beta2) {
+    for (const In& tensor : {weights, m, v, grad}) {
+      tensor.expect(kFloats);
+      tensor.expect_shape(weights.shape());
+    }
+    gradient = scaled(grad, factor);
+    mean = m * beta1 + gradient * (1 - beta1);
+    square = v * beta2 + gradient * gradient * (1 - beta2);
+  }
+
+  Tensor gradient;
+  Tensor mean;
+  Tensor square;
+};
+
+}  // namespace
 
 // `step` counts the steps already taken.
 ACLNN_OP(ApplyAdamWV2, "aclnn_apply_adam_w_v2.h", InOut varRef, InOut mRef, InOut vRef,
          Opt<InOut> maxGradNormOptionalRef, In grad, In step, Real32 lr, Real32 beta1, Real32 beta2,
          Real32 weightDecay, Real32 eps, Flag amsgrad, Flag maximize) {
   const InOut& largest = maxGradNormOptionalRef;
-  for (const In& tensor : std::initializer_list<In>{varRef, mRef, vRef, largest, grad}) {
-    tensor.expect(kFloats);
-    tensor.expect_shape(varRef.shape());
-  }
+  largest.expect(kFloats);
+  largest.expect_shape(varRef.shape());
   step.expect(kReals);
   step.expect_numel(1);
   if (amsgrad) largest.expect_present();
@@ -24,9 +43,7 @@ ACLNN_OP(ApplyAdamWV2, "aclnn_apply_adam_w_v2.h", InOut varRef, InOut mRef, InOu
   const Tensor step_size = cast(*lr / (1 - map(Function::pow, *beta1, taken)), working);
   const Tensor correction = cast(rsqrt(1 - map(Function::pow, *beta2, taken)), working);
 
-  const Tensor gradient = maximize ? -grad : grad;
-  const Tensor mean = mRef * *beta1 + gradient * (1 - beta1);
-  const Tensor square = vRef * *beta2 + gradient * gradient * (1 - beta2);
+  const auto [gradient, mean, square] = Moments(varRef, mRef, vRef, grad, maximize ? -1 : 1, beta1, beta2);
   const Tensor spread = amsgrad ? maximum(largest, square) : square;
   varRef = varRef * (1 - lr * weightDecay) - mean * step_size / (sqrt(spread) * correction + *eps);
   mRef = mean;
@@ -65,6 +82,48 @@ ACLNN_OP(FusedSgd, "aclnn_fused_sgd.h", InOuts paramsRef, InOuts gradsRef, Opt<I
     weight = weight - step * *lr;
     weight.plan().commit();
   }
+}
+
+// As TensorFlow's.
+NAMED_OP(ApplyAdamD, In var, In m, In v, Number beta1_power, Number beta2_power, Number lr, Number beta1,
+         Number beta2, Number epsilon, In grad, Out var_out, Out m_out, Out v_out,
+         Opt<Attr<Flag>> use_locking, Opt<Attr<Flag>> use_nesterov) {
+  static_cast<void>(use_locking);  // calls on a stream never overlap
+  const auto [gradient, mean, square] = Moments(var, m, v, grad, 1, beta1.real(), beta2.real());
+  const double rate = lr.real() * std::sqrt(1 - beta2_power.real()) / (1 - beta1_power.real());
+  const Tensor push = use_nesterov.or_else(false) ? mean * beta1 + gradient * (1 - beta1.real()) : mean;
+  var_out = var - push * rate / (sqrt(square) + epsilon);
+  m_out = mean;
+  v_out = square;
+}
+
+// The powers are those of the step before (op-plugin:test/test_base_ops/test_apply_adam_w.py).
+NAMED_OP(ApplyAdamW, In var, In m, In v, Number beta1_power, Number beta2_power, Number lr,
+         Number weight_decay, Number beta1, Number beta2, Number epsilon, In grad, Opt<In> max_grad_norm,
+         Out var_out, Out m_out, Out v_out, Opt<Attr<Flag>> amsgrad, Opt<Attr<Flag>> maximize) {
+  if (amsgrad.or_else(false)) not_built("ApplyAdamW with amsgrad");
+  max_grad_norm.expect(kFloats);
+  const auto [gradient, mean, square] =
+      Moments(var, m, v, grad, maximize.or_else(false) ? -1 : 1, beta1.real(), beta2.real());
+  const double rate = lr.real() / (1 - beta1_power.real() * beta1.real());
+  const Tensor spread = sqrt(square / (1 - beta2_power.real() * beta2.real()));
+  var_out = var * (1 - lr.real() * weight_decay.real()) - mean * rate / (spread + epsilon);
+  m_out = mean;
+  v_out = square;
+}
+
+// BERT's Adam, which clips the gradient and corrects no bias (torch_npu:optim/npu_fused_bert_adam.py).
+NAMED_OP(ApplyAdamV2, In var, In m, In v, Number lr, Number beta1, Number beta2, Number epsilon, In grad,
+         Number max_grad_norm, Number global_grad_norm, Number weight_decay, Opt<Number> step_size,
+         Out var_out, Out m_out, Out v_out, Opt<Attr<Text>> adam_mode) {
+  if (adam_mode.or_else("adam") != "adam") not_built("The adam_mode {:?}", *adam_mode);
+  if (step_size.present()) not_built("ApplyAdamV2 with a step_size");
+  const bool clips = max_grad_norm.real() > 0 && global_grad_norm.real() > max_grad_norm.real();
+  const double factor = clips ? max_grad_norm.real() / global_grad_norm.real() : 1;
+  const auto [gradient, mean, square] = Moments(var, m, v, grad, factor, beta1.real(), beta2.real());
+  var_out = var - (mean / (sqrt(square) + epsilon) + var * weight_decay) * lr;
+  m_out = mean;
+  v_out = square;
 }
 
 ACLNN_OP(ForeachNonFiniteCheckAndUnscale, "aclnn_foreach_non_finite_check_and_unscale.h", InOuts scaledGrads,

@@ -10,6 +10,19 @@ namespace {
 
 constexpr Source kPadTests{"op-plugin:test/test_base_ops/test_constant_pad_nd.py"};
 
+// An absent value is zero.
+void pad_into(const Out& y, const In& x, const Ints& paddings, bool in_pairs, const Tensor& value) {
+  y.expect_dtype_of(x);
+  paddings.expect_size(size_t{2} * x.rank());
+  Dims before;
+  Dims after;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    before.push_back(paddings[in_pairs ? 2 * axis : axis]);
+    after.push_back(paddings[in_pairs ? 2 * axis + 1 : x.rank() + axis]);
+  }
+  y = prim::pad(x, before, after, value.present() ? value : x.plan().full({}, 0, x.dtype()));
+}
+
 }  // namespace
 
 ACLNN_OP(ConstantPadNd, "aclnn_constant_pad_nd.h", In self, Ints pad, Number value, Out out) {
@@ -34,19 +47,11 @@ ACLNN_OP(ConstantPadNd, "aclnn_constant_pad_nd.h", In self, Ints pad, Number val
 NAMED_OP(PadV3, In x, Ints paddings, Opt<In> constant_values, Out y, Opt<Attr<Text>> mode,
          Opt<Attr<Flag>> paddings_contiguous) {
   if (mode.or_else("constant") != "constant") not_built("The mode {:?} of PadV3", *mode);
-  y.expect_dtype_of(x);
   constant_values.expect_dtype_of(x);
   constant_values.expect_numel(1);
-  paddings.expect_size(size_t{2} * x.rank());
-  const bool in_pairs = paddings_contiguous.or_else(true);
-  Dims before;
-  Dims after;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    before.push_back(paddings[in_pairs ? 2 * axis : axis]);
-    after.push_back(paddings[in_pairs ? 2 * axis + 1 : x.rank() + axis]);
-  }
-  y = prim::pad(x, before, after,
-                constant_values.present() ? Tensor(constant_values) : x.plan().full({}, 0, x.dtype()));
+  pad_into(y, x, paddings, paddings_contiguous.or_else(true), constant_values);
 }
+
+NAMED_OP(Pad, In x, Ints paddings, Out y) { pad_into(y, x, paddings, true, {}); }
 
 }  // namespace foothill::ops

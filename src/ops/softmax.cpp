@@ -24,6 +24,16 @@ int only_axis(const In& x, const Ints& axes) {
   return Int(axes.name(), axes.empty() ? -1 : axes[0]).axis_of(x);
 }
 
+// backprop is the gradient of each row's loss, for labels that sum to 1.
+void cross_entropy_into(const Out& loss, const Out& backprop, const In& features, const In& labels) {
+  features.expect(kFloats);
+  features.expect_rank(2);
+  labels.expect_like(features);
+  const Tensor logs = prim::log_softmax(features, 1, compute_type(features.dtype()));
+  loss = -prim::sum(labels * logs, {1});
+  backprop = exp(logs) - labels;
+}
+
 }  // namespace
 
 ACLNN_OP(Softmax, "aclnn_softmax.h", In self, Int dim, Out out) {
@@ -52,20 +62,23 @@ NAMED_OP(LogSoftmaxV2, In logits, Out logsoftmax, Opt<Attr<Ints>> axes) {
   logsoftmax = prim::log_softmax(logits, only_axis(logits, axes), logits.dtype());
 }
 
+NAMED_OP(SoftmaxGrad, In softmax, In grad_softmax, Out grad_x, Opt<Attr<Ints>> axes) {
+  grad_softmax.expect_like(softmax);
+  grad_x = prim::softmax_grad(grad_softmax, softmax, only_axis(softmax, axes), softmax.dtype());
+}
+
 NAMED_OP(LogSoftmaxGrad, In grad, In x, Out y, Opt<Attr<Ints>> axis) {
   grad.expect_like(x);
   y = prim::log_softmax_grad(grad, x, only_axis(x, axis), x.dtype());
 }
 
-// backprop is the gradient of each row's loss, for labels that sum to 1.
 ACLNN_OP(SoftmaxCrossEntropyWithLogits, "aclnn_softmax_cross_entropy_with_logits.h", In features, In labels,
          Out loss, Out backprop) {
-  features.expect(kFloats);
-  features.expect_rank(2);
-  labels.expect_like(features);
-  const Tensor logs = prim::log_softmax(features, 1, compute_type(features.dtype()));
-  loss = -prim::sum(labels * logs, {1});
-  backprop = exp(logs) - labels;
+  cross_entropy_into(loss, backprop, features, labels);
+}
+
+NAMED_OP(SoftmaxCrossEntropyWithLogits, In features, In labels, Out loss, Out backprop) {
+  cross_entropy_into(loss, backprop, features, labels);
 }
 
 }  // namespace foothill::ops

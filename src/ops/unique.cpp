@@ -108,6 +108,16 @@ Runs unique(const In& self, bool wants_inverse, const Out& values, const Out& in
   return runs;
 }
 
+// A class that is out of range gives only off values (op-plugin's page on npu_one_hot).
+Tensor one_hot(const In& self, const Int& count, const In& on, const In& off, const Int& axis) {
+  self.expect(kIntegers);
+  on.expect_numel(1);
+  off.expect_numel(1);
+  const int at = axis.axis_of(self.rank() + 1);
+  const Tensor classes = prim::along(prim::iota(self.plan(), count.at_least(0)), at, self.rank() + 1);
+  return where(equal(self.unsqueeze(at), classes), on.as({}), off.as({}));
+}
+
 }  // namespace
 
 // The values always come sorted.
@@ -206,14 +216,12 @@ ACLNN_OP(CoalesceSparse, "aclnn_coalesce_sparse.h", In uniqueLen, In uniqueIndic
   newValues = merged(values, prim::Combine::add);
 }
 
-// A class that is out of range gives only off values (op-plugin's page on npu_one_hot).
 ACLNN_OP(OneHot, "aclnn_one_hot.h", In self, Int32 numClasses, In onValue, In offValue, Int axis, Out out) {
-  self.expect(kIntegers);
-  onValue.expect_numel(1);
-  offValue.expect_numel(1);
-  const int at = axis.axis_of(self.rank() + 1);
-  const Tensor classes = prim::along(prim::iota(out.plan(), numClasses.at_least(0)), at, self.rank() + 1);
-  out = where(equal(self.unsqueeze(at), classes), onValue.as({}), offValue.as({}));
+  out = one_hot(self, numClasses, onValue, offValue, axis);
+}
+
+NAMED_OP(OneHotD, In x, In on_value, In off_value, Out y, Attr<Int> depth, Attr<Int> axis) {
+  y = one_hot(x, depth, on_value, off_value, axis);
 }
 
 }  // namespace foothill::ops

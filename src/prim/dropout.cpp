@@ -4,8 +4,18 @@
 
 #include "plan/plan.h"
 #include "prim/elementwise.h"
+#include "prim/pad.h"
+#include "prim/reduce.h"
 
 namespace foothill::prim {
+namespace {
+
+Tensor bit_values(Plan& plan) {
+  constexpr std::array<uint8_t, 8> kBits = {1, 2, 4, 8, 16, 32, 64, 128};
+  return plan.constant(kBits.data(), {8}, DType::u8);
+}
+
+}  // namespace
 
 Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count, const Tensor* stored_key) {
   const Tensor mask = plan.empty({round_up(count, 128) / 8}, DType::u8);
@@ -14,11 +24,18 @@ Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count, co
 }
 
 Tensor unpack_bits(const Tensor& mask, int64_t first, const Dims& shape) {
-  constexpr std::array<uint8_t, 8> kBits = {1, 2, 4, 8, 16, 32, 64, 128};
   const int64_t count = shape.product();
   const Tensor bytes = mask.narrow(0, first / 8, ceil_div(first % 8 + count, 8)).unsqueeze(1);
-  const Tensor bits = not_equal(bytes & mask.plan().constant(kBits.data(), {8}, DType::u8), 0);
+  const Tensor bits = not_equal(bytes & bit_values(mask.plan()), 0);
   return bits.as({bits.numel()}).narrow(0, first % 8, count).as(shape);
+}
+
+Tensor pack_bits(const Tensor& bools, bool filler) {
+  Plan& plan = bools.plan();
+  const int64_t bytes = ceil_div(bools.numel(), 8);
+  const Tensor bits =
+      pad(bools.as({bools.numel()}), {0}, {bytes * 8 - bools.numel()}, plan.full({}, filler, DType::boolean));
+  return cast(sum(bits.as({bytes, 8}) * bit_values(plan), {1}), DType::u8);
 }
 
 Tensor dropout(const Tensor& x, const Tensor& mask, double scale) {

@@ -25,6 +25,8 @@ Tensor dropout_mask(Plan& plan, const DropoutMask& attributes, int64_t count,
 // The bits from `first` on, as bools.
 Tensor unpack_bits(const Tensor& mask, int64_t first, const Dims& shape);
 
+// Bools in row-major order as bytes, the last of which is made up with `filler`.
+Tensor pack_bits(const Tensor& bools, bool filler);
 // x * scale where the mask keeps it, and x * 0 elsewhere.
 Tensor dropout(const Tensor& x, const Tensor& mask, double scale);
 

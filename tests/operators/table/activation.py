@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import REALS
+from harness.dtypes import I32, REALS
 from harness.entries import op, refused
 from harness.samples import NONEMPTY_SHAPES, SHAPES, extended, unary, within
 
@@ -33,6 +33,8 @@ for name, function, extras in (
 ):
     entry = op(f"aclnn{name}", getattr(aten, function), extended(unary, *extras))
     entry.in_place(f"aclnnInplace{name}", getattr(aten, f"{function}_"))
+
+op("aclnnHardsigmoid", lambda x: (x >= 3).long(), unary, (I32,), client=aten.hardsigmoid)
 
 for name, function, extras in (
     ("LeakyRelu", "leaky_relu", (0.125, False)),

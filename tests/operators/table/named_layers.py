@@ -297,6 +297,11 @@ def rows(make):
 
 
 named("SoftmaxV2", lambda x, axes: x.softmax(*axes), rows)
+named(
+    "SoftmaxGrad",
+    lambda y, grad, axes: aten._softmax_backward_data(grad, y, *axes, y.dtype),
+    lambda make: ((x.softmax(*given["axes"]), make(x.shape), given) for x, given in rows(make)),
+)
 named("LogSoftmaxV2", lambda x, axes: x.log_softmax(*axes), rows)
 named(
     "LogSoftmaxGrad",

@@ -48,8 +48,16 @@ named("Equal", torch.eq, binary, REALS)
 named("NotEqual", torch.ne, binary, REALS)
 named("Less", torch.lt, binary, REALS)
 named("Greater", torch.gt, binary, REALS)
+named("LessEqual", torch.le, binary, REALS)
+named("GreaterEqual", torch.ge, binary, REALS)
 named("IsFinite", torch.isfinite, unary)
 named("LogicalAnd", torch.logical_and, binary, (BOOL,))
+named(
+    "Select",
+    torch.where,
+    lambda make: ((make.mask(shape), make(shape), make(shape)) for shape in SHAPES),
+    REALS,
+)
 named("Relu", torch.relu, unary, REALS)
 named(
     "ReluGrad",

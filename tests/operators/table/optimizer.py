@@ -7,6 +7,7 @@ import torch
 from harness.dtypes import F32, I32, MODEL_FLOATS
 from harness.entries import op
 from harness.samples import SHAPES
+from harness.tensors import host
 
 
 def adam_states(make):
@@ -90,3 +91,63 @@ def update_scale(scale, streak, *arguments):
 
 
 op("aclnnAmpUpdateScale", update_scale, scales, (F32,), widen=False)
+
+
+def named_adam(name, reference, numbers, forms, on_npu, after=lambda _: []):
+    """The inputs are the weights, both moments, some numbers, the gradient, and perhaps more numbers."""
+
+    def samples(make):
+        for shape, form in zip([(3, 5), (67,)], forms, strict=True):
+            state = make(shape), make(shape), make.positive(shape)
+            first, last = ([host(each, make.dtype) for each in part] for part in (numbers, after(shape)))
+            yield *state, *first, make(shape), *last, form
+
+    def client(weight, mean, square, *rest, **form):
+        unused = {"max_grad_norm": None} if name == "ApplyAdamW" else {}
+        return getattr(torch.ops.npu, on_npu).out(*rest, **form, **unused, out=(weight, mean, square))
+
+    op(name, reference, samples, MODEL_FLOATS, client=client)
+
+
+def moments(mean, square, gradient, beta1, beta2):
+    return gradient.lerp(mean, beta1), gradient.square().lerp(square, beta2)
+
+
+def tensorflow_adam(weight, mean, square, power1, power2, lr, beta1, beta2, eps, gradient, use_nesterov, **_):
+    mean, square = moments(mean, square, gradient, beta1, beta2)
+    push = gradient.lerp(mean, beta1) if use_nesterov else mean
+    return weight - lr * math.sqrt(1 - power2) / (1 - power1) * push / (square.sqrt() + eps), mean, square
+
+
+def second_adamw_step(weight, mean, square, _, __, lr, decay, beta1, beta2, eps, gradient, **form):
+    state = weight.clone(), mean.clone(), square.clone(), None
+    return adamw(*state, gradient, torch.tensor(1.0), lr, beta1, beta2, decay, eps, **form)[:3]
+
+
+def bert_adam(weight, mean, square, lr, beta1, beta2, eps, gradient, most, norm, decay):
+    mean, square = moments(mean, square, gradient * min(1, most / norm), beta1, beta2)
+    return weight - lr * (mean / (square.sqrt() + eps) + decay * weight), mean, square
+
+
+named_adam(
+    "ApplyAdamD",
+    tensorflow_adam,
+    [0.5, 0.75, 0.125, 0.875, 0.96875, 2**-10],
+    [{"use_locking": flag, "use_nesterov": flag} for flag in (False, True)],
+    "npu_apply_adam",
+)
+named_adam(
+    "ApplyAdamW",
+    second_adamw_step,
+    [0.875, 0.96875, 0.125, 0.25, 0.875, 0.96875, 2**-10],
+    [{"amsgrad": False, "maximize": flag} for flag in (False, True)],
+    "npu_apply_adam_w",
+)
+named_adam(
+    "ApplyAdamV2",
+    bert_adam,
+    [0.125, 0.875, 0.96875, 2**-10],
+    [{}, {}],
+    "npu_bert_apply_adam",
+    after=lambda shape: [1.5, len(shape), 0.25],
+)

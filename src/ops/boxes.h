@@ -1,0 +1,36 @@
+// Upright boxes, as the detection operators share them.
+#pragma once
+
+#include "ops/op.h"
+
+namespace foothill::ops {
+
+// Tensors laid end to end along their first axis, in the first one's dtype.
+Tensor joined(std::initializer_list<Tensor> parts);
+
+// Both corners hold x and then y along their first axis.
+struct Boxes {
+  // From four numbers along the first axis: two corners, or a centre and a size.
+  static Boxes from_corners(const Tensor& numbers) {
+    return {numbers.narrow(0, 0, 2), numbers.narrow(0, 2, 2)};
+  }
+  static Boxes from_centres(const Tensor& numbers) {
+    return around(numbers.narrow(0, 0, 2), numbers.narrow(0, 2, 2));
+  }
+  static Boxes around(const Tensor& centre, const Tensor& size) {
+    return {centre - size * 0.5, centre + size * 0.5};
+  }
+
+  Tensor centre() const { return (low + high) * 0.5; }
+  Tensor size() const { return high - low; }
+
+  Tensor low;
+  Tensor high;
+};
+
+// Checks a tensor of `rank` axes that holds `count` numbers for each box along `axis`, and moves that first.
+Tensor numbers_first(const In& boxes, int rank, int axis, int64_t count);
+
+inline Tensor area_of(const Tensor& size) { return size.select(0, 0) * size.select(0, 1); }
+
+}  // namespace foothill::ops
