@@ -19,6 +19,7 @@ from harness.hccl import (
     VARIABLES,
     Item,
     hccl,
+    in_shared_process,
     isolated,
     new_stream,
     ranks_here,
@@ -95,7 +96,7 @@ def check_reductions(ranks, count, dtype, op):
 
 
 @pytest.mark.parametrize("size", GROUPS)
-@isolated()
+@in_shared_process
 def test_reductions_of_every_size(size):
     ranks = ranks_here(size)
     for count, dtype in itertools.product(COUNTS, [np.dtype(np.float32), HALVES[1]]):
@@ -103,7 +104,7 @@ def test_reductions_of_every_size(size):
 
 
 @pytest.mark.parametrize("size", [2, 3])
-@isolated()
+@in_shared_process
 def test_reductions_of_every_dtype(size):
     ranks = ranks_here(size)
     for dtype, op in itertools.product(DTYPES, REDUCTIONS):
@@ -111,7 +112,7 @@ def test_reductions_of_every_dtype(size):
 
 
 @pytest.mark.parametrize("size", [2, 5])
-@isolated()
+@in_shared_process
 def test_a_16_bit_sum_is_rounded_once_to_nearest(size):
     ranks = ranks_here(size)
     for dtype, count in itertools.product(HALVES, [100, 20_000]):
@@ -120,7 +121,7 @@ def test_a_16_bit_sum_is_rounded_once_to_nearest(size):
 
 
 @pytest.mark.parametrize("size", [3, 4, 5])
-@isolated()
+@in_shared_process
 def test_all_ranks_get_the_same_bits_every_time(size):
     ranks = ranks_here(size)
     for count in [100, 200_000]:
@@ -130,7 +131,7 @@ def test_all_ranks_get_the_same_bits_every_time(size):
         np.testing.assert_allclose(results[0], values.sum(0, np.float64), atol=1e-5)
 
 
-@isolated()
+@in_shared_process
 def test_nan_wins_on_every_rank():
     ranks = ranks_here(3)
     values = np.where(np.eye(3, 4), np.nan, np.float32([[1], [2], [3]]))
@@ -156,7 +157,7 @@ def check_moves(ranks, count, dtype):
 
 
 @pytest.mark.parametrize("size", GROUPS)
-@isolated()
+@in_shared_process
 def test_moves(size):
     ranks = ranks_here(size)
     for count in COUNTS:
@@ -183,7 +184,7 @@ def check_in_place(ranks, count):
     assert_array_equal([memory.read()[1 : count + 1] for memory in data], [blocks[:, 0].sum(0)] * size)
 
 
-@isolated()
+@in_shared_process
 def test_a_result_may_overlap_its_input():
     ranks = ranks_here(3)
     for count in [4, 50_000]:
@@ -224,14 +225,14 @@ def check_uneven(ranks, counts, dtype):
 
 
 @pytest.mark.parametrize("size", GROUPS)
-@isolated()
+@in_shared_process
 def test_uneven_pieces_in_any_order(size):
     ranks = ranks_here(size)
     for dtype in [np.dtype(np.float32), HALVES[0]] * 6:
         check_uneven(ranks, random.choice([0, 0, 1, 7, 20_000], (size, size)), dtype)
 
 
-@isolated()
+@in_shared_process
 def test_sends_match_receives_in_order_however_they_are_grouped():
     ranks = ranks_here(3)
     values = [rows(ranks, count)[0] for count in COUNTS]
@@ -248,7 +249,7 @@ def test_sends_match_receives_in_order_however_they_are_grouped():
 
 
 @pytest.mark.parametrize("size", [1, 2, 4])
-@isolated()
+@in_shared_process
 def test_in_a_batch_every_rank_may_send_first(size):
     ranks, count = ranks_here(size), 40_000
     values = rows(ranks, count)
@@ -261,7 +262,7 @@ def test_in_a_batch_every_rank_may_send_first(size):
     expect(results, np.roll(values, 1, 0))
 
 
-@isolated()
+@in_shared_process
 def test_a_nested_group_may_mix_calls_in_any_order():
     ranks = ranks_here(2)
     data, results, totals = spread(ranks, np.float32([[1], [2]])), blank(ranks, 1), blank(ranks, 1)
@@ -281,7 +282,7 @@ def test_a_nested_group_may_mix_calls_in_any_order():
     expect(results + totals, np.float32([[2], [1], [3], [3]]))
 
 
-@isolated()
+@in_shared_process
 def test_calls_keep_their_order_across_streams():
     ranks = ranks_here(2)
     libc, gate = ctypes.CDLL(None), (ctypes.c_int64 * 8)()
@@ -298,7 +299,7 @@ def test_calls_keep_their_order_across_streams():
     expect(first + second, np.float32([[3], [3], [30], [30]]))
 
 
-@isolated()
+@in_shared_process
 def test_a_waiting_rank_sleeps_and_blocks_no_other_stream():
     waiting, others = ranks_here(2), ranks_here(2)
     data = spread(waiting, np.float32([[1], [2]]))
@@ -313,7 +314,7 @@ def test_a_waiting_rank_sleeps_and_blocks_no_other_stream():
     expect(data, np.float32([[3], [3]]))
 
 
-@isolated()
+@in_shared_process
 def test_a_captured_collective_runs_at_each_replay():
     ranks, runtime = ranks_here(2), load("ascendcl")
     data, graph = spread(ranks, np.float32([[1], [2]])), ctypes.c_void_p()

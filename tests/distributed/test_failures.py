@@ -26,6 +26,7 @@ from harness.hccl import (
     VARIABLES,
     at_once,
     hccl,
+    in_shared_process,
     isolated,
     join,
     ranks_here,
@@ -80,7 +81,7 @@ def disagreements(m):
     ]
 
 
-@isolated()
+@in_shared_process
 def test_a_disagreement_names_both_ranks_and_both_calls():
     values = np.arange(8, dtype=np.float32)
     memory = ranks_here(1)[0].memory(values)
@@ -100,7 +101,7 @@ def test_a_disagreement_names_both_ranks_and_both_calls():
         assert (memory.read() == values).all()
 
 
-@isolated()
+@in_shared_process
 def test_a_third_rank_learns_of_a_disagreement_between_two():
     ranks = ranks_here(3)
     data = [rank.memory(np.zeros(9, np.float32)) for rank in ranks]
@@ -130,7 +131,7 @@ def test_ranks_that_never_join_are_named():
     assert "ranks 0, 2 did not join within 1 s (HCCL_CONNECT_TIMEOUT)" in failure.message
 
 
-@isolated()
+@in_shared_process
 def test_ranks_that_disagree_on_who_they_are():
     for places, message in [
         ([(3, 0), (2, 1)], "expects . ranks, but"),
@@ -141,7 +142,7 @@ def test_ranks_that_disagree_on_who_they_are():
             assert re.search(message, failure.message)
 
 
-@isolated()
+@in_shared_process
 def test_a_rank_that_has_left_fails_only_the_calls_that_need_it():
     ranks = ranks_here(3)
     ranks[2].destroy()
@@ -154,7 +155,7 @@ def test_a_rank_that_has_left_fails_only_the_calls_that_need_it():
     assert async_error(ranks[0]) == REMOTE
 
 
-@isolated()
+@in_shared_process
 def test_bad_arguments_are_refused_and_spoil_nothing():
     ranks = ranks_here(2)
     rank, m = ranks[0], ranks[0].memory(np.zeros(4, np.float32))
@@ -210,7 +211,7 @@ def shared_files(workers):
     return [name for name in files if not name.endswith("(deleted)")]
 
 
-@pytest.mark.parametrize(("victim", "count"), [(0, 1), (2, 2_000_000)])
+@pytest.mark.parametrize(("victim", "count"), [pytest.param(0, 1, marks=pytest.mark.slow), (2, 2_000_000)])
 def test_a_killed_rank_fails_the_others_and_leaves_no_file(victim, count):
     workers = [Worker(**VARIABLES) for _ in range(3)]
     try:

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from foothill.environment import TOOLKIT
-from harness.hccl import REMOTE, at_once, hccl, isolated, join, ranks_here, root_info
+from harness.hccl import REMOTE, at_once, hccl, in_shared_process, isolated, join, ranks_here, root_info
 from harness.library import AclError, acl, load
 
 LISTENING = "0A"
@@ -64,7 +64,7 @@ def test_by_default_nothing_listens_whatever_a_cluster_exports():
     assert own_sockets() == []
 
 
-@isolated()
+@in_shared_process
 def test_the_root_survives_junk_and_admits_only_its_token():
     info = root_info()
     address = (socket.inet_ntoa(info[HOST]), int.from_bytes(info[PORT], "little"))
@@ -84,7 +84,7 @@ def test_the_root_survives_junk_and_admits_only_its_token():
         assert sum_over(at_once(*(partial(join, info, 2, index) for index in range(2)))) == [2, 2]
 
 
-@isolated()
+@in_shared_process
 def test_a_rank_does_not_follow_a_root_onto_the_network_unasked():
     info = bytearray(root_info())
     info[HOST] = bytes(4)  # not the loopback's address, though it too would lead only to this test's root
@@ -159,7 +159,7 @@ def test_a_forked_child_is_refused_and_harms_nothing():
     assert sum_over(ranks) == [2, 2]
 
 
-@isolated()
+@in_shared_process
 def test_ranks_agree_on_a_name_unless_they_give_one():
     def facts(comm):
         name, index, size = ctypes.create_string_buffer(128), c_uint32(), c_uint32()

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import inspect
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int, c_uint32, c_uint64, c_void_p
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from harness.device import DEVICE_TO_HOST, Buffer
 from harness.library import acl, array, last_error, load
-from harness.processes import run_fresh
+from harness.processes import Worker, run_fresh
 
 BAD_PARAMETER, NULL_POINTER, NOT_SUPPORTED, TIMED_OUT, REMOTE = 1, 2, 5, 9, 21
 SUM, PROD, MAX, MIN = range(4)
@@ -43,6 +44,28 @@ def isolated(**variables):
         return test if test.__module__ == "fresh" else run
 
     return decorate
+
+
+live_ranks = set()
+shared_workers = []
+
+
+def in_shared_process(test):
+    """Runs the test in a process that others like it reuse, which saves a second each."""
+
+    def run_and_clean_up(*arguments):
+        test(*arguments)
+        for rank in list(live_ranks):
+            rank.destroy()
+
+    @functools.wraps(test)
+    def run(**arguments):
+        worker = shared_workers.pop() if shared_workers else Worker(**VARIABLES)
+        target = inspect.getfile(test), test.__name__, list(arguments.values())
+        worker.call("harness.processes:call_in_file", *target)
+        shared_workers.append(worker)  # but not after a failure, which may have left work queued
+
+    return run_and_clean_up if test.__module__ == "fresh" else run
 
 
 class Memory:
@@ -100,6 +123,7 @@ class Rank:
     def __init__(self, index, comm):
         self.index, self.comm = index, c_void_p(comm)
         self.stream = new_stream(index)
+        live_ranks.add(self)
 
     def memory(self, values):
         acl.aclrtSetDevice(self.index)
@@ -119,6 +143,7 @@ class Rank:
 
     def destroy(self):
         hccl("CommDestroy", self.comm)
+        live_ranks.remove(self)
 
 
 def ranks_here(count):
