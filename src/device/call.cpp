@@ -11,6 +11,11 @@ namespace {
 
 thread_local Call* planned = nullptr;
 
+View memory_of(const CallArgument& argument) {
+  const View& view = argument.view;
+  return argument.stored_numel ? View::dense(view.base, {*argument.stored_numel}, view.dtype) : view;
+}
+
 // Arguments may share memory. Then the closest fit is meant, and of equals an output, as those come last.
 std::optional<size_t> owner_of(const Operand& operand, std::span<const ByteRange> extents) {
   const ByteRange range = operand.view.extent();
@@ -44,14 +49,14 @@ struct Pieces {
 void Call::add(std::string_view argument, const View& view, Access access) {
   if (view.numel() == 0) return;
   accesses.push_back({.view = view, .access = access, .argument = arguments.size()});
-  arguments.push_back({.name = std::string(argument), .view = view, .memory = view});
+  arguments.push_back({.name = std::string(argument), .view = view});
 }
 
 void Call::add_accesses_of(std::span<const Launch> launches) {
   std::vector<ByteRange> extents;
   extents.reserve(arguments.size());
   for (const CallArgument& argument : arguments) {
-    extents.push_back(argument.memory.extent());
+    extents.push_back(memory_of(argument).extent());
   }
   const size_t count = arguments.size();
   std::vector<Pieces> pieces(2 * count);  // reads, then writes
@@ -63,11 +68,11 @@ void Call::add_accesses_of(std::span<const Launch> launches) {
       if (owner) pieces[*owner + (operand.access == Access::read ? 0 : count)].add(operand);
     }
   }
-  accesses.reserve(count + 1);
+  accesses.reserve(accesses.size() + pieces.size() - std::ranges::count(pieces, nullptr, &Pieces::first));
   for (size_t index = 0; index < pieces.size(); ++index) {
     const Pieces& used = pieces[index];
     if (used.first == nullptr) continue;
-    const View& view = used.several ? arguments[index % count].memory : *used.first;
+    const View view = used.several ? memory_of(arguments[index % count]) : *used.first;
     const Access writing = used.written >= view.numel() ? Access::write : Access::update;
     accesses.push_back(
         {.view = view, .access = index < count ? Access::read : writing, .argument = index % count});
@@ -76,7 +81,10 @@ void Call::add_accesses_of(std::span<const Launch> launches) {
 
 std::shared_ptr<Call> observed_call(std::string_view name) {
   if (observers().empty()) return nullptr;
-  return std::make_shared<Call>(std::string(name), current_origin());
+  constexpr size_t kUsualArguments = 4;
+  auto call = std::make_shared<Call>(std::string(name), current_origin());
+  call->arguments.reserve(kUsualArguments);
+  return call;
 }
 
 View byte_rows(const void* address, size_t bytes, size_t rows, size_t pitch) {

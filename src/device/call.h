@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,7 +27,7 @@ struct CallArgument {
   std::string name;  // with its place, if it is part of a list: tensors[2]
   View view;
   Format format = Format::nd;
-  View memory;  // what it occupies: `view`, or the blocks of a private format
+  std::optional<int64_t> stored_numel;  // if it lies in a private format's blocks, and not as `view` says
 };
 
 // Device or pinned memory that a task touches. Access::update means that it may read or write any of it.

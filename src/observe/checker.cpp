@@ -80,12 +80,13 @@ class Checker final : public Observer {
     if (!task.call) return;
     const Locked state;
     if (task.replayed) {
+      state->ledger.check_still_allocated(*task.call);
       state->unwritten.note_writes(*task.call);
     } else {
       check_memory(state, stream, task);
       state->unwritten.submit(task);
     }
-    state->races.submit(stream, task.call);
+    state->races.submit(stream, *task.call);
   }
 
   // A graph's inputs may be filled after it is captured, and it owns the blocks that the client returns.

@@ -35,12 +35,17 @@ class Decoys {
     shifts_.erase(range);
   }
 
-  // Moves `pointer` as far as the memory at `inside` lies from its decoy. Host memory stays where it is.
-  std::byte* real(const std::byte* pointer, uintptr_t inside) {
+  // Host memory stays where it is, in both.
+  std::byte* real(const std::byte* address) {
     const std::lock_guard lock(mutex_);
-    const Shift* shift = shifts_.at(inside);
-    return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(pointer) +
-                                        (shift == nullptr ? 0 : shift->to_real));
+    return moved(address, reinterpret_cast<uintptr_t>(address));
+  }
+
+  void translate(std::span<Operand> operands) {
+    const std::lock_guard lock(mutex_);
+    for (auto& [view, access, temporary] : operands) {
+      if (view.present()) view.base = moved(view.base, view.extent().begin);
+    }
   }
 
   bool holds(uintptr_t address) {
@@ -54,6 +59,13 @@ class Decoys {
     uintptr_t to_real;
     std::shared_ptr<void> arena;
   };
+
+  // Moves `pointer` as far as the memory at `inside` lies from its decoy.
+  std::byte* moved(const std::byte* pointer, uintptr_t inside) const {
+    const Shift* shift = shifts_.at(inside);
+    return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(pointer) +
+                                        (shift == nullptr ? 0 : shift->to_real));
+  }
 
   void start_arena(size_t bytes) {
     void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -72,9 +84,7 @@ class Decoys {
 
 Decoys& decoys() { return per_process<Decoys>(); }
 
-std::byte* real(const std::byte* address) {
-  return decoys().real(address, reinterpret_cast<uintptr_t>(address));
-}
+std::byte* real(const std::byte* address) { return decoys().real(address); }
 
 struct sigaction earlier_action;
 
@@ -131,9 +141,7 @@ class GuardedBackend final : public Backend {
 
   void run(const Launch& launch) override {
     Launch moved = launch;
-    for (auto& [view, access, temporary] : moved.operands) {
-      if (view.present()) view.base = decoys().real(view.base, view.extent().begin);
-    }
+    decoys().translate(moved.operands);
     inner_.run(moved);
   }
 

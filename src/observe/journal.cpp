@@ -1,8 +1,10 @@
 #include "observe/journal.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -20,6 +22,7 @@ namespace {
 
 constexpr int kFormat = 1;
 constexpr int kNumberWidth = 15;
+constexpr off_t kMappedBytes = off_t{16} << 20;
 
 // Absolute, as the program may change its directory. Empty without a journal.
 const std::string& folder() {
@@ -58,7 +61,7 @@ class Journal {
     }
     Number& number = found->second;
     const uint64_t value = next(number.value);
-    if (std::exchange(number.value, value) != value) write_at(number.offset, padded(value));
+    if (std::exchange(number.value, value) != value) rewrite(number);
   }
 
  private:
@@ -68,6 +71,17 @@ class Journal {
   };
 
   static std::string padded(uint64_t value) { return text("{:>{}}", value, kNumberWidth); }
+
+  // Through the mapping where it can, as a system call would take as long as a tiny operator.
+  void rewrite(const Number& number) {
+    if (mapping_ == nullptr || number.offset + kNumberWidth > kMappedBytes)
+      return write_at(number.offset, padded(number.value));
+    std::array<char, kNumberWidth> digits{};
+    digits.fill(' ');
+    uint64_t rest = number.value;
+    for (auto digit = digits.rbegin(); rest != 0; rest /= 10) *digit++ = static_cast<char>('0' + rest % 10);
+    std::memcpy(mapping_ + number.offset, digits.data(), digits.size());
+  }
 
   Number add_line(std::string line, std::string_view member, uint64_t value) {
     if (size_ == 0 && journaling()) create();
@@ -83,6 +97,8 @@ class Journal {
     std::string path = text("{}/{}-XXXXXX{}", folder(), getpid(), kSuffix);
     file_ = mkostemps(path.data(), kSuffix.size(), O_CLOEXEC);
     if (file_ < 0) give_up();
+    void* mapping = mmap(nullptr, kMappedBytes, PROT_WRITE, MAP_SHARED, file_, 0);
+    if (mapping != MAP_FAILED) mapping_ = static_cast<char*>(mapping);
     append(dumped({{"kind", "process"}, {"format", kFormat}, {"pid", getpid()}, {"chip", chip().name}}));
   }
 
@@ -99,10 +115,12 @@ class Journal {
     std::fprintf(stderr, "foothill: the journal in %s cannot be written, so it is incomplete: %s\n",
                  folder().c_str(), std::strerror(errno));
     file_ = -1;
+    mapping_ = nullptr;
   }
 
   std::mutex mutex_;
   int file_ = -1;
+  char* mapping_ = nullptr;
   off_t size_ = 0;
   std::map<std::string, Number, std::less<>> numbers_;
 };

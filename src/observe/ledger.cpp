@@ -7,12 +7,6 @@
 namespace foothill::observe {
 namespace {
 
-template <class Regions>
-Region* find(const Regions& regions, uintptr_t address) {
-  const auto* found = regions.at(address);
-  return found == nullptr ? nullptr : found->get();
-}
-
 void end(Region* region, Origin origin) {
   if (region == nullptr) return;
   region->live = false;
@@ -48,24 +42,24 @@ void report_overrun(const Party& party, ByteRange range, const Region& region) {
 }  // namespace
 
 void Ledger::allocate(const Allocation& allocation, Origin origin) {
-  allocations_.assign(allocation.range, std::make_shared<Region>(allocation, ++serial_, origin));
+  allocations_.assign(allocation.range, {allocation, ++serial_, origin});
   blocks_.erase(allocation.range);
+  if (allocation.device != kNoDevice) devices_used_ |= 1U << allocation.device;
 }
 
 void Ledger::free(ByteRange range, Origin origin) {
-  end(find(allocations_, range.begin), origin);
+  end(allocations_.at(range.begin), origin);
   blocks_.erase(range);
 }
 
 void Ledger::take_block(ByteRange block, Origin origin) {
-  const Region* home = find(allocations_, block.begin);
+  const Region* home = allocations_.at(block.begin);
   if (home == nullptr) return;
-  blocks_.assign(block,
-                 std::make_shared<Region>(Allocation{block, home->kind, home->device}, ++serial_, origin));
+  blocks_.assign(block, {{block, home->kind, home->device}, ++serial_, origin});
   client_caches_ = true;
 }
 
-void Ledger::return_block(uintptr_t address, Origin origin) { end(find(blocks_, address), origin); }
+void Ledger::return_block(uintptr_t address, Origin origin) { end(blocks_.at(address), origin); }
 
 void Ledger::set_peer_access(int device, int peer, bool enabled) {
   if (enabled) peers_.emplace(device, peer);
@@ -73,14 +67,14 @@ void Ledger::set_peer_access(int device, int peer, bool enabled) {
 }
 
 const Region* Ledger::region_at(uintptr_t address) const {
-  const Region* block = find(blocks_, address);
-  return block != nullptr ? block : find(allocations_, address);
+  const Region* block = blocks_.at(address);
+  return block != nullptr ? block : allocations_.at(address);
 }
 
 void Ledger::check_blocks(const Call& call) const {
   for (const MemoryAccess& access : call.accesses) {
     // A view's base is its storage's, so an offset into the next block is seen too.
-    const Region* block = find(blocks_, reinterpret_cast<uintptr_t>(access.view.base));
+    const Region* block = blocks_.at(reinterpret_cast<uintptr_t>(access.view.base));
     if (block == nullptr) continue;
     if (!block->live) {
       report_freed(party_of(call, access.argument), *block);
@@ -90,7 +84,15 @@ void Ledger::check_blocks(const Call& call) const {
   }
 }
 
+void Ledger::check_still_allocated(const Call& call) const {
+  for (const MemoryAccess& access : call.accesses) {
+    const Region* region = allocations_.at(access.view.extent().begin);
+    if (region != nullptr && !region->live) report_freed(party_of(call, access.argument), *region);
+  }
+}
+
 void Ledger::check_devices(const Call& call, int device) const {
+  if (devices_used_ == 1U << device) return;
   for (const MemoryAccess& access : call.accesses) {
     const Region* region = region_at(access.view.extent().begin);
     if (region == nullptr || region->device == device || peers_.contains({device, region->device})) continue;
@@ -111,8 +113,8 @@ void Ledger::explain(std::string_view entry_point, const StrayAccess& stray, Ori
   if (const Call* call = current_call(); call != nullptr && !call->arguments.empty()) {
     party = party_of(*call, call->arguments.size() - 1);
   }
-  const Region* region = find(allocations_, stray.range.begin);
-  if (region == nullptr) region = find(allocations_, stray.range.end - 1);
+  const Region* region = allocations_.at(stray.range.begin);
+  if (region == nullptr) region = allocations_.at(stray.range.end - 1);
   if (region != nullptr && !region->live) return report_freed(party, *region);
   if (region != nullptr && !region->range.contains(stray.range))
     return report_overrun(party, stray.range, *region);
@@ -131,9 +133,9 @@ void Ledger::check_leaks() const {
     size_t bytes = 0;
   };
   std::map<std::pair<MemoryKind, Origin>, Leak> leaks;
-  allocations_.any_in({0, UINTPTR_MAX}, [&](ByteRange part, const std::shared_ptr<Region>& region) {
-    if (!region->live) return false;
-    Leak& leak = leaks[{region->kind, region->allocated_at}];
+  allocations_.any_in({0, UINTPTR_MAX}, [&](ByteRange part, const Region& region) {
+    if (!region.live) return false;
+    Leak& leak = leaks[{region.kind, region.allocated_at}];
     leak = {.count = leak.count + 1, .bytes = leak.bytes + part.size()};
     return false;
   });

@@ -1,7 +1,6 @@
 // Who allocated and freed what, and the checks that need only that: bounds, freed, wrong-device and leak.
 #pragma once
 
-#include <memory>
 #include <set>
 
 #include "device/observer.h"
@@ -33,16 +32,17 @@ class Ledger {
 
   // The runtime has checked the accesses against allocations, but does not know of blocks.
   void check_blocks(const Call& call) const;
+  // For a graph's task, whose allocations the runtime checked only when it was captured.
+  void check_still_allocated(const Call& call) const;
   void check_devices(const Call& call, int device) const;
   // Says what is wrong with memory that the runtime refused.
   void explain(std::string_view entry_point, const StrayAccess& stray, Origin origin) const;
   void check_leaks() const;
 
  private:
-  using Regions = RangeMap<std::shared_ptr<Region>>;
-
-  Regions allocations_;
-  Regions blocks_;
+  RangeMap<Region> allocations_;
+  RangeMap<Region> blocks_;
+  uint32_t devices_used_ = 0;  // a bit for each
   std::set<std::pair<int, int>> peers_;
   uint64_t serial_ = 0;
   bool client_caches_ = false;

@@ -75,7 +75,8 @@ std::string shell_quoted(std::string_view word) {
 
 std::string output_of(const std::string& command) {
   std::string output;
-  FILE* pipe = popen(command.c_str(), "re");  // NOLINT(cert-env33-c): its one free word is quoted
+  // NOLINTNEXTLINE(bugprone-command-processor): the one word that varies is quoted
+  FILE* pipe = popen(command.c_str(), "re");
   if (pipe == nullptr) return output;
   for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) output += static_cast<char>(letter);
   pclose(pipe);

@@ -2,13 +2,12 @@
 
 #include <bit>
 
-#include "observe/findings.h"
-
 namespace foothill::observe {
 namespace {
 
 // Past this, a stream's older accesses are forgotten, which bounds a program that never waits.
 constexpr size_t kMostEntries = size_t{1} << 15;
+constexpr size_t kMostIdleEntries = 1024;
 
 void join(std::vector<uint64_t>& clock, const std::vector<uint64_t>& other) {
   clock.resize(std::max(clock.size(), other.size()));
@@ -20,8 +19,6 @@ std::string_view verb(Access access) {
 }
 
 std::string_view participle(Access access) { return access == Access::read ? "read" : "written"; }
-
-Party party_of(const History::Entry& entry) { return observe::party_of(*entry.call, entry.access->argument); }
 
 std::string_view advice_for(bool on_host, bool reused) {
   if (on_host) return "A blocking copy or memset waits for no stream. Synchronise that stream first.";
@@ -35,16 +32,29 @@ std::string_view advice_for(bool on_host, bool reused) {
 
 }  // namespace
 
-void History::add(Entry entry) {
-  const ByteRange range = entry.access->view.extent();
+void History::add(const Call& call, const MemoryAccess& access, uint64_t tick, uint64_t serial) {
+  Footprint bytes(access.view);
+  const ByteRange range = bytes.extent();
   const Key key{.magnitude = static_cast<int>(std::bit_width(range.size())),
                 .begin = range.begin,
                 .end = range.end,
-                .writes = entry.access->access != Access::read};
+                .writes = access.access != Access::read};
   magnitudes_ |= uint64_t{1} << key.magnitude;
-  latest_ = entry.tick;
-  entries_.insert_or_assign(key, std::move(entry));
-  if (entries_.size() < kMostEntries) return;
+  latest_ = tick;
+  // Member by member, so that a loop's later rounds allocate nothing.
+  Entry& entry = entries_[key];
+  entry.party.operator_name = call.name;
+  entry.party.argument = call.arguments[access.argument].name;
+  entry.party.shape = call.arguments[access.argument].view.shape;
+  entry.party.origin = call.origin;
+  entry.bytes = std::move(bytes);
+  entry.access = access.access;
+  entry.tick = tick;
+  entry.serial = serial;
+  if (entries_.size() >= kMostEntries) forget_older_half();
+}
+
+void History::forget_older_half() {
   std::vector<uint64_t> ticks;
   ticks.reserve(entries_.size());
   for (const auto& [ignored, kept] : entries_) ticks.push_back(kept.tick);
@@ -54,7 +64,7 @@ void History::add(Entry entry) {
 
 // Entries that stay do no harm, as every search is for later ones. Sweeping them would cost more.
 void History::forget_until(uint64_t tick) {
-  if (tick >= latest_) *this = {};
+  if (tick >= latest_ && entries_.size() > kMostIdleEntries) *this = {};
 }
 
 void History::forget(ByteRange range) {
@@ -73,7 +83,7 @@ const History::Entry* History::conflict(const Footprint& bytes, bool writes, uin
          ++next) {
       const auto& [key, entry] = *next;
       if (entry.tick <= tick || key.end <= range.begin || !(writes || key.writes)) continue;
-      if (!bytes.shares_a_byte_with(Footprint(entry.access->view))) continue;
+      if (!bytes.shares_a_byte_with(entry.bytes)) continue;
       found = &entry;
       tick = entry.tick;
     }
@@ -81,26 +91,24 @@ const History::Entry* History::conflict(const Footprint& bytes, bool writes, uin
   return found;
 }
 
-void Races::submit(StreamId stream, const std::shared_ptr<const Call>& call) {
-  if (stream.number == kHostStream.number) return check(*call, host_, /*on_host=*/true);
+void Races::submit(StreamId stream, const Call& call) {
+  if (stream.number == kHostStream.number) return check(call, host_, /*on_host=*/true);
   const size_t place = lane_of(stream);
   auto& [clock, history] = lanes_[place];
   join(clock, host_);
   const uint64_t tick = ++clock[place];
-  check(*call, clock, /*on_host=*/false);
-  for (const MemoryAccess& access : call->accesses) {
-    history.add({.call = call, .access = &access, .tick = tick, .serial = ledger_.serial()});
-  }
+  check(call, clock, /*on_host=*/false);
+  for (const MemoryAccess& access : call.accesses) history.add(call, access, tick, ledger_.serial());
 }
 
 void Races::free(const Allocation& allocation, Origin origin) {
   const History::Entry* earlier = conflict(Footprint(allocation.range), /*writes=*/true, host_);
   if (earlier == nullptr) return;
   const bool pinned = allocation.kind == MemoryKind::pinned;
-  const Party party = party_of(*earlier);
+  const Party& party = earlier->party;
   report({.check = pinned ? Check::race : Check::freed,
           .message = text("{} of {} was freed, but the host has not waited for the stream that {} it.",
-                          party.argument, party.operator_name, verb(earlier->access->access)),
+                          party.argument, party.operator_name, verb(earlier->access)),
           .party = party,
           .other_did = "freed",
           .other = {.operator_name = pinned ? "aclrtFreeHost" : "aclrtFree", .origin = origin},
@@ -146,23 +154,31 @@ const History::Entry* Races::conflict(const Footprint& bytes, bool writes, const
   return nullptr;
 }
 
+bool Races::knows_all(const Clock& known) const {
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    if (known[lane] < lanes_[lane].history.latest()) return false;
+  }
+  return true;
+}
+
 void Races::check(const Call& call, const Clock& known, bool on_host) const {
+  if (knows_all(known)) return;
   for (const MemoryAccess& access : call.accesses) {
     const Footprint bytes(access.view);
     const History::Entry* earlier = conflict(bytes, access.access != Access::read, known);
     if (earlier == nullptr) continue;
     const Region* region = ledger_.region_at(bytes.extent().begin);
     const bool reused = region != nullptr && region->serial > earlier->serial;
-    const Party party = observe::party_of(call, access.argument);
-    const Party other = party_of(*earlier);
+    const Party party = party_of(call, access.argument);
+    const Party& other = earlier->party;
     report({.check = Check::race,
             .message = text("{} {} {}, and {} {} the same memory as {} on {} stream. {}", call.name,
-                            verb(access.access), party.argument, other.operator_name,
-                            verb(earlier->access->access), other.argument, on_host ? "a" : "another",
+                            verb(access.access), party.argument, other.operator_name, verb(earlier->access),
+                            other.argument, on_host ? "a" : "another",
                             reused ? "It was freed and handed out again before that stream was waited for."
                                    : "Nothing orders the two."),
             .party = party,
-            .other_did = participle(earlier->access->access),
+            .other_did = participle(earlier->access),
             .other = other,
             .advice = std::string(advice_for(on_host, reused))});
     return;  // one wait would most likely mend the call's other races too

@@ -6,23 +6,26 @@
 #include <unordered_map>
 
 #include "device/observer.h"
+#include "observe/findings.h"
 #include "observe/footprint.h"
 #include "observe/ledger.h"
 
 namespace foothill::observe {
 
-// One stream's accesses that the host has not yet waited for.
+// One stream's recent accesses.
 class History {
  public:
   struct Entry {
-    std::shared_ptr<const Call> call;
-    const MemoryAccess* access;
+    Party party;
+    Footprint bytes{ByteRange{}};
+    Access access;
     uint64_t tick;    // of the stream's clock
     uint64_t serial;  // the ledger's, then
   };
 
   // Replaces an earlier entry of the same extent and kind.
-  void add(Entry entry);
+  void add(const Call& call, const MemoryAccess& access, uint64_t tick, uint64_t serial);
+  uint64_t latest() const { return latest_; }
   void forget_until(uint64_t tick);
   void forget(ByteRange range);
   // The latest entry after `tick` that shares a byte with `bytes`, where one of the two writes; or null.
@@ -39,6 +42,8 @@ class History {
     auto operator<=>(const Key&) const = default;
   };
 
+  void forget_older_half();
+
   std::map<Key, Entry> entries_;
   uint64_t magnitudes_ = 0;  // a bit for each that may be present
   uint64_t latest_ = 0;
@@ -48,7 +53,7 @@ class Races {
  public:
   explicit Races(const Ledger& ledger) : ledger_(ledger) {}
 
-  void submit(StreamId stream, const std::shared_ptr<const Call>& call);
+  void submit(StreamId stream, const Call& call);
   // Checks that the host has waited for all work on the memory.
   void free(const Allocation& allocation, Origin origin);
 
@@ -68,6 +73,7 @@ class Races {
   size_t lane_of(StreamId stream);
   void tell_host(const Clock& clock);
   const History::Entry* conflict(const Footprint& bytes, bool writes, const Clock& known) const;
+  bool knows_all(const Clock& known) const;
   void check(const Call& call, const Clock& known, bool on_host) const;
 
   const Ledger& ledger_;

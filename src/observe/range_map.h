@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/view.h"
 
@@ -17,6 +18,8 @@ class RangeMap {
     return found != by_end_.end() && found->second.begin <= address ? &found->second.value : nullptr;
   }
 
+  T* at(uintptr_t address) { return const_cast<T*>(std::as_const(*this).at(address)); }
+
   // Calls `visit(part, value)` for the parts of `range` that have values, in order, until it returns true.
   template <class Visit>
   bool any_in(ByteRange range, const Visit& visit) const {
@@ -29,6 +32,11 @@ class RangeMap {
   }
 
   void assign(ByteRange range, T value) {
+    if (const auto same = by_end_.find(range.end);
+        same != by_end_.end() && same->second.begin == range.begin) {
+      same->second.value = std::move(value);
+      return;
+    }
     erase(range);
     if (range.size() > 0) by_end_.emplace(range.end, Piece{range.begin, std::move(value)});
   }

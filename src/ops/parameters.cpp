@@ -10,13 +10,11 @@ namespace foothill::ops {
 namespace {
 
 CallArgument observed(Name name, const Descriptor& descriptor) {
-  const View& view = descriptor.view;
   return {.name = describe(name),
-          .view = view,
+          .view = descriptor.view,
           .format = descriptor.format,
-          .memory = lies_in_blocks(descriptor)
-                        ? View::dense(view.base, {stored_numel(descriptor, name.parameter)}, view.dtype)
-                        : view};
+          .stored_numel = lies_in_blocks(descriptor) ? std::optional(stored_numel(descriptor, name.parameter))
+                                                     : std::nullopt};
 }
 
 Tensor bind(Name name, Plan& plan, const Descriptor& descriptor) {

@@ -88,6 +88,17 @@ void workspace_freed_early() {
   aclrtFree(workspace);  // there
 }
 
+void replay_after_free() {
+  void* input = ZEROS(kBytes);
+  aclmdlRI graph;
+  aclmdlRICaptureBegin(first, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL);
+  SQRT(floats(input), floats(b), first);  // here
+  aclmdlRICaptureEnd(first, &graph);
+  if (!repaired) aclrtFree(input);  // there
+  aclmdlRIExecuteAsync(graph, first);
+  if (repaired) finish_and_free(input);
+}
+
 void half_written() {
   void* fresh = ALLOCATE(kBytes);  // there
   aclrtMemset(fresh, kBytes, 0, repaired ? kBytes : kBytes / 2);
@@ -191,23 +202,16 @@ int main(int count, char** words) {
   {                     \
     #function, function \
   }
-  const std::map<std::string, void (*)()> functions = {NAMED(overrun),
-                                                       NAMED(copy_overrun),
-                                                       NAMED(use_after_free),
-                                                       NAMED(workspace_freed_early),
-                                                       NAMED(half_written),
-                                                       NAMED(unordered_streams),
-                                                       NAMED(event_recorded_too_soon),
-                                                       NAMED(chain_of_streams),
-                                                       NAMED(interleaved_writes),
-                                                       NAMED(blocking_copy),
-                                                       NAMED(pinned_source_freed),
-                                                       NAMED(other_device),
-                                                       NAMED(host_reads_device),
-                                                       NAMED(never_freed),
-                                                       NAMED(root_of_a_negative),
-                                                       NAMED(null_pointer),
-                                                       NAMED(forks_and_crashes)};
+  const std::map<std::string, void (*)()> functions = {
+      NAMED(overrun),           NAMED(copy_overrun),
+      NAMED(use_after_free),    NAMED(workspace_freed_early),
+      NAMED(replay_after_free), NAMED(half_written),
+      NAMED(unordered_streams), NAMED(event_recorded_too_soon),
+      NAMED(chain_of_streams),  NAMED(interleaved_writes),
+      NAMED(blocking_copy),     NAMED(pinned_source_freed),
+      NAMED(other_device),      NAMED(host_reads_device),
+      NAMED(never_freed),       NAMED(root_of_a_negative),
+      NAMED(null_pointer),      NAMED(forks_and_crashes)};
   repaired = count > 2;
   if (aclInit(nullptr) != ACL_SUCCESS) return std::fputs(aclGetRecentErrMsg(), stderr), 1;
   aclrtSetDevice(0);

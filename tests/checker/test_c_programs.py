@@ -19,6 +19,7 @@ BUGS = {
     "copy_overrun": ("bounds", "aclrtMemcpy", "src", None, "allocated"),
     "use_after_free": ("freed", "aclnnSqrt", "self", [8], "freed"),
     "workspace_freed_early": ("freed", "aclnnSort", "workspace", [16], "freed"),
+    "replay_after_free": ("freed", "aclnnSqrt", "self", [8], "freed"),
     "half_written": ("uninitialized", "aclnnSqrt", "self", [8], "allocated"),
     "unordered_streams": ("race", "aclnnSqrt", "self", [8], "written"),
     "event_recorded_too_soon": ("race", "aclnnSqrt", "self", [8], "written"),
@@ -120,6 +121,7 @@ ctypes.string_at(memory, 8)
 """
 
 
+# Frames lie differently in each version. OTHER_PYTHONS may list more interpreters to try.
 @pytest.mark.parametrize("python", [sys.executable, *os.environ.get("OTHER_PYTHONS", "").split()])
 def test_python_lines_are_read_from_the_interpreter(python, tmp_path):
     script = tmp_path / '脚本 "1".py'
