@@ -236,6 +236,10 @@ BlockFunction number_function(Function function) {
   if constexpr (kIsComplex<T>) {
     if (function == Function::real) return UNARY(x.real());
     if (function == Function::imag) return UNARY(x.imag());
+    if (function == Function::log2) return UNARY(std::log(x) / std::numbers::ln2);
+    // The quotient makes up for what rounding took from 1 + x.
+    if (function == Function::log1p)
+      return UNARY(1.0 + x == 1.0 ? x : std::log(1.0 + x) * (x / (1.0 + x - 1.0)));
   } else {
     if (function == Function::less) return BINARY(Truth(a < b));
     if (function == Function::less_equal) return BINARY(Truth(a <= b));

@@ -11,8 +11,8 @@ Tensor compare(Relation relation, const Tensor& a, const Term& b) {
   const DType common = result_type(a, b);
   require(!is_complex(common) || relation == equal || relation == not_equal, "Values of {} have no order.",
           common);
-  if (category(common) < 2) return relation(a, b);
-  // Both sides are rounded first, so an fp16 tensor holding 0.1 equals the number 0.1.
+  // Both sides are converted first, so 0.1 equals an fp16 tensor that holds it, and -1 a uint8 that holds
+  // 255.
   const Tensor left = cast(a, common);
   return relation(left,
                   b.tensor() != nullptr ? cast(*b.tensor(), common) : a.plan().full({}, b.number(), common));

@@ -16,6 +16,7 @@ def pairs(make):
 def with_numbers(make):
     yield from with_number(make)
     yield make.of([0.1, 1, 0]), 0.1
+    yield make.of([255, 44, 0], torch.uint8), -1
 
 
 def complex_pairs(make):

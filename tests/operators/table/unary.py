@@ -56,7 +56,7 @@ for domain, names in DOMAINS.items():
             accuracy=RELATIVE,
             bad=fractions_into_integers,
         )
-for name in ("Exp", "Log", "Sqrt", "Sin", "Tanh", "Reciprocal"):
+for name in ("Exp", "Log", "Log2", "Log1p", "Sqrt", "Sin", "Tanh", "Reciprocal"):
     op(f"aclnn{name}", getattr(torch, name.lower()), off_the_cuts, COMPLEX)
 
 
