@@ -28,6 +28,15 @@ void divide_rounding_into(const Out& out, const Term& a, const Term& b, const In
                 natural);
 }
 
+// Two operators round a number to meet an fp16 tensor (op-plugin:test/test_base_ops/test_hann_window.py and
+// test_rsub.py). One outside fp16's normal range is kept, since nothing shows that it overflows.
+bool is_rounded_first(const Scalar& number, const Tensor& x) {
+  return x.dtype() == DType::f16 && !is_complex(number.dtype()) && number.fits(DType::f16) &&
+         std::abs(number.real()) >= 0x1p-14;
+}
+
+Tensor as_half(const Scalar& number, const Tensor& x) { return x.plan().full({}, number, DType::f16); }
+
 }  // namespace
 
 void assign_result(const Out& out, const Tensor& value, DType natural) {
@@ -86,18 +95,15 @@ ACLNN_OP(Rsub, "aclnn_rsub.h", In self, In other, Number alpha, Out out) {
   subtract_into(out, other, self, alpha);
 }
 ACLNN_OP(Rsubs, "aclnn_rsub.h", In self, Number other, Number alpha, Out out) {
+  if (is_rounded_first(other, self)) return subtract_into(out, as_half(other, self), self, alpha);
   subtract_into(out, other, self, alpha);
 }
 
 ACLNN_OP(Mul, "aclnn_mul.h", In self, In other, Out out) { multiply_into(out, self, other); }
 ACLNN_OP(Muls, "aclnn_mul.h", In self, Number other, Out out) { multiply_into(out, self, other); }
 ACLNN_OP(InplaceMul, "aclnn_mul.h", InOut selfRef, In other) { multiply_into(selfRef, selfRef, other); }
-// The chip rounds the factor of an fp16 tensor (op-plugin:test/test_base_ops/test_hann_window.py). One
-// outside fp16's normal range is kept, since nothing shows that it overflows.
 ACLNN_OP(InplaceMuls, "aclnn_mul.h", InOut selfRef, Number other) {
-  const bool rounds = selfRef.dtype() == DType::f16 && !is_complex(other.dtype()) && other.fits(DType::f16) &&
-                      std::abs(other.real()) >= 0x1p-14;
-  if (rounds) return multiply_into(selfRef, selfRef, selfRef.plan().full({}, other, DType::f16));
+  if (is_rounded_first(other, selfRef)) return multiply_into(selfRef, selfRef, as_half(other, selfRef));
   multiply_into(selfRef, selfRef, other);
 }
 

@@ -36,6 +36,11 @@ NAMED_OP(Select, In condition, In x1, In x2, Out y) {
   assign_result(y, where(condition, x1, x2), result_type(x1, x2));
 }
 
+NAMED_OP(ClipByValueV2, In x, In clip_value_min, In clip_value_max, Out y) {
+  x.expect(kReals);
+  y = minimum(maximum(x, clip_value_min), clip_value_max);
+}
+
 NAMED_OP(Relu, In x, Out y) {
   x.expect(kReals);
   y = maximum(x, 0);

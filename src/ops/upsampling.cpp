@@ -24,6 +24,14 @@ void add_nearest(Taps& taps, double place, double step) {
   taps.add(saturated_int64(static_cast<float>(place) * static_cast<float>(step)), 1);
 }
 
+// As PyTorch does, the chip finds the point in fp32, which shows along a long axis
+// (op-plugin:test/test_base_ops/test_upsample_bilinear2d.py).
+template <class Float>
+double point_at(int64_t place, double step, bool align_corners) {
+  const Float margin = align_corners ? 0 : 0.5;
+  return std::fma(static_cast<Float>(place) + margin, static_cast<Float>(step), -margin);
+}
+
 void add_between(Taps& taps, Filter filter, double point) {
   if (filter == Filter::linear) point = std::max(point, 0.0);
   const int64_t left = std::min(saturated_int64(std::floor(point)), taps.inputs() - 1);
@@ -55,7 +63,7 @@ void add_antialiased(Taps& taps, Filter filter, double centre, double step) {
   for (int64_t source = first; source < end && total != 0; ++source) taps.add(source, weight(source) / total);
 }
 
-Taps taps_for(const Interpolation& how, double scale, int64_t inputs, int64_t outputs) {
+Taps taps_for(const Interpolation& how, double scale, int64_t inputs, int64_t outputs, DType dtype) {
   const bool antialiased =
       how.filter == Filter::linear_antialiased || how.filter == Filter::cubic_antialiased;
   if ((how.filter == Filter::linear || antialiased) && inputs == outputs)
@@ -72,7 +80,8 @@ Taps taps_for(const Interpolation& how, double scale, int64_t inputs, int64_t ou
     } else if (antialiased) {
       add_antialiased(taps, how.filter, (place + 0.5) * step, step);
     } else {
-      add_between(taps, how.filter, how.align_corners ? place * step : (place + 0.5) * step - 0.5);
+      add_between(taps, how.filter,
+                  (dtype == DType::f64 ? point_at<double> : point_at<float>)(place, step, how.align_corners));
     }
     taps.finish_output();
   }
@@ -91,7 +100,8 @@ std::vector<Taps> taps_between(const In& input, const In& output, const Ints& ou
   std::vector<Taps> taps;
   for (int axis = 0; axis < axes && output.numel() > 0; ++axis) {
     require(how.scales[axis] <= 0 || std::isnormal(how.scales[axis]), "A scale is {}.", how.scales[axis]);
-    taps.push_back(taps_for(how, how.scales[axis], input.size(axis + 2), output.size(axis + 2)));
+    taps.push_back(
+        taps_for(how, how.scales[axis], input.size(axis + 2), output.size(axis + 2), input.dtype()));
   }
   return taps;
 }

@@ -1,4 +1,4 @@
-"""Rounding to 16-bit floats: each instruction set converts every one, and every tie, as PyTorch does."""
+"""Rounding: conversions of 16-bit floats on each instruction set, and steps that the chip rounds."""
 
 import pytest
 
@@ -53,6 +53,8 @@ def check_steps():
     out = allocate(x.shape, x.dtype)
     call("aclnnAddcdiv", upload(x), upload(a), upload(b), 5.0, out)
     assert torch.equal(download(out), x + a / b * 5)
+    call("aclnnRsubs", upload(x), 0.9, 1, out)
+    assert torch.equal(download(out), torch.rsub(x, 0.9))
     for factor, taken in ((0.9, torch.tensor(0.9).half().item()), (1e5, 1e5), (1e-6, 1e-6)):
         scaled = upload(x)
         call("aclnnInplaceMuls", scaled, factor)
@@ -79,3 +81,19 @@ def check_largest_difference():
 
 def test_a_distance_that_was_rounded_up_has_no_gradient():
     run_fresh(check_largest_difference)
+
+
+def check_long_axis():
+    import torch
+
+    from harness.aclnn import call
+    from harness.tensors import allocate, download, upload
+
+    x = (torch.arange(3000.0) % 2).view(1, 1, 3000)
+    out = allocate((1, 1, 2500), torch.float32)
+    call("aclnnUpsampleLinear1d", upload(x), [2500], True, -1.0, out)
+    torch.testing.assert_close(download(out), torch.ops.aten.upsample_linear1d(x, [2500], True))
+
+
+def test_interpolation_finds_its_points_in_fp32():
+    run_fresh(check_long_axis)

@@ -58,6 +58,7 @@ named(
     lambda make: ((make.mask(shape), make(shape), make(shape)) for shape in SHAPES),
     REALS,
 )
+named("ClipByValueV2", torch.clamp, lambda make: [(make((3, 5)), make((3, 5)), make.positive((3, 5)))], REALS)
 named("Relu", torch.relu, unary, REALS)
 named(
     "ReluGrad",
