@@ -80,6 +80,16 @@ def test_under_the_checker(weight_type, graphs, tmp_path):
     assert "aclnnFusedInferAttentionScoreV2" in calls
 
 
+@pytest.mark.parametrize(("graphs", "checks"), [("on", {"freed"}), ("off", set())])
+def test_a_second_prompt_frees_what_a_graph_uses(graphs, checks, tmp_path):
+    threads, prompt_length, steps, rounds = "2", "4", "2", "2"
+    subprocess.check_output(
+        [_llama.driver(), "time", _llama.model("q8_0"), threads, prompt_length, steps, rounds],
+        env=os.environ | {"FOOTHILL_CHIP": "910B", "GGML_CANN_ACL_GRAPH": graphs} | checked(tmp_path),
+    )
+    assert {finding["check"] for finding in records(tmp_path, "finding")} == checks
+
+
 def test_on_310p(tmp_path):
     """Only the backend's library is built for it, and takes the place of the 910B's."""
     libraries = f"{_llama.build('310P', 'ggml-cann')}:{os.environ['LD_LIBRARY_PATH']}"
