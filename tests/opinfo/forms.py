@@ -125,7 +125,7 @@ def backward(case, place):
     results = [result for result in results if result.requires_grad]
     generator = torch.Generator().manual_seed(0)
     weights = [
-        torch.randn(result.shape, generator=generator).to(result.dtype).to(result.device)
+        torch.randn(result.shape, generator=generator, dtype=torch.float32).to(result.dtype).to(result.device)
         for result in results
     ]
     return on_host(torch.autograd.grad(results, inputs, weights, allow_unused=True, materialize_grads=True))

@@ -13,6 +13,7 @@ import warnings
 import torch
 import torch_npu
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import set_default_dtype
 
 from harness.client import watched
 from opinfo import forms
@@ -55,6 +56,11 @@ def reference(form, case, place):
         return as_tensors(form(case, place))
 
 
+def exact_reference(form, case):
+    with set_default_dtype(torch.float64):  # which is what integers are promoted to
+        return reference(form, case, EXACT)
+
+
 def is_random(form, case):
     with Draws() as draws:
         form(case, CPU)
@@ -74,7 +80,7 @@ def check(form, dtype, case, want, outcome):
             form is forms.backward,
             got,
             want,
-            functools.cache(lambda: reference(form, case, EXACT)),
+            functools.cache(lambda: exact_reference(form, case)),
         )
     except MismatchError:
         if not is_random(form, case):
