@@ -142,15 +142,16 @@ NAMED_OP(DeformableOffsetsGrad, In grad, In x, In offsets, Out grad_x, Out grad_
   for (const Corner& corner : sampling.corners()) {
     const Tensor weight = corner.across * corner.down;
     prim::scatter(pixels, 2, corner.pixel, flow * (weight * modulation), prim::Combine::add, Marked::kRule);
-    const Tensor pull = prim::sum(sampling.values_at(corner) * flow, {3}, true);
-    by_column = by_column + pull * corner.down * (2 * corner.right - 1);
-    by_row = by_row + pull * corner.across * (2 * corner.below - 1);
-    by_modulation = by_modulation + pull * weight;
+    const Tensor values = sampling.values_at(corner);
+    by_column = by_column + values * corner.down * (2 * corner.right - 1);
+    by_row = by_row + values * corner.across * (2 * corner.below - 1);
+    by_modulation = by_modulation + values * weight;
   }
   const Tensor parts = plan.empty(offsets.shape(), working);
-  sampling.write_part(parts, 0, by_column * modulation);
-  sampling.write_part(parts, 1, by_row * modulation);
-  sampling.write_part(parts, 2, by_modulation);
+  // The corners nearly cancel, so they are combined before the channels are summed.
+  sampling.write_part(parts, 0, prim::sum(by_column * flow, {3}, true) * modulation);
+  sampling.write_part(parts, 1, prim::sum(by_row * flow, {3}, true) * modulation);
+  sampling.write_part(parts, 2, prim::sum(by_modulation * flow, {3}, true));
   grad_x = Sampling::ungrouped(pixels, x.shape());
   grad_offsets = parts;
 }
