@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 
 namespace foothill::cpu {
@@ -17,7 +18,7 @@ constexpr int64_t kLinesAhead = 32;
 
 // The processor does not foresee a jump over a gap.
 [[gnu::always_inline]] inline void prefetch_later_row(const std::byte* row, int64_t step, int64_t bytes) {
-  if (step <= bytes) return;
+  if (std::abs(step) <= bytes) return;
   const int64_t lines = std::min(ceil_div(bytes, kLine), kLinesAhead);
   const int64_t ahead = step * (static_cast<int>(kLinesAhead) / static_cast<int>(lines));
   for (int64_t line = 0; line < lines; ++line) prefetch(row, ahead + line * kLine);
@@ -68,6 +69,10 @@ void move_elements(const Rows& rows, int64_t to_stride, int64_t from_stride, int
       Element value;
       std::memcpy(&value, from, kWidth);
       for (int64_t column = 0; column < columns; ++column) std::memcpy(to + column * kWidth, &value, kWidth);
+      continue;
+    }
+    if (to_stride == 1 && from_stride == -1) {  // constant strides let the compiler use vectors
+      for (int64_t at = 0; at < columns * kWidth; at += kWidth) std::memcpy(to + at, from - at, kWidth);
       continue;
     }
 #pragma GCC unroll 4
