@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "comm/failure.h"
 #include "device/observer.h"
 
 namespace foothill::abi {
@@ -30,7 +29,7 @@ Texts& texts() {
 // Users search the web for the vendor's wording, so it comes first and our explanation after it.
 std::string error_text(std::string_view call, Status status, std::string_view message) {
   const std::string stamp = process_and_time();
-  if (status == comm::kRankLate || status == comm::kRankLost)
+  if (status == Status::rank_late || status == Status::rank_lost)
     return text("EI0002: {} {}: {}", stamp, call, message);
   switch (status) {
     case Status::null_parameter:
@@ -50,6 +49,8 @@ std::string error_text(std::string_view call, Status status, std::string_view me
     case Status::vector_core_fault:
     case Status::shape_inference_failed: return text("EZ9999: Inner Error!\n{} {}: {}", stamp, call, message);
     case Status::wait_timed_out:
+    case Status::stream_captured:
+    case Status::forbidden_during_capture:
     case Status::stream_of_other_context:
       return text("EE9999: Inner Error!\n{} {}: {}", stamp, call, message);
     default: return text("{} Invalid_Argument(EE1001): {}: {}", stamp, call, message);

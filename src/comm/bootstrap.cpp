@@ -5,7 +5,7 @@
 #include <map>
 #include <thread>
 
-#include "comm/failure.h"
+#include "base/error.h"
 #include "comm/random_bits.h"
 
 namespace foothill::comm {
@@ -50,7 +50,8 @@ class Rendezvous {
     std::vector<pollfd> watched;
     for (auto& [hello, link] : guests_) {
       link.pump();
-      if (!link.open()) fail(kRankLost, "Rank {} left while the communicator was being made.", hello.rank);
+      if (!link.open())
+        fail(Status::rank_lost, "Rank {} left while the communicator was being made.", hello.rank);
       watched.push_back(link.watch());
     }
     return watched;
@@ -58,11 +59,11 @@ class Rendezvous {
 
   void enrol(const Hello& hello) {
     if (hello.ranks != ranks()) {
-      fail(kRanksDisagree, "Rank {} expects {} ranks, but rank {} expects {}.", guests_.front().hello.rank,
-           ranks(), hello.rank, hello.ranks);
+      fail(Status::runtime_invalid_argument, "Rank {} expects {} ranks, but rank {} expects {}.",
+           guests_.front().hello.rank, ranks(), hello.rank, hello.ranks);
     }
     if (!doors_.emplace(hello.rank, hello.address).second) {
-      fail(kRanksDisagree, "Two callers both claim to be rank {}.", hello.rank);
+      fail(Status::runtime_invalid_argument, "Two callers both claim to be rank {}.", hello.rank);
     }
   }
 
@@ -101,7 +102,7 @@ std::vector<Address> ask_root(Address root, const Hello& hello, std::chrono::sec
     fail(Status::wait_timed_out, "Not all of {} ranks joined within {} s (HCCL_CONNECT_TIMEOUT).",
          hello.ranks, timeout.count());
   }
-  fail(kRankLost,
+  fail(Status::rank_lost,
        "Rank {} got no answer from the root at {}. Its process has ended, it has timed out, or its root info "
        "has been used before.{}",
        hello.rank, root,
@@ -115,7 +116,7 @@ std::vector<Link> connect_pairs(Door& door, const Hello& hello, const std::vecto
   std::vector<Link> links(hello.ranks);
   for (uint32_t rank = 0; rank < hello.rank; ++rank) {
     std::optional<Link> link = knock(doors[rank], hello, deadline);
-    if (!link) fail(kRankLost, "Rank {} cannot reach rank {} at {}.", hello.rank, rank, doors[rank]);
+    if (!link) fail(Status::rank_lost, "Rank {} cannot reach rank {} at {}.", hello.rank, rank, doors[rank]);
     links[rank] = std::move(*link);
   }
   for (uint32_t rank = hello.rank + 1; rank < hello.ranks; ++rank) {

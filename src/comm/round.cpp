@@ -5,8 +5,8 @@
 #include <map>
 #include <thread>
 
+#include "base/error.h"
 #include "comm/bootstrap.h"
-#include "comm/failure.h"
 
 namespace foothill::comm {
 namespace {
@@ -188,15 +188,15 @@ class Round {
   }
 
   [[noreturn]] void lose(uint32_t rank) const {
-    fail(kRankLost, "Rank {} has died or destroyed its communicator, while rank {} needs it for {}.", rank,
-         team_.rank(), awaited_call(rank));
+    fail(Status::rank_lost, "Rank {} has died or destroyed its communicator, while rank {} needs it for {}.",
+         rank, team_.rank(), awaited_call(rank));
   }
 
   [[noreturn]] void disagree(uint32_t rank, const Signature& mine, const Signature& theirs) const {
     std::array calls = {text("rank {} called {}", team_.rank(), mine.spelled(rank)),
                         text("rank {} called {}", rank, theirs.spelled(team_.rank()))};
     if (rank < team_.rank()) std::swap(calls[0], calls[1]);
-    fail(kRanksDisagree, "The ranks disagree: {}, but {}.", calls[0], calls[1]);
+    fail(Status::runtime_invalid_argument, "The ranks disagree: {}, but {}.", calls[0], calls[1]);
   }
 
   // Blames those that never came, if there are any, since the others only wait for them too.
@@ -208,8 +208,8 @@ class Round {
       if (!settled(rank)) unsettled.push_back(rank);
     }
     const std::vector<uint32_t>& late = absent.empty() ? unsettled : absent;
-    fail(kRankLate, "Rank {} waited {} s (HCCL_EXEC_TIMEOUT) for {} to {} {}.", team_.rank(), timeout.count(),
-         name_ranks(late), absent.empty() ? "finish" : "join", awaited_call(late.front()));
+    fail(Status::rank_late, "Rank {} waited {} s (HCCL_EXEC_TIMEOUT) for {} to {} {}.", team_.rank(),
+         timeout.count(), name_ranks(late), absent.empty() ? "finish" : "join", awaited_call(late.front()));
   }
 
   Team& team_;

@@ -13,8 +13,8 @@
 #include <set>
 #include <system_error>
 
+#include "base/error.h"
 #include "base/function_ref.h"
-#include "comm/failure.h"
 
 namespace foothill::comm {
 namespace {
@@ -56,7 +56,7 @@ class Descriptors {
 };
 
 [[noreturn]] void refused_by_system(std::string_view what) {
-  fail(kRankLost, "The host refused to {}: {}.", what, std::generic_category().message(errno));
+  fail(Status::rank_lost, "The host refused to {}: {}.", what, std::generic_category().message(errno));
 }
 
 sockaddr_in native(Address address) {

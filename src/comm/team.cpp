@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "comm/failure.h"
+#include "base/error.h"
 
 namespace foothill::comm {
 namespace {
@@ -25,7 +25,7 @@ struct Gatherer {
       const std::optional<Message> part =
           peer == rank ? Message{.body = std::string(mine)} : links[peer].receive(deadline);
       if (!part || part->body.size() != mine.size()) {
-        fail(kRankLost, "Rank {} left or stalled while the communicator was being made.", peer);
+        fail(Status::rank_lost, "Rank {} left or stalled while the communicator was being made.", peer);
       }
       part->body.copy(all + peer * mine.size(), mine.size());
     }

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "comm/failure.h"
+#include "base/error.h"
 #include "comm/random_bits.h"
 
 namespace foothill::comm {
@@ -92,7 +92,7 @@ const Ucc& ucc() {
 
 bool ended(ucc_status_t status, std::string_view doing) {
   if (status < 0)
-    throw UccFailure(kRankLost, text("UCC could not {}: {}.", doing, ucc().status_string(status)));
+    throw UccFailure(Status::rank_lost, text("UCC could not {}: {}.", doing, ucc().status_string(status)));
   return status == UCC_OK;
 }
 

@@ -11,7 +11,7 @@ ACLNN_OP(NpuFormatCast, "aclnn_npu_format_cast.h", In srcTensor, Out dstTensor) 
 
 ACLNN_OP(TransMatmulWeight, "aclnn_trans_matmul_weight.h", InOut mmWeightRef) {
   mmWeightRef.expect_rank(2, kMaxRank);
-  require(!mmWeightRef.view().overlaps_itself(), "Tensor {} overlaps itself.", mmWeightRef.name());
+  mmWeightRef.expect_distinct_elements();
   Descriptor& plain = *mmWeightRef.descriptor();
   if (plain.format == Format::fractal_nz) return;
   const bool fills_storage = mmWeightRef.view().is_dense() || mmWeightRef.transpose(-1, -2).view().is_dense();

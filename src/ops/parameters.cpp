@@ -129,8 +129,7 @@ void Out::assign_converted(const Tensor& value) const {
   }
   expect_shape(value.shape());
   if (lies_in_blocks(*descriptor())) {
-    require(!view().overlaps_itself(), "Tensor {} overlaps itself: shape {}, strides {}.", name(), shape(),
-            view().strides);
+    expect_distinct_elements();
     return assign_blocked(*descriptor(), name().parameter, value);
   }
   if (!view().overlaps_itself()) return plan().assign(*this, value);
@@ -144,9 +143,13 @@ void Out::assign_converted(const Tensor& value) const {
   const bool one_value = std::ranges::all_of(Dims::range(0, rank()), [&](int64_t axis) {
     return from.size(axis) == 1 || from.view().strides[axis] == 0;
   });
-  require(one_value || !to.view().overlaps_itself(), "Tensor {} overlaps itself: shape {}, strides {}.",
-          name(), shape(), view().strides);
+  if (!one_value && to.view().overlaps_itself()) expect_distinct_elements();
   plan().assign(to, from);
+}
+
+void Out::expect_distinct_elements() const {
+  require(!view().overlaps_itself(), "Tensor {} overlaps itself: shape {}, strides {}.", name(), shape(),
+          view().strides);
 }
 
 // Scripts match on these words (op-plugin:test/test_base_ops/test_add.py).

@@ -81,6 +81,9 @@ class Out : public In {
   // PyTorch's rule for `out=`: a result of `dtype` may go into any dtype of its category or a higher one.
   void expect_room_for(DType dtype) const;
 
+  // For an output that is updated where it lies.
+  void expect_distinct_elements() const;
+
   // Tells the caller that only the first `count` (a one-element tensor) entries along `axis` are the result.
   void trim(int axis, const Tensor& count) const;
 };

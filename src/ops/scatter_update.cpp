@@ -45,8 +45,7 @@ void scatter_update(const In& data, const In& indices, const In& updates, const 
 
   const Tensor rows = indices.as({count, indices.numel() / count});
   if (result.is(data)) {
-    require(!data.view().overlaps_itself(), "Tensor {} overlaps itself: shape {}, strides {}.", data.name(),
-            data.shape(), data.view().strides);
+    result.expect_distinct_elements();
     prim::scatter_update(data, rows, updates, along);
     result = data;
   } else {

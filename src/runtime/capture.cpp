@@ -161,7 +161,7 @@ void refuse_blocking_during_capture(const Device& device, std::string_view actio
   const std::lock_guard lock(mutex);
   if (std::ranges::any_of(active,
                           [&](const auto& capture) { return capture->forbids_blocking_on(device); })) {
-    fail(kForbiddenDuringCapture,
+    fail(Status::forbidden_during_capture,
          "the current capture mode does not support this operation: cannot {} while a graph is being "
          "captured.",
          action);

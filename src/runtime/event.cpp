@@ -56,7 +56,7 @@ Clock::time_point Event::time(std::string_view name) const {
 Mark Event::latest() const {
   const std::lock_guard lock(mutex_);
   if (!captured_.capture.expired()) {
-    fail(kStreamCaptured, "The event was recorded on a stream whose work is being captured.");
+    fail(Status::stream_captured, "The event was recorded on a stream whose work is being captured.");
   }
   return mark_;
 }

@@ -23,7 +23,7 @@ void Graph::seal() {
 }
 
 void Graph::replay(Stream& stream) {
-  if (!sealed_) fail(kStreamCaptured, "The graph is still being captured.");
+  if (!sealed_) fail(Status::stream_captured, "The graph is still being captured.");
   stream.refuse_if_captured("replay a graph on");
   if (&stream.device() != &device_) {
     fail(Status::stream_of_other_context,
@@ -56,7 +56,7 @@ void Graph::replay(Stream& stream) {
 }
 
 void Graph::destroy(Handle handle) {
-  if (!graphs().at(handle)->sealed_) fail(kStreamCaptured, "The graph is still being captured.");
+  if (!graphs().at(handle)->sealed_) fail(Status::stream_captured, "The graph is still being captured.");
   const std::shared_ptr<Graph> graph = graphs().remove(handle);
   const std::lock_guard lock(graph->replaying_);
   for (Handle group : graph->task_groups_) task_groups().remove(group);

@@ -98,7 +98,7 @@ std::shared_ptr<Diversion> Stream::diversion() const {
 
 // A card answers so for a synchronisation: github.com/vllm-project/vllm-ascend/issues/2473.
 void Stream::refuse_if_captured(std::string_view action) const {
-  if (diverted_) fail(kStreamCaptured, "Cannot {} a stream whose work is being captured.", action);
+  if (diverted_) fail(Status::stream_captured, "Cannot {} a stream whose work is being captured.", action);
 }
 
 Mark Stream::mark(bool timed) {

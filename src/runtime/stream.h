@@ -9,7 +9,6 @@
 #include <optional>
 #include <thread>
 
-#include "base/error.h"
 #include "device/observer.h"
 #include "runtime/device.h"
 #include "runtime/stored_task.h"
@@ -17,9 +16,6 @@
 namespace foothill::runtime {
 
 class Stream;
-
-inline constexpr Status kStreamCaptured{107027};
-inline constexpr Status kForbiddenDuringCapture{107030};
 
 // None means no limit.
 using Deadline = std::optional<Clock::time_point>;
