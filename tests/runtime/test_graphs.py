@@ -63,3 +63,43 @@ def fault_on_a_second_stream():
 
 def test_a_fault_on_any_stream_of_a_graph_reaches_the_replaying_one(in_client):
     assert "aclnnIndexSelect" in in_client(fault_on_a_second_stream, TASK_QUEUE_ENABLE=0)
+
+
+def draw_twice():
+    graph, ones = torch.npu.NPUGraph(), torch.ones(4096).npu()
+    with torch.npu.graph(graph):
+        drawn = torch.rand_like(ones), torch.randn_like(ones), torch.nn.functional.dropout(ones)
+    rounds = []
+    for _ in range(2):
+        graph.replay()
+        rounds.append([each.cpu() for each in drawn])
+    return [(torch.equal(first, second), second.mean().item()) for first, second in zip(*rounds)]
+
+
+def test_each_replay_draws_new_numbers(in_client):
+    same, means = zip(*in_client(draw_twice, TASK_QUEUE_ENABLE=0))
+    assert not any(same)
+    assert means == pytest.approx((0.5, 0, 1), abs=0.08)
+
+
+def gradient_errors(wrapper):
+    torch.manual_seed(0)
+    reference, model = (torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()) for _ in range(2))
+    model.load_state_dict(reference.state_dict())
+    reference.double()
+    if wrapper == "compile":
+        graphed = torch.compile(model.npu(), backend="npugraphs")
+    else:
+        graphed = torch.npu.make_graphed_callables(model.npu(), (torch.zeros(4, 8).npu(),))
+    errors = []
+    for batch in torch.randn(4, 4, 8):
+        for module, call, inputs in ((reference, reference, batch.double()), (model, graphed, batch.npu())):
+            module.zero_grad()
+            call(inputs).square().sum().backward()
+        errors.append((model[0].weight.grad.cpu() - reference[0].weight.grad).abs().max().item())
+    return errors
+
+
+@pytest.mark.parametrize("wrapper", ["callables", pytest.param("compile", marks=pytest.mark.slow)])
+def test_graphed_modules_train(in_client, wrapper):
+    assert max(in_client(gradient_errors, wrapper, TASK_QUEUE_ENABLE=0)) < 1e-5
