@@ -19,16 +19,8 @@ GAP = "This is Foothill's gap and not the chip's"
 
 # A call, the aclnn operator that it wants, and the by-name one that it takes in its absence.
 CALLS = [
-    (torch.linalg.qr, "aclnnLinalgQr", "Qr"),
-    (lambda x: torch.cummin(x, 0), "aclnnCummin", "Cummin"),
-    (lambda x: torch.linalg.cross(x, x), "aclnnLinalgCross", "Cross"),
-    (lambda x: torch.renorm(x, 2, 0, 1), "aclnnRenorm", "Renorm"),
-    (torch.pdist, "aclnnPdist", "Pdist"),
-    (
-        lambda x: torch.ops.aten.grid_sampler_2d(x[None, None], x[None, None, :, :2], 0, 0, False),
-        "aclnnGridSampler2D",
-        "GridSampler2D",
-    ),
+    (lambda x: torch.ops.npu.npu_deep_norm(x, x, x[0], x[0]), "aclnnDeepNorm", "DeepNorm"),
+    (lambda x: torch.ops.npu.npu_add_layer_norm(x, x, x[0], x[0]), "aclnnAddLayerNorm", "AddLayerNorm"),
 ]
 
 

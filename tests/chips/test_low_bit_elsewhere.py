@@ -17,6 +17,13 @@ from harness.stage import Stage
 from harness.tensors import tagged
 
 SAMPLES = 2
+# No run in another dtype can stand for these.
+INCOMPARABLE = {
+    "aclnnTransMatmulWeight",  # gives a layout, whose blocks and padding depend on the dtype
+    "DropOutGenMaskV3",  # draws anew for each call
+    "aclnnGroupedMatmulSwigluQuantV2",  # scales its result to the range of the output's dtype
+    "aclnnGroupedMatmulSwigluQuantWeightNzV2",  # likewise
+}
 
 
 def run(sample, wide, change, seed=None):
@@ -73,7 +80,7 @@ def sweep(wide, narrow):
     verdicts = {}
     for entries in table().values():
         entry = entries[0]
-        if wide in entry.dtypes and entry.largest is None:
+        if wide in entry.dtypes and entry.largest is None and entry.name not in INCOMPARABLE:
             for _, sample in samples_of(entry, wide, large=False, most=SAMPLES):
                 verdicts[str(sample)] = agrees(with_exact_numbers(sample, narrow), wide, narrow)
     return verdicts

@@ -45,7 +45,7 @@ Bytes bytes_in(const View& view) {
 }  // namespace
 
 TEST_CASE("a footprint holds exactly the bytes of its view") {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   for (int trial = 0; trial < 5000; ++trial) {
     const View a = random_view(random);
     const View b = random_view(random);
@@ -68,7 +68,7 @@ TEST_CASE("columns of a large matrix meet only where they overlap") {
 }
 
 TEST_CASE("a range map agrees with a value for each address") {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   RangeMap<int> map;
   std::array<int, 64> values{};
   for (int trial = 1; trial < 2000; ++trial) {

@@ -1,5 +1,7 @@
 """Runs the generic suites on every operator. The work is done in long-lived worker processes."""
 
+import random
+
 import pytest
 
 from harness.catalog import operators
@@ -13,6 +15,7 @@ SETTINGS = [
     {"FOOTHILL_ISA": "baseline"},
     {"FOOTHILL_ISA": "avx2"},
 ]
+BRIEF_SETTINGS = 2  # for each operator, which keeps the default run short
 
 every_operator = pytest.mark.parametrize(
     "name", [pytest.param(name, id=f"{operator.family}-{name}") for name, operator in operators().items()]
@@ -73,7 +76,8 @@ def test_refusals(workers, name):
 @both_depths
 @every_operator
 def test_settings(workers, name, depth):
-    for variables in SETTINGS:
+    chosen = SETTINGS if depth == "full" else random.Random(name).sample(SETTINGS, BRIEF_SETTINGS)
+    for variables in chosen:
         workers.run(f"values-{depth}", name, **variables)
 
 

@@ -8,12 +8,11 @@ import pytest
 
 from foothill.environment import TOOLKIT
 
-HEADERS = ["acl.h", "acl_base.h", "acl_prof.h", "acl_rt.h"]
+HEADERS = ["acl.h", "acl_base.h", "acl_mdl.h", "acl_prof.h", "acl_rt.h"]
 NOT_BUILT = 561000
 
 # torch_npu takes the presence of any of these as support for a feature.
 SWITCHES = [
-    "aclmdlRICaptureGetInfo",
     "aclrtIpcGetEventHandle",
     "aclrtMallocHostWithCfg",
     "aclrtMemcpyAsyncWithCondition",

@@ -175,7 +175,6 @@ op(
     FLOATS,
     accuracy=SUMS,
     expand=False,
-    client_when=lambda *arguments: arguments[-1] > 2,
 )
 
 
@@ -198,7 +197,7 @@ op(
     FLOATS,
     accuracy=SUMS,
     expand=False,
-    client_when=lambda *arguments, p: p <= 2,
+    client_mode="jit",
 )
 
 
