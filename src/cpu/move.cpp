@@ -17,12 +17,21 @@ constexpr int64_t kLine = 64;
 constexpr int64_t kLinesAhead = 32;
 
 // The processor does not foresee a jump over a gap.
-[[gnu::always_inline]] inline void prefetch_later_row(const std::byte* row, int64_t step, int64_t bytes) {
-  if (std::abs(step) <= bytes) return;
-  const int64_t lines = std::min(ceil_div(bytes, kLine), kLinesAhead);
-  const int64_t ahead = step * (static_cast<int>(kLinesAhead) / static_cast<int>(lines));
-  for (int64_t line = 0; line < lines; ++line) prefetch(row, ahead + line * kLine);
-}
+class LaterRow {
+ public:
+  // Rows of `bytes` start `step` apart.
+  LaterRow(int64_t step, int64_t bytes)
+      : lines_(std::abs(step) <= bytes ? 0 : std::min(ceil_div(bytes, kLine), kLinesAhead)),
+        ahead_(lines_ == 0 ? 0 : step * (kLinesAhead / lines_)) {}
+
+  [[gnu::always_inline]] void fetch(const std::byte* row) const {
+    for (int64_t line = 0; line < lines_; ++line) prefetch(row, ahead_ + line * kLine);
+  }
+
+ private:
+  int64_t lines_;
+  int64_t ahead_;
+};
 
 struct Rows {
   std::byte* to;
@@ -53,8 +62,9 @@ void move_dense_rows(const Rows& rows, int64_t bytes) {
   if (bytes <= 32) return move_short_rows<16>(rows, bytes);
   if (bytes <= 64) return move_short_rows<32>(rows, bytes);
   if (bytes <= 128) return move_short_rows<64>(rows, bytes);
+  const LaterRow later(rows.from_step, bytes);
   for (int64_t row = 0; row < rows.count; ++row) {
-    prefetch_later_row(rows.from + row * rows.from_step, rows.from_step, bytes);
+    later.fetch(rows.from + row * rows.from_step);
     std::memcpy(rows.to + row * rows.to_step, rows.from + row * rows.from_step, bytes);
   }
 }
@@ -83,21 +93,24 @@ void move_elements(const Rows& rows, int64_t to_stride, int64_t from_stride, int
 }
 
 // Transposes the square that one vector spans. Each round of interleaving moves one bit of the row number
-// into the column number.
+// into the column number. Only whole unrolling keeps the lines in registers.
 template <class Element>
 HWY_INLINE void transpose_square(Element* to, int64_t to_step, const Element* from, int64_t from_step) {
   const hn::Full128<Element> tag;
   constexpr int kSide = 16 / sizeof(Element);
   std::array<hn::Vec<decltype(tag)>, kSide> lines;
+#pragma GCC unroll 16
   for (int line = 0; line < kSide; ++line) lines[line] = hn::LoadU(tag, from + line * from_step);
 #pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
     const auto before = lines;
+#pragma GCC unroll 8
     for (int line = 0; line < kSide / 2; ++line) {
       lines[2 * line] = hn::InterleaveLower(tag, before[line], before[line + kSide / 2]);
       lines[2 * line + 1] = hn::InterleaveUpper(tag, before[line], before[line + kSide / 2]);
     }
   }
+#pragma GCC unroll 16
   for (int line = 0; line < kSide; ++line) hn::StoreU(lines[line], tag, to + line * to_step);
 }
 
@@ -111,10 +124,10 @@ void transpose(const Rows& rows, int64_t from_stride, int64_t columns) {
   const int64_t to_step = rows.to_step / kWidth;
   auto* to = reinterpret_cast<Element*>(rows.to);
   const auto* from = reinterpret_cast<const Element*>(rows.from);
+  const LaterRow later(from_stride * kWidth, rows.count * kWidth);
   for (int64_t column = 0; column < square_columns; column += kSide) {
-    for (int64_t line = column; line < column + kSide; ++line) {
-      prefetch_later_row(rows.from + line * from_stride * kWidth, from_stride * kWidth, rows.count * kWidth);
-    }
+    for (int64_t line = column; line < column + kSide; ++line)
+      later.fetch(rows.from + line * from_stride * kWidth);
     for (int64_t row = 0; row < square_rows; row += kSide) {
       transpose_square(to + row * to_step + column, to_step, from + column * from_stride + row, from_stride);
     }
