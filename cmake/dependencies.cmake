@@ -36,7 +36,8 @@ cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)
 set_property(SOURCE src/cpu/factorize.cpp src/cpu/fourier.cpp APPEND PROPERTY COMPILE_OPTIONS
-             "-isystem${DEPS}/include/eigen3" -DEIGEN_NO_DEBUG)
+             "-isystem${DEPS}/include/eigen3" -DEIGEN_NO_DEBUG
+             -Wno-maybe-uninitialized)  # GCC misjudges Eigen's vectors under TSan
 
 # Links to a private copy of lib<name>.so in the toolkit. Symbols that begin with `interface` keep their names.
 function(bundle_library name interface)
