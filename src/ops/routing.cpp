@@ -1,0 +1,64 @@
+#include "ops/routing.h"
+
+#include "prim/check.h"
+#include "prim/matmul.h"
+#include "prim/reduce.h"
+#include "prim/scan.h"
+#include "prim/sequence.h"
+#include "prim/sort.h"
+
+namespace foothill::ops {
+
+Tensor rows_at(const Tensor& x, const Tensor& index, std::string_view name) {
+  if (!x.present()) return {};
+  const Tensor rows = prim::gather(x, 0, prim::along(index, 0, x.rank()), {name, false, kNowhere});
+  return rows.as(index.shape().joined(x.shape().last(x.rank() - 1)));
+}
+
+Tensor summed_at(const Tensor& rows, const Tensor& index, int64_t count, std::string_view name) {
+  const prim::IndexRule rule{name, false, kNowhere};
+  const Dims row = rows.shape().last(rows.rank() - index.rank());
+  prim::check_index(index, count, rule);
+  Tensor sums = rows.plan().copy(rows.plan().full(Dims{count}.joined(row), 0, compute_type(rows.dtype())));
+  prim::scatter(sums, 0, prim::along(index, 0, sums.rank()), rows.as(Dims{index.numel()}.joined(row)),
+                prim::Combine::add, rule);
+  return sums;
+}
+
+Tensor inverse_of(const Tensor& index, int64_t count, std::string_view name) {
+  Plan& plan = index.plan();
+  Tensor inverse = plan.copy(plan.full({count}, kNowhere, DType::i64));
+  prim::scatter(inverse, 0, index.as({index.numel()}), prim::iota(plan, index.numel()),
+                prim::Combine::replace, {name, false, kNowhere});
+  return inverse;
+}
+
+Tensor order_of(const Tensor& keys) {
+  return prim::first_positions(keys.as({keys.numel()}), 0, keys.numel(), prim::Order::ascending);
+}
+
+Tensor ends_of_keys(const Tensor& keys, int64_t count) {
+  return prim::search_sorted(keys, prim::iota(keys.plan(), count), true);
+}
+
+Tensor lengths_of(const Tensor& ends) {
+  return ends - rows_at(ends, prim::iota(ends.plan(), ends.numel()) - 1);
+}
+
+Places places_in_runs(const Tensor& lengths, int64_t count, std::string_view name) {
+  prim::check(greater_equal(lengths, 0) & less_equal(lengths, INT32_MAX),
+              text("Each length in {} must be from 0 to {}.", name, INT32_MAX));
+  const Tensor ends = prim::scan(prim::Fold::sum, lengths, 0);
+  const Tensor positions = prim::iota(lengths.plan(), count);
+  const Tensor found = prim::search_sorted(ends, positions, true);
+  const Tensor run = where(less(found, lengths.numel()), found, kNowhere);
+  return {run, positions - rows_at(ends - lengths, run)};
+}
+
+Tensor weighted_sums(const Tensor& rows, const Tensor& weights, DType result) {
+  if (rows.size(1) == 1) return weights.present() ? rows.squeeze(1) * weights : rows.squeeze(1);
+  if (!weights.present()) return prim::sum(rows, {1});
+  return prim::matmul(weights.unsqueeze(1), rows, {}, result).squeeze(1);
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,11 @@
+#include "prim/check.h"
+
+#include "plan/plan.h"
+
+namespace foothill::prim {
+
+void check(const Tensor& holds, std::string rule) {
+  if (holds.numel() > 0) holds.plan().record(Check{std::move(rule)}, {.reads = {holds}});
+}
+
+}  // namespace foothill::prim
