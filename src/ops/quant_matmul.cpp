@@ -1,6 +1,7 @@
 // Products of two quantised matrices.
+#include "ops/quant_matmul.h"
+
 #include "ops/gated.h"
-#include "ops/quantised.h"
 
 namespace foothill::ops {
 namespace {
@@ -9,21 +10,6 @@ constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_qu
 constexpr Source kGeluDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_quant_matmul_gelu.md"};
 constexpr Family kDocumented = k310P | kA2 | kA3;
 constexpr int64_t kLongestRow = 65535;
-
-struct QuantCall {
-  const In& x1;
-  const In& x2;
-  const In& x1_scale;
-  const In& x2_scale;
-  const In& x2_offset;
-  const In& bias;
-  int64_t group_sizes = 0;  // 16 bits each for M, N and K, with K in the lowest
-  bool transposes_x1 = false;
-  bool transposes_x2 = false;
-  In y_offset{Name{}};
-
-  bool in_halves() const { return x1.dtype() == DType::i8 && (kI4 | kI32).has(x2.dtype()); }
-};
 
 class QuantProduct {
  public:
@@ -218,10 +204,12 @@ void multiply_and_activate(const QuantCall& call, const Text& activation, const 
   require(name == "gelu_erf" || name == "gelu_tanh", "{} is \"{}\", but must be gelu_erf or gelu_tanh.",
           activation.name(), *activation);
   out.expect(kF16 | kBf16);
-  out = (name == "gelu_erf" ? exact_gelu : tanh_gelu)(QuantProduct(call, kGeluDocs).as(DType::f32));
+  out = (name == "gelu_erf" ? exact_gelu : tanh_gelu)(quant_product(call, kGeluDocs));
 }
 
 }  // namespace
+
+Tensor quant_product(const QuantCall& call, Source docs) { return QuantProduct(call, docs).as(DType::f32); }
 
 ACLNN_OP(QuantMatmulV5, "aclnn_quant_matmul_v5.h", In x1, In x2, Opt<In> x1Scale, In x2Scale, Opt<In> yScale,
          Opt<In> x1Offset, Opt<In> x2Offset, Opt<In> yOffset, Opt<In> bias, Flag transposeX1,

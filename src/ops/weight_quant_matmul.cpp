@@ -1,5 +1,5 @@
 // Products of 16-bit floats by 8- and 4-bit weights.
-#include "ops/quantised.h"
+#include "ops/quant_matmul.h"
 
 namespace foothill::ops {
 namespace {
@@ -36,31 +36,10 @@ void check_dtypes(const WeightQuantCall& call) {
   call.out_offset.expect(kF32);
 }
 
-prim::Weights scaled_weights(const WeightQuantCall& call) {
-  call.x.expect_rank(2, kMaxRank);
-  prim::Weights weights = weights_of(call.weight, call.x.size(-1));
-  const int64_t columns = weights.columns();
-  chips_require(kDocumented, std::max(weights.depth, columns) <= kLongestSide, kDocs,
-                "K is {} and N is {}, but neither may pass {}.", weights.depth, columns, kLongestSide);
-  weights.group_size = call.group_size.at_least(0);
-  chips_require(kDocumented, weights.group_size % kGroupUnit == 0, kDocs,
-                "{} is {}, but must be a multiple of {}.", call.group_size.name(), weights.group_size,
-                kGroupUnit);
-  const auto factor = [&](const In& given) {
-    if (weights.groups() == 1) return per_channel(given, columns).unsqueeze(0).unsqueeze(0);
-    given.expect_shape({weights.groups(), columns});
-    return given.unsqueeze(0);
-  };
-  call.offset.expect_numel(call.scale.numel());
-  weights.scale = unpacked_scale(factor(call.scale));
-  weights.offset = factor(call.offset);
-  require(weights.scale.present(), "Tensor {} is empty.", call.scale.name());
-  return weights;
-}
-
 void multiply(const WeightQuantCall& call, const Out& y) {
   check_dtypes(call);
-  const prim::Weights weights = scaled_weights(call);
+  const prim::Weights weights =
+      antiquantised(call.x, call.weight, call.scale, call.offset, call.group_size, kDocs);
   const Tensor bias = per_channel(call.bias, weights.columns());
   const Tensor out_scale = per_channel(call.out_scale, weights.columns());
   if (is_given(call.out_offset)) call.out_scale.expect_present();
@@ -76,6 +55,28 @@ void multiply(const WeightQuantCall& call, const Out& y) {
 }
 
 }  // namespace
+
+prim::Weights antiquantised(const In& x, const In& weight, const In& scale, const In& offset,
+                            const Int& group_size, Source docs) {
+  x.expect_rank(2, kMaxRank);
+  prim::Weights weights = weights_of(weight, x.size(-1));
+  const int64_t columns = weights.columns();
+  chips_require(kDocumented, std::max(weights.depth, columns) <= kLongestSide, docs,
+                "K is {} and N is {}, but neither may pass {}.", weights.depth, columns, kLongestSide);
+  weights.group_size = group_size.at_least(0);
+  chips_require(kDocumented, weights.group_size % kGroupUnit == 0, docs,
+                "{} is {}, but must be a multiple of {}.", group_size.name(), weights.group_size, kGroupUnit);
+  const auto factor = [&](const In& given) {
+    if (weights.groups() == 1) return per_channel(given, columns).unsqueeze(0).unsqueeze(0);
+    given.expect_shape({weights.groups(), columns});
+    return given.unsqueeze(0);
+  };
+  offset.expect_numel(scale.numel());
+  weights.scale = unpacked_scale(factor(scale));
+  weights.offset = factor(offset);
+  require(weights.scale.present(), "Tensor {} is empty.", scale.name());
+  return weights;
+}
 
 ACLNN_OP(WeightQuantBatchMatmulV2, "aclnn_weight_quant_batch_matmul_v2.h", In x, In weight, In antiquantScale,
          Opt<In> antiquantOffset, Opt<In> quantScale, Opt<In> quantOffset, Opt<In> bias,
