@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "base/dims.h"
 #include "cpu/gemm.h"
 #include "cpu/lanes-inl.h"
 #include "cpu/simd_targets.h"
@@ -15,30 +16,28 @@
 HWY_BEFORE_NAMESPACE();
 namespace foothill::cpu::HWY_NAMESPACE {
 
-// Lines of b that are read side by side, while the next as many are fetched.
+// Lines of b that are read side by side.
 inline constexpr int kStreams = 4;
 
 template <class T>
 struct Streams {
-  // Past the last line, that one is repeated.
-  Streams(const Matrix& b, int64_t first, int64_t count) : ahead(2 * kStreams * b.stride) {
+  // Lines first, first + gap and so on. Those from `end` on repeat the first.
+  Streams(const Matrix& b, int64_t first, int64_t gap, int64_t end) {
     for (int i = 0; i < kStreams; ++i) {
-      lines[i] = static_cast<const T*>(b.data) + (first + std::min<int64_t>(i, count - 1)) * b.stride;
+      const bool exists = first + i * gap < end;
+      lines[i] = static_cast<const T*>(b.data) + (exists ? first + i * gap : first) * b.stride;
+      count += exists;
     }
   }
 
-  HWY_INLINE Floats read(int stream, int64_t index, int64_t count) const {
-    __builtin_prefetch(lines[stream] + index + ahead);
-    return load(lines[stream] + index, count);
-  }
-
   const T* lines[kStreams];
-  int64_t ahead;
+  int count = 0;
 };
 
+// The sums of the streams go to columns of c that lie `gap` apart.
 template <int kRows, class T>
 HWY_NOINLINE void dot_columns(const float* a, int64_t a_stride, const Streams<T>& b, int64_t depth,
-                              int64_t columns, Sums<float> c) {
+                              int64_t gap, Sums<float> c) {
   Floats sums[kRows][kStreams];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows * kStreams; ++i) sums[i / kStreams][i % kStreams] = hn::Zero(kTag);
@@ -48,36 +47,38 @@ HWY_NOINLINE void dot_columns(const float* a, int64_t a_stride, const Streams<T>
     for (int row = 0; row < kRows; ++row) factors[row] = load(a + row * a_stride + k, count);
 #pragma GCC unroll 4
     for (int i = 0; i < kStreams; ++i) {
-      const Floats weights = b.read(i, k, count);
+      const Floats weights = load(b.lines[i] + k, count);
 #pragma GCC unroll 2
       for (int row = 0; row < kRows; ++row) sums[row][i] = hn::MulAdd(factors[row], weights, sums[row][i]);
     }
   });
 #pragma GCC unroll 8
   for (int i = 0; i < kRows * kStreams; ++i) {
-    if (i % kStreams >= columns) continue;
-    float& to = c.data[i / kStreams * c.stride + i % kStreams];
+    if (i % kStreams >= b.count) continue;
+    float& to = c.data[i / kStreams * c.stride + i % kStreams * gap];
     to = hn::ReduceSum(kTag, sums[i / kStreams][i % kStreams]) + (c.accumulate ? to : 0);
   }
 }
 
+// Each stream has a quarter of the columns, and so runs through memory without a jump. Neighbouring columns
+// would share a page, where the processor's prefetcher cannot follow them, and read half as fast.
 template <class T>
 void stream_columns(ProductShape shape, const float* a, int64_t a_stride, const Matrix& b, Sums<float> c) {
-  for (int64_t column = 0; column < shape.columns; column += kStreams) {
-    const int64_t left = shape.columns - column;
-    const Streams<T> streams(b, column, left);
+  const int64_t gap = ceil_div(shape.columns, kStreams);
+  for (int64_t column = 0; column < gap; ++column) {
+    const Streams<T> streams(b, column, gap, shape.columns);
     for (int64_t row = 0; row < shape.rows; row += 2) {
       const auto dot = row + 1 < shape.rows ? dot_columns<2, T> : dot_columns<1, T>;
-      dot(a + row * a_stride, a_stride, streams, shape.depth, left,
+      dot(a + row * a_stride, a_stride, streams, shape.depth, gap,
           {c.data + row * c.stride + column, c.stride, c.accumulate});
     }
   }
 }
 
-// Adds kCount lines of b, each times its factor, to rows of sums.
+// Adds kCount lines of b, each times its factor, to rows of sums, and fetches what lies `ahead` of them.
 template <int kRows, int kCount, class T>
-HWY_NOINLINE void add_lines(const float* a, int64_t a_stride, const Streams<T> b, int64_t columns,
-                            const Sums<float> c) {
+HWY_NOINLINE void add_lines(const float* a, int64_t a_stride, const Streams<T> b, int64_t ahead,
+                            int64_t columns, const Sums<float> c) {
   Floats factors[kRows][kCount];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows * kCount; ++i) {
@@ -86,7 +87,10 @@ HWY_NOINLINE void add_lines(const float* a, int64_t a_stride, const Streams<T> b
   for_vectors(columns, [&](int64_t column, int64_t count) FOOTHILL_LANES {
     Floats weights[kCount];
 #pragma GCC unroll 4
-    for (int i = 0; i < kCount; ++i) weights[i] = b.read(i, column, count);
+    for (int i = 0; i < kCount; ++i) {
+      __builtin_prefetch(b.lines[i] + column + ahead);
+      weights[i] = load(b.lines[i] + column, count);
+    }
 #pragma GCC unroll 2
     for (int row = 0; row < kRows; ++row) {
       float* to = c.data + row * c.stride + column;
@@ -105,13 +109,14 @@ void stream_rows(ProductShape shape, const float* a, int64_t a_stride, const Mat
   }
   for (int64_t k = 0; k < shape.depth;) {
     const int64_t count = shape.depth - k >= kStreams ? kStreams : 1;
-    const Streams<T> streams(b, k, count);
+    const Streams<T> streams(b, k, 1, k + count);
     for (int64_t row = 0; row < shape.rows;) {
       const bool pair = count == kStreams && row + 1 < shape.rows;
       const auto add = pair         ? add_lines<2, kStreams, T>
                        : count == 1 ? add_lines<1, 1, T>
                                     : add_lines<1, kStreams, T>;
-      add(a + row * a_stride + k, a_stride, streams, shape.columns, {c.data + row * c.stride, c.stride});
+      add(a + row * a_stride + k, a_stride, streams, 2 * kStreams * b.stride, shape.columns,
+          {c.data + row * c.stride, c.stride});
       row += pair ? 2 : 1;
     }
     k += count;
