@@ -12,6 +12,7 @@ namespace {
 // The usual exponents skip the general function, which is slow and less exact.
 Tensor power_of_number(const Tensor& base, const Scalar& exponent) {
   const double real = exponent.imag() == 0 ? exponent.real() : NAN;
+  if (real == 1) return base;
   if (real == 2) return base * base;
   if (real == 3) return base * base * base;
   if (real == 0.5) return sqrt(base);
