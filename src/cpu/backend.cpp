@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "cpu/kernel.h"
+#include "cpu/map.h"
 #include "cpu/memory.h"
 
 namespace foothill::cpu {
@@ -45,6 +46,8 @@ class CpuBackend final : public Backend {
     if (found == nullptr) fail(Status::internal, "The back end has no kernel for {}.", launch.primitive);
     found->run(launch);
   }
+
+  void run_maps(std::span<const Launch* const> maps) override { run_chained(maps); }
 };
 
 }  // namespace

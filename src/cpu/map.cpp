@@ -1,6 +1,9 @@
 // Leads a Map's machine through its operands' memory.
+#include "cpu/map.h"
+
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 
 #include "cpu/kernel.h"
 #include "cpu/map_machine.h"
@@ -22,12 +25,43 @@ constexpr int64_t kLinesAhead = 2;
 // Shorter lines would cost more in steps than turning the output saves.
 constexpr int64_t kShortestLine = 64;
 
-struct Job {
-  const Launch& launch;
-  const Program& program;
-  const Walker& walker;
-  int64_t widest;
+// A piece of a few operands stays in the second-level cache. Every register's length divides it.
+constexpr int64_t kChainedElements = int64_t{16} << 10;
 
+int64_t widest_in(const Launch& launch) {
+  int64_t widest = 1;
+  for (const Instruction& instruction : launch.as<Map>().program) {
+    widest = std::max(widest, bytes_of(instruction.value_type()));
+  }
+  for (const Operand& operand : launch.operands) widest = std::max(widest, bytes_of(operand.view.dtype));
+  return widest;
+}
+
+// A launch, made ready for any thread to run tiles of it.
+struct Job {
+  explicit Job(const Launch& launch)
+      : launch(launch),
+        widest(widest_in(launch)),
+        views(operands()),
+        walker(make_walker()),
+        program(launch.as<Map>(), walker) {}
+
+  const Launch& launch;
+  const int64_t widest;
+  const Scratch<const View*> views;
+  const Walker walker;
+  const Program program;
+
+  Walker make_walker() const {
+    for (size_t index = 0; index < operands(); ++index) views[index] = &launch[index];
+    const int64_t length =
+        kRegisterBytes / widest / (launch.as<Map>().program.size() <= kShortProgram ? 1 : 2);
+    const LargeTile turned{
+        .rows = length, .columns = kTurnedRunBytes / width(operands() - 1), .least_rows = kShortestLine};
+    return {{views.get(), operands()}, length, turned};
+  }
+
+  int64_t output_bytes() const { return launch[operands() - 1].numel() * width(operands() - 1); }
   size_t operands() const { return launch.operands.size(); }
   int64_t width(size_t operand) const { return bytes_of(launch[operand].dtype); }
   bool is_stored(size_t operand) const { return launch.operands[operand].access != Access::read; }
@@ -42,10 +76,10 @@ struct Job {
   }
 };
 
-// Each tile is one run of the machine.
-void run_tiles(const Job& job, int64_t begin, int64_t end) {
+// Each tile is one run of the machine. `written` is how many bytes are stored before any is read again.
+void run_tiles(const Job& job, int64_t begin, int64_t end, int64_t written) {
   const size_t last = job.operands() - 1;
-  Mover mover(job.launch[last].numel() * job.width(last));
+  Mover mover(written);
   Walker::Cursor tile(job.walker, begin);
   const Scratch<Place> places(job.operands());
   const Scratch<int64_t> widths(job.operands());
@@ -76,7 +110,7 @@ class TurnedTiles {
         buffers_(job.operands() * first_.columns() * pitch_),
         places_(job.operands()),
         column_bytes_(job.operands()),
-        mover_(job.launch[job.operands() - 1].numel() * job.width(job.operands() - 1)) {}
+        mover_(job.output_bytes()) {}
 
   void run(int64_t begin, int64_t end) {
     Walker::Cursor tile(job_.walker, begin);
@@ -155,33 +189,44 @@ class MapKernel final : public Kernel {
     return true;
   }
 
+ public:
   void run(const Launch& launch) const override {
-    const Map& map = launch.as<Map>();
-    const Scratch<const View*> views(launch.operands.size());
-    for (size_t index = 0; index < launch.operands.size(); ++index) views[index] = &launch[index];
-    int64_t widest = 1;
-    for (const Instruction& instruction : map.program) {
-      widest = std::max(widest, bytes_of(instruction.value_type()));
-    }
-    for (const Operand& operand : launch.operands) widest = std::max(widest, bytes_of(operand.view.dtype));
-    const View& output = launch.operands.back().view;
-    const int64_t register_length = kRegisterBytes / widest / (map.program.size() <= kShortProgram ? 1 : 2);
-    const Walker walker({views.get(), launch.operands.size()}, register_length,
-                        {.rows = register_length,
-                         .columns = kTurnedRunBytes / bytes_of(output.dtype),
-                         .least_rows = kShortestLine});
-    const Program program(map, walker);
-    const Job job{launch, program, walker, widest};
+    const Job job(launch);
+    const Walker& walker = job.walker;
     const auto run_range = [&](int64_t begin, int64_t end) {
-      walker.has_large_tiles() ? TurnedTiles(job).run(begin, end) : run_tiles(job, begin, end);
+      walker.has_large_tiles() ? TurnedTiles(job).run(begin, end)
+                               : run_tiles(job, begin, end, job.output_bytes());
     };
     // A fill's output may overlap itself, and two threads must not write one element.
-    if (walker.tile_count() > 1 && output.overlaps_itself()) return run_range(0, walker.tile_count());
-    parallel_for(walker.tile_count(), walker.largest_tile() * widest * map.program.size(), run_range);
+    if (walker.tile_count() > 1 && launch.operands.back().view.overlaps_itself()) {
+      return run_range(0, walker.tile_count());
+    }
+    parallel_for(walker.tile_count(), walker.largest_tile() * job.widest * launch.as<Map>().program.size(),
+                 run_range);
   }
 };
 
 const Serves<Map, MapKernel> kMap;
 
 }  // namespace
+
+void run_chain(std::span<const Launch* const> chain) {
+  const int64_t pieces = ceil_div(chain.front()->operands.back().view.numel(), kChainedElements);
+  if (chain.size() == 1 || pieces == 1) {
+    for (const Launch* launch : chain) MapKernel().run(*launch);
+    return;
+  }
+  std::deque<Job> jobs;
+  for (const Launch* launch : chain) jobs.emplace_back(*launch);
+  parallel_for(pieces, kChainedElements * std::ssize(chain), [&](int64_t begin, int64_t end) {
+    for (int64_t piece = begin; piece < end; ++piece) {
+      for (const Job& job : jobs) {
+        const int64_t tiles = kChainedElements / job.walker.largest_tile();
+        run_tiles(job, piece * tiles, std::min((piece + 1) * tiles, job.walker.tile_count()),
+                  kChainedElements * job.widest);
+      }
+    }
+  });
+}
+
 }  // namespace foothill::cpu

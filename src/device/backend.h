@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "device/kernel.h"
 
@@ -28,6 +29,10 @@ class Backend {
   virtual const Kernel* kernel(std::string_view primitive) const = 0;
   // Runs it with its kernel.
   virtual void run(const Launch& launch) = 0;
+  // Has the effect of running these Maps in order.
+  virtual void run_maps(std::span<const Launch* const> maps) {
+    for (const Launch* map : maps) run(*map);
+  }
 
   // Where the host can reach device memory, for a transport that moves it between processes.
   virtual std::byte* host_address(std::byte* address) { return address; }

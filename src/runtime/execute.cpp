@@ -1,6 +1,10 @@
 #include "runtime/execute.h"
 
+#include <algorithm>
+
+#include "base/settings.h"
 #include "device/backend.h"
+#include "device/map.h"
 
 namespace foothill::runtime {
 namespace {
@@ -57,6 +61,13 @@ void execute(const Collective& collective) { collective.exchange->run(); }
 void execute(const Task& task, StreamId stream) {
   const Running running(task, stream);
   std::visit([](const auto& work) { execute(work); }, task.work);
+}
+
+bool may_join_neighbours(const Task& task) {
+  const auto* compute = std::get_if<Compute>(&task.work);
+  return compute != nullptr && observers().empty() && settings().elide &&
+         std::ranges::all_of(compute->launches,
+                             [](const Launch& each) { return each.primitive == Map::kName; });
 }
 
 bool is_tiny(const Task& task) {

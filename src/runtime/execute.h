@@ -11,6 +11,9 @@ void execute(const Memset& memset);
 void execute(const Collective& collective);
 void execute(const Task& task, StreamId stream);
 
+// Whether it is elementwise work alone, which cannot fault, and nobody needs to see it run by itself.
+bool may_join_neighbours(const Task& task);
+
 // Whether running it takes about as long as handing it to another thread would.
 bool is_tiny(const Task& task);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "device/backend.h"
 #include "runtime/execute.h"
 
 namespace foothill::runtime {
@@ -180,11 +181,12 @@ void Stream::serve() {
   };
   for (std::vector<Entry> batch; take_batch(batch); batch.clear()) {
     uint64_t position = completed_;
-    for (Entry& entry : batch) {
-      set_working(std::holds_alternative<Task>(entry) ||
-                  std::holds_alternative<std::shared_ptr<const StoredTask>>(entry));
-      perform(std::move(entry), ++position);
-      publish(position);
+    for (std::span<Entry> rest = batch; !rest.empty();) {
+      set_working(std::holds_alternative<Task>(rest.front()) ||
+                  std::holds_alternative<std::shared_ptr<const StoredTask>>(rest.front()));
+      const size_t count = perform_next(rest, position + 1);
+      rest = rest.subspan(count);
+      publish(position += count);
     }
     set_working(false);
   }
@@ -199,6 +201,28 @@ bool Stream::take_batch(std::vector<Entry>& batch) {
   }
   batch.swap(queue_);
   return !batch.empty();
+}
+
+// Elementwise tasks that wait side by side go to the back end together. Returns how many entries ended.
+size_t Stream::perform_next(std::span<Entry> waiting, uint64_t position) {
+  const auto end = std::ranges::find_if_not(waiting, [](const Entry& entry) {
+    const auto* task = std::get_if<Task>(&entry);
+    return task != nullptr && may_join_neighbours(*task);
+  });
+  const std::span<Entry> joined(waiting.begin(), end);
+  if (joined.size() < 2) {
+    perform(std::move(waiting.front()), position);
+    return 1;
+  }
+  catch_fault(name_of(std::get<Task>(joined.front())), position, [&] {
+    std::vector<const Launch*> maps;
+    for (const Entry& entry : joined) {
+      for (const Launch& map : std::get<Compute>(std::get<Task>(entry).work).launches) maps.push_back(&map);
+    }
+    backend().run_maps(maps);
+  });
+  for (Entry& entry : joined) entry = Task{};
+  return joined.size();
 }
 
 // Takes the entry by value, so that what it kept alive is released before anyone learns that it ended.

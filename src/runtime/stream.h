@@ -99,6 +99,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   uint64_t enqueue(Entry&& entry);
   void serve();
   bool take_batch(std::vector<Entry>& batch);
+  size_t perform_next(std::span<Entry> waiting, uint64_t position);
   void perform(Entry entry, uint64_t position);
   void catch_fault(std::string_view culprit, uint64_t position, FunctionRef<void()> body);
   void publish(uint64_t position);
