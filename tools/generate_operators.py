@@ -56,6 +56,14 @@ QUERIES = {
         "uint64_t* weightTensorSize);\n\n"
     ),
 }
+# These also have a GetMaxWorkspaceSize, for tasks of a graph that are updated with other lengths.
+UPDATED_IN_GRAPHS = {
+    "aclnnFlashAttentionUnpaddingScoreGradV5",
+    "aclnnFlashAttentionVarLenScoreV5",
+    "aclnnFusedInferAttentionScoreV3",
+    "aclnnFusedInferAttentionScoreV4",
+    "aclnnFusedInferAttentionScoreV5",
+}
 
 HEAD = re.compile(r"^(ACLNN|NAMED)_OP\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
@@ -121,11 +129,15 @@ def parse_file(path: Path) -> list[Operator]:
     return operators
 
 
-def prototypes(operator: Operator) -> tuple[str, str]:
+def prototypes(operator: Operator) -> tuple[str, ...]:
+    """Phase one, then any form of it for the largest workspace, then phase two."""
     arguments = "".join(f"{parameter.c_type} {parameter.name}, " for parameter in operator.parameters)
     return (
-        f"aclnnStatus {operator.name}GetWorkspaceSize({arguments}uint64_t* workspaceSize, "
-        "aclOpExecutor** executor)",
+        *(
+            f"aclnnStatus {operator.name}Get{size}WorkspaceSize({arguments}uint64_t* workspaceSize, "
+            "aclOpExecutor** executor)"
+            for size in (("", "Max") if operator.name in UPDATED_IN_GRAPHS else ("",))
+        ),
         f"aclnnStatus {operator.name}(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, "
         "aclrtStream stream)",
     )
@@ -165,14 +177,17 @@ def tables_text(operators: list[Operator]) -> str:
 def aclnn_source(operators: list[Operator]) -> str:
     source = f'{NOTICE}#include "abi/two_phase.h"\n#include "aclnn/aclnn_base.h"\n{tables_text(operators)}'
     for operator in operators:
-        first, second = prototypes(operator)
+        *firsts, second = prototypes(operator)
         arguments = ", ".join(
             f"foothill::abi::code_of({each.name})" if each.kind == "Type" else each.name
             for each in operator.parameters
         )
+        for first, size in zip(firsts, ("exact", "most"), strict=False):
+            source += (
+                f'extern "C" {first} {{ return foothill::abi::phase_one(foothill::ops::k{operator.name}, '
+                f"{{{arguments}}}, workspaceSize, executor, foothill::abi::WorkspaceSize::{size}); }}\n"
+            )
         source += (
-            f'extern "C" {first} {{ return foothill::abi::phase_one('
-            f"foothill::ops::k{operator.name}, {{{arguments}}}, workspaceSize, executor); }}\n"
             f'extern "C" {second} {{ return foothill::abi::phase_two('
             f'"{operator.name}", workspace, workspaceSize, executor, stream); }}\n'
         )

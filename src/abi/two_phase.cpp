@@ -19,7 +19,6 @@ class AclnnArguments final : public Arguments {
       : parameter_(op.parameters.data()), raw_(raw), plan_(plan) {}
 
   In take(As<In>) override { return one<In, aclTensor>(); }
-  Out take(As<Out>) override { return one<Out, aclTensor>(); }
   Number take(As<Number>) override { return one<Number, aclScalar>(); }
   Ins take(As<Ins>) override { return list<In, aclTensorList>(); }
   Outs take(As<Outs>) override { return list<Out, aclTensorList>(); }
@@ -30,6 +29,13 @@ class AclnnArguments final : public Arguments {
   Int take(As<Int>) override { return {next_name(), raw_++->integer}; }
   Real take(As<Real>) override { return {next_name(), raw_++->real}; }
   Flag take(As<Flag>) override { return {next_name(), raw_++->integer != 0}; }
+
+  Out take(As<Out>) override {
+    constexpr int64_t kPadding = 512;
+    Out out = one<Out, aclTensor>();
+    if (out.present()) output_bytes_ += bytes_of(out.dtype(), out.numel()) + kPadding;
+    return out;
+  }
 
   Text take(As<Text>) override {
     const Name name = next_name();
@@ -44,6 +50,8 @@ class AclnnArguments final : public Arguments {
     return optional && code == static_cast<int>(DType::undefined) ? Type(name)
                                                                   : Type(name, dtype_from_code(code));
   }
+
+  int64_t output_bytes() const { return output_bytes_; }
 
  private:
   Name next_name() { return {parameter_++->name}; }
@@ -93,6 +101,7 @@ class AclnnArguments final : public Arguments {
   const Parameter* parameter_;
   const RawArgument* raw_;
   Plan& plan_;
+  int64_t output_bytes_ = 0;
 };
 
 // Nulls are refused before anything else is looked at, as on the chip.
@@ -108,7 +117,7 @@ void refuse_nulls(const Operator& op, const RawArgument* raw) {
 }  // namespace
 
 int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> arguments, uint64_t* workspace_size,
-                  aclOpExecutor** executor) noexcept {
+                  aclOpExecutor** executor, WorkspaceSize size) noexcept {
   return guard_operator(op.name, [&](const std::shared_ptr<Call>& call) {
     log_line(LogLevel::info, "call {}", op.name);
     refuse_nulls(op, arguments.begin());
@@ -119,7 +128,8 @@ int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> argumen
     AclnnArguments typed(op, arguments.begin(), plan);
     op.body(typed);
     plan.finish();
-    const int64_t bytes = executable.workspace.bytes;
+    const int64_t bytes =
+        executable.workspace.bytes + (size == WorkspaceSize::most ? typed.output_bytes() : 0);
     *executor = add_executor(std::move(executable));
     *workspace_size = bytes;
   });

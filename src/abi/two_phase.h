@@ -23,8 +23,13 @@ union RawArgument {
   double real;
 };
 
+// `most` is for GetMaxWorkspaceSize, whose answer must hold when a graph's task is updated. It serves
+// operators whose temporaries do not depend on their lists of lengths, and adds room to stand in for outputs.
+enum class WorkspaceSize : uint8_t { exact, most };
+
 int32_t phase_one(const ops::Operator& op, std::initializer_list<RawArgument> arguments,
-                  uint64_t* workspace_size, aclOpExecutor** executor) noexcept;
+                  uint64_t* workspace_size, aclOpExecutor** executor,
+                  WorkspaceSize size = WorkspaceSize::exact) noexcept;
 
 int32_t phase_two(std::string_view name, void* workspace, uint64_t workspace_size, aclOpExecutor* executor,
                   void* stream) noexcept;
