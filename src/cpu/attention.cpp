@@ -2,8 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "cpu/attention_head.h"
-#include "cpu/pool.h"
+#include "cpu/attention_sequences.h"
 #include "cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,17 +17,19 @@ namespace {
 
 using prim::Attention;
 
+constexpr int64_t kFewQueries = kStrip / 4;
+
 struct Softmax {
   float max;
   float sum;
 };
 
 // The state before any key.
-Softmax start(const Launch& launch, const AttentionHead& head) {
+Softmax start(const AttentionHead& head, int64_t row) {
   constexpr float kLowest = std::numeric_limits<float>::lowest();
-  const auto* sinks = data<float>(launch[Attention::kSink]);
-  if (sinks == nullptr || sinks[head.number()] < kLowest) return {kLowest, 0};
-  return {sinks[head.number()], 1};
+  const auto* sinks = data<float>(head.launch()[Attention::kSink]);
+  if (sinks == nullptr || sinks[head.number_of(row)] < kLowest) return {kLowest, 0};
+  return {sinks[head.number_of(row)], 1};
 }
 
 class Results {
@@ -80,16 +81,16 @@ void weigh(const TileMasks& masks, float* HWY_RESTRICT scores, float* max, float
   }
 }
 
-// A single query is bound by reading the keys and values, so it takes them as they lie, four at a time.
+// A few queries are bound by reading the keys and values, so they take them as they lie, four at a time.
 template <class T>
-HWY_INLINE std::array<const T*, 4> four_rows(const HeadMatrix& matrix, Range keys, int64_t key) {
-  const auto row = [&](int64_t step) { return matrix.row<T>(std::min(key + step, keys.end - 1)); };
+HWY_INLINE std::array<const T*, 4> four_rows(const HeadMatrix& matrix, int64_t keys, int64_t key) {
+  const auto row = [&](int64_t step) { return matrix.row<T>(std::min(key + step, keys - 1)); };
   return {row(0), row(1), row(2), row(3)};
 }
 
 template <class T>
-void dot_with_keys(const float* query, const HeadMatrix& matrix, Range keys, float* scores) {
-  for (int64_t key = keys.begin; key < keys.end; key += 4, scores += 4) {
+void dot_with_keys(const float* query, const HeadMatrix& matrix, int64_t keys, float* scores) {
+  for (int64_t key = 0; key < keys; key += 4, scores += 4) {
     const auto rows = four_rows<T>(matrix, keys, key);
     Floats sums[4] = {splat(0), splat(0), splat(0), splat(0)};
     for_vectors(matrix.width, [&](int64_t at, int64_t count) FOOTHILL_LANES {
@@ -103,9 +104,9 @@ void dot_with_keys(const float* query, const HeadMatrix& matrix, Range keys, flo
 
 // `weights` is padded with zeros.
 template <class T>
-void add_values(const float* HWY_RESTRICT weights, const HeadMatrix& matrix, Range keys,
+void add_values(const float* HWY_RESTRICT weights, const HeadMatrix& matrix, int64_t keys,
                 float* HWY_RESTRICT sums) {
-  for (int64_t key = keys.begin; key < keys.end; key += 4, weights += 4) {
+  for (int64_t key = 0; key < keys; key += 4, weights += 4) {
     const auto rows = four_rows<T>(matrix, keys, key);
     const Floats factors[4] = {splat(weights[0]), splat(weights[1]), splat(weights[2]), splat(weights[3])};
     for_vectors(matrix.width, [&](int64_t at, int64_t count) FOOTHILL_LANES {
@@ -141,46 +142,69 @@ float weigh_row(uint32_t seen, uint32_t kept, float* scores, Softmax& softmax) {
   return carry;
 }
 
-Softmax attend_row(const AttentionHead& head, Range row, Softmax softmax, const float* query,
-                   const Block& sums) {
-  const HeadMatrix key_matrix = head.key_matrix(prim::kKey);
-  const HeadMatrix value_matrix = head.key_matrix(prim::kValue);
-  const auto dot = with_model_float(key_matrix.dtype, []<class T>() { return dot_with_keys<T>; });
-  const auto add = with_model_float(value_matrix.dtype, []<class T>() { return add_values<T>; });
-  const Range reach = head.reach(row);
-  std::array<float, kWordKeys> scores{};
-  for (int64_t key = reach.begin; key < reach.end; key += kWordKeys) {
-    const Range keys = reach.part(key, kWordKeys);
-    uint32_t seen = 0;
-    uint32_t kept = ~0U;
-    head.seen_words(row, keys, &seen);
-    if (seen == 0) continue;
-    if (head.drops()) head.kept_words(row, keys, &kept);
-    dot(query, key_matrix, keys, scores.data());
-    head.add_bias(row, keys, scores.data(), 1);
-    const Floats carry = splat(weigh_row(seen, kept, scores.data(), softmax));
-    for (int64_t at = 0; at < sums.padded(); at += kLanes) {
-      store(hn::Mul(load(sums.row(0) + at), carry), sums.row(0) + at);
-    }
-    add(scores.data(), value_matrix, keys, sums.row(0));
-  }
-  return softmax;
-}
+// Up to kWordKeys keys or values: where they lie if they can be read so, and else as floats.
+class FewKeys {
+ public:
+  FewKeys(const AttentionHead& head, prim::AttentionOperand operand)
+      : source_(head, operand), floats_(kWordKeys, source_.width()) {}
 
-void attend_rows(const Launch& launch, const AttentionHead& head, Range queries) {
+  HeadMatrix get(Range keys) const {
+    const bool in_place = source_.is_plain() && source_.run(keys).end == keys.end;
+    return in_place ? source_.from(keys.begin) : floats_.read(source_, keys);
+  }
+  // As many of `keys` as can be read where they lie, unless that would be very few.
+  Range handy(Range keys) const {
+    const Range run = source_.run(keys);
+    return run.size() >= kWordKeys / 2 ? run : keys;
+  }
+
+ private:
+  KeyRows source_;
+  Block floats_;
+};
+
+void attend_rows(const AttentionHead& head, Range queries) {
   const HeadMatrix query_matrix = head.matrix(prim::kQuery);
   const Results results(head);
   const Block rows(queries.size(), query_matrix.width);
-  const Block sums(1, results.width());
+  const Block sums(queries.size(), results.width());
+  const FewKeys key_source(head, prim::kKey);
+  const FewKeys value_source(head, prim::kValue);
   rows.read(query_matrix, queries, static_cast<float>(head.rule().scale));
-  for (int64_t query = queries.begin; query < queries.end; ++query) {
-    sums.clear({0, 1});
-    const float* row = rows.row(query - queries.begin);
-    results.write(query, attend_row(head, {query, query + 1}, start(launch, head), row, sums), sums, 0);
+  sums.clear({0, queries.size()});
+  std::array<Softmax, kFewQueries> softmax;
+  for (int64_t row = 0; row < queries.size(); ++row) softmax[row] = start(head, queries.begin + row);
+
+  const Range reach = head.reach(queries);
+  std::array<float, kWordKeys> scores{};
+  for (Range keys{reach.begin, reach.begin}; keys.end < reach.end;) {
+    keys = key_source.handy(reach.part(keys.end, kWordKeys));
+    std::array<uint32_t, kFewQueries> seen{};
+    head.seen_words(queries, keys, seen.data());
+    if (seen == decltype(seen){}) continue;
+    const HeadMatrix key_matrix = key_source.get(keys);
+    const HeadMatrix value_matrix = value_source.get(keys);
+    const auto dot = with_model_float(key_matrix.dtype, []<class T>() { return dot_with_keys<T>; });
+    const auto add = with_model_float(value_matrix.dtype, []<class T>() { return add_values<T>; });
+    for (int64_t row = 0; row < queries.size(); ++row) {
+      if (seen[row] == 0) continue;
+      const Range query = queries.part(queries.begin + row, 1);
+      uint32_t kept = ~0U;
+      if (head.drops()) head.kept_words(query, keys, &kept);
+      dot(rows.row(row), key_matrix, keys.size(), scores.data());
+      head.add_bias(query, keys, scores.data(), 1);
+      const Floats carry = splat(weigh_row(seen[row], kept, scores.data(), softmax[row]));
+      for (int64_t at = 0; at < sums.padded(); at += kLanes) {
+        store(hn::Mul(load(sums.row(row) + at), carry), sums.row(row) + at);
+      }
+      add(scores.data(), value_matrix, keys.size(), sums.row(row));
+    }
   }
+  for (int64_t row = 0; row < queries.size(); ++row)
+    results.write(queries.begin + row, softmax[row], sums, row);
 }
 
-void attend_tiles(const Launch& launch, const AttentionHead& head, Range queries) {
+void attend_tiles(const AttentionHead& head, Range queries) {
   const HeadMatrix query_matrix = head.matrix(prim::kQuery);
   const Results results(head);
   const int64_t rows = round_up(queries.size(), kStrip);
@@ -198,8 +222,11 @@ void attend_tiles(const Launch& launch, const AttentionHead& head, Range queries
   const Scratch<float> max(rows);
   const Scratch<float> sum(rows);
   sums.clear(rows);
-  std::fill_n(max.get(), rows, start(launch, head).max);
-  std::fill_n(sum.get(), rows, start(launch, head).sum);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Softmax first = start(head, std::min(queries.begin + row, queries.end - 1));
+    max[row] = first.max;
+    sum[row] = first.sum;
+  }
   for_tiles(head, queries, [&](Range strip, const TileMasks& masks, const KeyBlock& block) FOOTHILL_LANES {
     const int64_t row = strip.begin - queries.begin;
     const Range keys = masks.keys();
@@ -222,9 +249,9 @@ void attend_tiles(const Launch& launch, const AttentionHead& head, Range queries
 
 }  // namespace
 
-void attend_block(const Launch& launch, const AttentionHead& head, Range queries) {
-  if (queries.size() <= kStrip / 4) return attend_rows(launch, head, queries);
-  attend_tiles(launch, head, queries);
+void attend_block(const AttentionHead& head, Range queries) {
+  if (queries.size() <= kFewQueries) return attend_rows(head, queries);
+  attend_tiles(head, queries);
 }
 
 }  // namespace foothill::cpu::HWY_NAMESPACE
@@ -236,24 +263,16 @@ namespace {
 
 HWY_EXPORT(attend_block);
 
-constexpr int64_t kBlockQueries = 128;
-
 class AttentionKernel final : public AttentionKernelBase {
+  DTypeSet dtypes_of(size_t operand) const override {
+    if (operand == prim::kKey || operand == prim::kValue) return kModelFloats | kI8 | kU8;
+    const bool is_index = operand >= prim::Attention::kQueryStarts && operand <= prim::Attention::kPages;
+    return is_index ? kIndices : kModelFloats;
+  }
+
   void run(const Launch& launch) const override {
-    const Dims& shape = launch[prim::kQuery].shape;
-    const Range queries{0, shape[2]};
-    const int64_t blocks = ceil_div(queries.size(), kBlockQueries);
-    const auto attend = [&](int64_t part) {
-      const AttentionHead head(launch, launch.as<prim::Attention>().rule, part / blocks);
-      // Backwards, since a causal mask leaves the last queries the most work.
-      const int64_t first = (blocks - 1 - part % blocks) * kBlockQueries;
-      HWY_DYNAMIC_DISPATCH(attend_block)(launch, head, queries.part(first, kBlockQueries));
-    };
-    const int64_t parts = shape[0] * shape[1] * blocks;
-    if (queries.size() >= kBlockQueries) return parallel_parts(parts, attend);
-    const int64_t bytes = queries.size() * launch[prim::kKey].shape[2] * shape[3] * 8;
-    parallel_for(parts, bytes, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) attend(part);
+    for_each_block(launch, [](const AttentionHead& head, Range rows) {
+      HWY_DYNAMIC_DISPATCH(attend_block)(head, rows);
     });
   }
 };

@@ -61,33 +61,68 @@ HeadMatrix::HeadMatrix(const View& view, int64_t batch, int64_t head) : dtype(vi
 }
 
 AttentionHead::AttentionHead(const Launch& launch, const prim::AttentionRule& rule, int64_t index)
+    : AttentionHead(launch, rule, nullptr,
+                    {index / launch[prim::kQuery].shape[1],
+                     {0, launch[prim::kQuery].shape[2]},
+                     {0, launch[prim::kKey].shape[2]}},
+                    index % launch[prim::kQuery].shape[1]) {}
+
+AttentionHead::AttentionHead(const Launch& launch, const prim::AttentionRule& rule,
+                             const prim::SequenceRule* sequences, const Sequence& sequence, int64_t number,
+                             std::optional<int64_t> query)
     : launch_(launch),
       rule_(rule),
-      index_(index),
-      batch_(index / launch[prim::kQuery].shape[1]),
-      number_(index % launch[prim::kQuery].shape[1]),
-      group_(launch[prim::kQuery].shape[1] / launch[prim::kKey].shape[1]),
-      key_count_(launch[prim::kKey].shape[2]),
-      bias_(matrix(prim::kBias)),
-      hidden_(matrix(prim::kHidden)) {}
+      sequences_(sequences),
+      sequence_(sequence),
+      number_(number),
+      query_(query),
+      shift_(sequences != nullptr && sequences->from_end ? sequence.keys.size() - sequence.queries.size()
+                                                         : 0),
+      bias_(over_scores(prim::kBias)),
+      hidden_(over_scores(prim::kHidden)) {}
+
+HeadMatrix AttentionHead::rows_from(size_t operand, int64_t first) const {
+  const View& view = launch_[operand];
+  HeadMatrix rows = HeadMatrix(view, sequence_.index, number_).from(first + query_.value_or(0));
+  if (query_ && view.present()) rows.stride = view.shape[1] == 1 ? 0 : view.strides[1];
+  return rows;
+}
+
+HeadMatrix AttentionHead::over_scores(size_t operand) const {
+  if (sequences_ == nullptr || !sequences_->masks_in_place) return rows_from(operand, 0);
+  return matrix(operand).from(0, sequence_.keys.begin);
+}
 
 Range AttentionHead::reach(Range queries) const {
-  const int64_t begin = std::clamp<int64_t>(queries.begin + rule_.first_diagonal, 0, key_count_);
-  return {begin, std::clamp(std::max(queries.end + rule_.last_diagonal, rule_.prefix), begin, key_count_)};
+  const Range at = places(queries);
+  const int64_t keys = sequence_.keys.size();
+  const int64_t begin = std::clamp<int64_t>(at.begin + rule_.first_diagonal, 0, keys);
+  return {begin, std::clamp(std::max(at.end + rule_.last_diagonal, rule_.prefix), begin, keys)};
 }
 
 bool AttentionHead::sees_all(Range queries, Range keys) const {
-  return hidden_.first == nullptr && !bias_hides() && keys.begin >= queries.end - 1 + rule_.first_diagonal &&
-         keys.end - 1 <= queries.begin + rule_.last_diagonal;
+  const Range at = places(queries);
+  return hidden_.first == nullptr && !bias_hides() && keys.begin >= at.end - 1 + rule_.first_diagonal &&
+         keys.end - 1 <= at.begin + rule_.last_diagonal;
+}
+
+uint32_t AttentionHead::hidden_bits(int64_t query, Range keys) const {
+  const uint8_t* row = hidden_.row<uint8_t>(rule_.hidden_rows == 1 ? query : query / rule_.hidden_rows);
+  const int64_t width = rule_.hidden_columns;
+  if (width == 1) return nonzero_bits(row + keys.begin, keys.size());
+  uint32_t bits = 0;
+  for (int64_t block = keys.begin / width; block * width < keys.end; ++block) {
+    const int64_t first = block * width - keys.begin;
+    if (row[block] != 0) bits |= low_bits(first + width) & ~low_bits(first);
+  }
+  return bits;
 }
 
 void AttentionHead::seen_words(Range queries, Range keys, uint32_t* words) const {
   for (int64_t query = queries.begin; query < queries.end; ++query) {
     const Range band = reach({query, query + 1});
     uint32_t bits = low_bits(std::min(band.end, keys.end) - keys.begin) & ~low_bits(band.begin - keys.begin);
-    if (bits != 0 && hidden_.first != nullptr) {
-      bits &= ~nonzero_bits(hidden_.row<uint8_t>(query) + keys.begin, keys.size());
-    }
+    if (bits != 0 && hidden_.first != nullptr) bits &= ~hidden_bits(query, keys);
     if (bits != 0 && bias_hides()) bits &= ~minus_infinity_bits(bias_, query, keys);
     *words++ = bits;
   }
@@ -96,9 +131,10 @@ void AttentionHead::seen_words(Range queries, Range keys, uint32_t* words) const
 void AttentionHead::kept_words(Range queries, Range keys, uint32_t* words) const {
   const auto* mask = data<uint8_t>(launch_[prim::kKept]);
   const int64_t length = launch_[prim::kKept].shape[0];
-  const int64_t first_row = index_ * launch_[prim::kQuery].shape[2];
+  const int64_t first_row =
+      (sequence_.index * launch_[prim::kQuery].shape[1] + number_) * sequence_.queries.size();
   for (int64_t query = queries.begin; query < queries.end; ++query) {
-    const int64_t bit = rule_.first_bit + (first_row + query) * key_count_ + keys.begin;
+    const int64_t bit = rule_.first_bit + (first_row + query) * sequence_.keys.size() + keys.begin;
     uint64_t bits = 0;
     if (bit / 8 + 8 <= length) {
       std::memcpy(&bits, mask + bit / 8, 8);
@@ -127,7 +163,7 @@ void AttentionHead::add_bias(Range queries, Range keys, float* scores, int64_t s
 std::string_view AttentionKernelBase::declines(const Launch& launch) const {
   for (size_t operand = 0; operand < launch.operands.size(); ++operand) {
     const bool is_mask = operand == prim::kHidden || operand == prim::kKept;
-    if (!is_mask && launch[operand].present() && !kModelFloats.has(launch[operand].dtype)) {
+    if (!is_mask && launch[operand].present() && !dtypes_of(operand).has(launch[operand].dtype)) {
       return "this dtype";
     }
   }
@@ -135,7 +171,7 @@ std::string_view AttentionKernelBase::declines(const Launch& launch) const {
 }
 
 bool AttentionKernelBase::accepts(const Launch& /*launch*/, size_t /*operand*/, const View& view) const {
-  return view.has_dense_rows();
+  return view.has_dense_rows() || kIndices.has(view.dtype);
 }
 
 }  // namespace foothill::cpu

@@ -11,7 +11,7 @@
 #include <functional>
 #include <numeric>
 
-#include "cpu/attention_head.h"
+#include "cpu/attention_keys.h"
 #include "cpu/bit_lanes-inl.h"
 #include "cpu/scratch.h"
 
@@ -121,11 +121,11 @@ class Block {
 
   void clear(Range rows) const { std::fill(row(rows.begin), row(rows.end), 0.0F); }
 
-  HWY_NOINLINE void read(const HeadMatrix& matrix, Range rows, float factor = 1) const {
+  HWY_NOINLINE void read(const HeadMatrix& matrix, Range rows, float factor = 1, int64_t first = 0) const {
     with_model_float(matrix.dtype, [&]<class T>() FOOTHILL_LANES {
       for (int64_t i = 0; i < rows.size(); ++i) {
         const T* source = matrix.row<T>(rows.begin + i);
-        float* to = row(i);
+        float* to = row(first + i);
         for (int64_t at = round_up(matrix.width, kLanes); at < padded_; at += kLanes) {
           store(splat(0), to + at);
         }
@@ -134,6 +134,19 @@ class Block {
         });
       }
     });
+  }
+
+  // Only the rows' own widths may be relied on.
+  HeadMatrix read(const KeyRows& source, Range keys) const {
+    const HeadMatrix floats(row(0), stride_, source.width());
+    if (!source.is_plain()) {
+      source.widen(keys, floats);
+      return floats;
+    }
+    for (Range run = source.run(keys); !run.empty(); run = source.run({run.end, keys.end})) {
+      read(source.from(run.begin), {0, run.size()}, 1, run.begin - keys.begin);
+    }
+    return floats;
   }
 
   // Writes row `index`, times `factor`, to row `target` of the matrix.
@@ -172,26 +185,26 @@ class Strips {
 class KeyBlock {
  public:
   explicit KeyBlock(const AttentionHead& head)
-      : key_matrix_(head.key_matrix(prim::kKey)),
-        value_matrix_(head.key_matrix(prim::kValue)),
-        keys_(kBlockKeys, key_matrix_.width),
-        values_(kBlockKeys, value_matrix_.width) {}
+      : key_rows_(head, prim::kKey),
+        value_rows_(head, prim::kValue),
+        keys_(kBlockKeys, key_rows_.width()),
+        values_(kBlockKeys, value_rows_.width()) {}
 
   void hold(Range keys) {
     if (keys.begin == first_) return;
     first_ = keys.begin;
-    keys_.read(key_matrix_, keys);
-    values_.read(value_matrix_, keys);
+    keys_.read(key_rows_, keys);
+    values_.read(value_rows_, keys);
   }
 
-  int64_t key_width() const { return key_matrix_.width; }
-  int64_t value_width() const { return value_matrix_.width; }
+  int64_t key_width() const { return key_rows_.width(); }
+  int64_t value_width() const { return value_rows_.width(); }
   Strided keys(int64_t key) const { return keys_.from(key - first_); }
   Strided values(int64_t key) const { return values_.from(key - first_); }
 
  private:
-  HeadMatrix key_matrix_;
-  HeadMatrix value_matrix_;
+  KeyRows key_rows_;
+  KeyRows value_rows_;
   Block keys_;
   Block values_;
   int64_t first_ = -1;

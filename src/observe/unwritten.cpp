@@ -4,6 +4,7 @@
 #include "device/map.h"
 #include "observe/findings.h"
 #include "observe/footprint.h"
+#include "prim/attention.h"
 #include "prim/pad.h"
 
 namespace foothill::observe {
@@ -173,14 +174,17 @@ void Unwritten::follow_pad(const Launch& launch) {
   copy(launch[0], inside);
 }
 
-// A gather or a scatter touches only some elements, so it is at fault only if none was written.
+// A gather, a scatter or attention over a cache touches only some elements, so it is at fault only if none
+// was written.
 Unwritten::MaybeTaint Unwritten::follow_kernel(const Launch& launch) {
   const Treatment treatment = backend().kernel(launch.primitive)->treatment(launch);
+  const bool reads_all =
+      launch.primitive != prim::Attention::kName || !launch.as<prim::Attention>().sequences;
   MaybeTaint used;
   for (const auto& [view, access, temporary] : launch.operands) {
     if (used || !view.present() || access == Access::write) continue;
     if (treatment == Treatment::computes) {
-      used = access == Access::read ? taint_in(view) : taint_throughout(view);
+      used = access == Access::read && reads_all ? taint_in(view) : taint_throughout(view);
     } else if (access == Access::read) {
       used = taint_throughout(view);
     }

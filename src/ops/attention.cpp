@@ -1,6 +1,4 @@
 // The versions of FlashAttentionScore and of its gradient.
-#include <algorithm>
-
 #include "ops/attention_parts.h"
 #include "ops/flash_attention.h"
 #include "ops/op.h"
@@ -12,14 +10,6 @@
 
 namespace foothill::ops {
 namespace {
-
-void expect_no_starts(const Ints& query_starts, const Ints& key_starts) {
-  for (const Ints& starts : {query_starts, key_starts}) {
-    if (std::ranges::any_of(starts, [](int64_t start) { return start != 0; })) {
-      not_built("Attention with {}", starts.name());
-    }
-  }
-}
 
 // It chooses the results' dtype for 8-bit inputs.
 void expect_default(const Int& out_dtype) {

@@ -1,17 +1,30 @@
 #include "ops/attention_layout.h"
 
 #include <algorithm>
-#include <cctype>
 
 namespace foothill::ops {
 
-AttentionLayout::AttentionLayout(const Text& name) {
-  constexpr std::array<std::string_view, 5> kNames = {"BSH", "SBH", "BSND", "BNSD", "TND"};
-  const auto* found = std::ranges::find_if(kNames, [&](std::string_view known) {
-    return std::ranges::equal(*name, known, [](unsigned char a, char b) { return std::toupper(a) == b; });
-  });
-  require(found != kNames.end(), "{} is '{}', but must be BSH, SBH, BSND, BNSD or TND.", name.name(), *name);
+AttentionLayout::AttentionLayout(const Text& name, std::string_view choices) {
+  constexpr std::array<std::string_view, 8> kNames = {"bsh",  "sbh", "bsnd", "bnsd",
+                                                      "nbsd", "nsd", "tnd",  "ntd"};
+  const std::string typed = folded(*name);
+  const auto* found = std::ranges::find(kNames, typed);
+  require(
+      found != kNames.end() && text(",{},", folded(choices)).find(text(",{},", typed)) != std::string::npos,
+      "{} is '{}', but must be one of {}.", name.name(), *name, choices);
   order_ = static_cast<Order>(found - kNames.begin());
+}
+
+Tensor AttentionLayout::with_heads(const Tensor& x, Name name, const Int& heads) const {
+  require(x.rank() == rank(), "Tensor {} has shape {}, but must have {} dimensions.", name, x.shape(),
+          rank());
+  require(!joins_heads() || x.size(2) % heads.at_least(1) == 0,
+          "Tensor {} has shape {}, which does not divide into heads when {} is {}.", name, x.shape(),
+          heads.name(), *heads);
+  Tensor parted = heads_first(x, heads.at_least(1));
+  require(parted.size(1) == heads, "{} is {}, but {} has {} heads.", heads.name(), *heads, name,
+          parted.size(1));
+  return parted;
 }
 
 Tensor AttentionLayout::heads_first(const Tensor& x, int64_t heads) const {
@@ -19,6 +32,9 @@ Tensor AttentionLayout::heads_first(const Tensor& x, int64_t heads) const {
   switch (order_) {
     case Order::bnsd: return apart;
     case Order::sbh: return apart.permute({1, 2, 0, 3});
+    case Order::nbsd: return apart.transpose(0, 1);
+    case Order::nsd:
+    case Order::ntd: return apart.unsqueeze(0);
     case Order::tnd: return apart.transpose(0, 1).unsqueeze(0);
     default: return apart.transpose(1, 2);
   }
@@ -33,6 +49,9 @@ Dims AttentionLayout::shape_of(const Dims& heads_first) const {
     case Order::bsh: return {batch, length, heads * width};
     case Order::sbh: return {length, batch, heads * width};
     case Order::bsnd: return {batch, length, heads, width};
+    case Order::nbsd: return {heads, batch, length, width};
+    case Order::nsd:
+    case Order::ntd: return {heads, length, width};
     case Order::tnd: return {length, heads, width};
     default: return heads_first;
   }
@@ -41,7 +60,7 @@ Dims AttentionLayout::shape_of(const Dims& heads_first) const {
 std::array<Tensor, 3> AttentionLayout::split(const In& query, const In& key, const In& value,
                                              const Int& heads) const {
   for (const In* tensor : {&query, &key, &value}) {
-    tensor->expect_rank(joins_heads() || is_packed() ? 3 : 4);
+    tensor->expect_rank(rank());
     tensor->expect_dtype_of(query);
   }
   const auto parted = [&](const In& tensor, int64_t count) {
@@ -50,10 +69,9 @@ std::array<Tensor, 3> AttentionLayout::split(const In& query, const In& key, con
             tensor.shape(), heads.name(), *heads);
     return heads_first(tensor, count);
   };
-  const Tensor q = parted(query, heads.at_least(1));
+  const Tensor q = with_heads(query, query.name(), heads);
   const Tensor k = parted(key, joins_heads() && q.size(3) > 0 ? key.size(2) / q.size(3) : *heads);
   const Tensor v = parted(value, k.size(1));
-  require(q.size(1) == heads, "{} is {}, but query has {} heads.", heads.name(), *heads, q.size(1));
   require(k.size(1) > 0 && heads % k.size(1) == 0,
           "Tensor key has {} heads, which does not divide query's {}.", k.size(1), *heads);
   key.expect_shape(shape_of({q.size(0), k.size(1), k.size(2), q.size(3)}));

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-namespace foothill::ops {
-namespace {
+#include "plan/plan.h"
 
-// Trailing zeros in the list stand for sequences that take no part.
-std::vector<Span> sequences(const Ints& ends, int64_t tokens) {
+namespace foothill::ops {
+
+std::vector<Span> packed_spans(const Ints& ends, int64_t tokens) {
+  require(!ends.empty(), "Layout TND needs {}.", ends.name());
   std::vector<Span> spans;
   int64_t first = 0;
   bool finished = false;
@@ -20,7 +21,22 @@ std::vector<Span> sequences(const Ints& ends, int64_t tokens) {
   return spans;
 }
 
-}  // namespace
+std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t room) {
+  std::vector<Span> spans(batches, {0, room});
+  for (int64_t batch = 0; batch < batches && !lengths.empty(); ++batch) {
+    spans[batch].count = Int(lengths.name(), lengths[lengths.size() == 1 ? 0 : batch]).within(0, room);
+  }
+  return spans;
+}
+
+int64_t longest(const std::vector<Span>& spans) {
+  return spans.empty() ? 0 : std::ranges::max(spans, {}, &Span::count).count;
+}
+
+std::pair<Tensor, Tensor> starts_and_counts(Plan& plan, const std::vector<Span>& spans) {
+  const Tensor table = plan.constant(spans.data(), {std::ssize(spans), 2}, DType::i64);
+  return {table.select(1, 0), table.select(1, 1)};
+}
 
 Tensor AttentionPart::of_batches(const Tensor& x) const {
   return x.present() && x.size(0) > 1 ? x.narrow(0, batches.first, batches.count) : x;
@@ -50,8 +66,8 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
   require(!query_ends.empty() && query_ends.size() == key_ends.size(),
           "Layout TND needs {} and {}, with one value in each for every sequence.", query_ends.name(),
           key_ends.name());
-  const std::vector<Span> query_spans = sequences(query_ends, queries);
-  const std::vector<Span> key_spans = sequences(key_ends, keys);
+  const std::vector<Span> query_spans = packed_spans(query_ends, queries);
+  const std::vector<Span> key_spans = packed_spans(key_ends, keys);
   std::vector<AttentionPart> parts;
   parts.reserve(query_spans.size() + kUnusedParts);
   for (size_t i = 0; i < query_spans.size(); ++i) parts.push_back({{0, 1}, query_spans[i], key_spans[i]});
@@ -59,6 +75,14 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
   parts.push_back({{0, 1}, rest(query_spans.back(), queries), {}});
   parts.push_back({{0, 1}, {}, rest(key_spans.back(), keys)});
   return parts;
+}
+
+void expect_no_starts(const Ints& query_starts, const Ints& key_starts) {
+  for (const Ints& starts : {query_starts, key_starts}) {
+    if (std::ranges::any_of(starts, [](int64_t start) { return start != 0; })) {
+      not_built("Attention with {}", starts.name());
+    }
+  }
 }
 
 void expect_unused(std::initializer_list<In> tensors) {

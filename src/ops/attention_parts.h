@@ -32,6 +32,14 @@ struct Span {
   int64_t end() const { return first + count; }
 };
 
+// From running totals of at most `tokens`. Trailing zeros stand for sequences that take no part.
+std::vector<Span> packed_spans(const Ints& ends, int64_t tokens);
+// From lengths of at most `room`, each in a batch of its own. One length may serve for all, and none means
+// all the room.
+std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t room);
+int64_t longest(const std::vector<Span>& spans);
+std::pair<Tensor, Tensor> starts_and_counts(Plan& plan, const std::vector<Span>& spans);
+
 // The work of one launch: the whole batch, or one sequence where their lengths or prefixes differ.
 struct AttentionPart {
   Span batches;
@@ -55,6 +63,7 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
                                         int64_t keys);
 inline constexpr int64_t kUnusedParts = 2;
 
+void expect_no_starts(const Ints& query_starts, const Ints& key_starts);
 // Clients pass null or an empty tensor for what they do not use.
 void expect_unused(std::initializer_list<In> tensors);
 

@@ -1,4 +1,4 @@
-// Attention for inference, without quantisation or shared prefixes.
+// The operators of attention for inference.
 #include <limits>
 #include <tuple>
 
@@ -6,6 +6,16 @@
 #include "ops/inference.h"
 #include "ops/op.h"
 #include "prim/attend.h"
+
+// Every version of FusedInferAttentionScore has these parameters.
+#define FUSED_INFERENCE_ARGUMENTS                                                                          \
+  kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths, actualSeqLengthsKv,    \
+      numHeads, numKeyValueHeads, scaleValue, inputLayout, quantScale2, quantOffset2, innerPrecise,        \
+      mode_of(sparseMode), preTokens, nextTokens, blockTable, blockSize, queryPaddingSize, kvPaddingSize,  \
+      {antiquantScale, antiquantOffset, antiquantMode},                                                    \
+      {keyAntiquantScale, keyAntiquantOffset, keyAntiquantMode},                                           \
+      {valueAntiquantScale, valueAntiquantOffset, valueAntiquantMode}, keySharedPrefix, valueSharedPrefix, \
+      actualSharedPrefixLen
 
 namespace foothill::ops {
 namespace {
@@ -17,19 +27,15 @@ constexpr Source kFusedDocs{
     "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fused_infer_attention_score.md"};
 constexpr Source kLaserSource{"MindIE-SD:csrc/ops/laser_attention"};
 
-Sparse mode_of(const Int& sparse_mode) { return static_cast<Sparse>(sparse_mode.within(0, 4)); }
+Sparse mode_of(const Int& sparse_mode) {
+  constexpr int64_t kTreeMask = 9;
+  if (sparse_mode == kTreeMask) not_built("Attention with {} {}", sparse_mode.name(), kTreeMask);
+  return static_cast<Sparse>(sparse_mode.within(0, 4));
+}
 
 const In& only(const Ins& list) {
   if (list.size() > 1) not_built("Attention with more than one tensor in {}", list.name());
   return list[0];
-}
-
-// The options describe tensors that are absent.
-void expect_plain(std::initializer_list<Ints> unused, std::initializer_list<Int> options) {
-  for (const Ints& list : unused) {
-    if (!list.empty()) not_built("Attention with {}", list.name());
-  }
-  for (const Int& option : options) option.at_least(0);
 }
 
 }  // namespace
@@ -39,9 +45,10 @@ ACLNN_OP(PromptFlashAttentionV3, "aclnn_prompt_flash_attention_v3.h", In query, 
          Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
          Int numHeads, Real scaleValue, Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads,
          Int sparseMode, Int innerPrecise, Out attentionOut) {
-  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2});
+  expect_unused({deqScale1, quantScale1, deqScale2});
   infer({kPromptDocs, query, key, value, pseShift, attenMask, actualSeqLengths, actualSeqLengthsKv, numHeads,
-         numKeyValueHeads, scaleValue, inputLayout, innerPrecise, mode_of(sparseMode), preTokens, nextTokens},
+         numKeyValueHeads, scaleValue, inputLayout, quantScale2, quantOffset2, innerPrecise,
+         mode_of(sparseMode), preTokens, nextTokens},
         attentionOut);
 }
 
@@ -51,12 +58,27 @@ ACLNN_OP(IncreFlashAttentionV4, "aclnn_incre_flash_attention_v4.h", In query, In
          Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> blockTable, Opt<In> kvPaddingSize,
          Int numHeads, Real scaleValue, Text inputLayout, Int numKeyValueHeads, Int blockSize,
          Int innerPrecise, Out attentionOut) {
-  expect_unused({dequantScale1, quantScale1, dequantScale2, quantScale2, quantOffset2, antiquantScale,
-                 antiquantOffset, kvPaddingSize});
-  infer({kIncreDocs, query, only(key), only(value), pseShift, attenMask, Ints(actualSeqLengths.name()),
-         actualSeqLengths, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise, Sparse::mask,
-         Int(Name{}), Int(Name{}), blockTable, blockSize},
-        attentionOut);
+  expect_unused({dequantScale1, quantScale1, dequantScale2});
+  Inference call{kIncreDocs,
+                 query,
+                 only(key),
+                 only(value),
+                 pseShift,
+                 attenMask,
+                 Ints(actualSeqLengths.name()),
+                 actualSeqLengths,
+                 numHeads,
+                 numKeyValueHeads,
+                 scaleValue,
+                 inputLayout,
+                 quantScale2,
+                 quantOffset2,
+                 innerPrecise};
+  call.block_table = blockTable;
+  call.block_size = blockSize;
+  call.key_padding = kvPaddingSize;
+  call.antiquant = {antiquantScale, antiquantOffset};
+  infer(call, attentionOut);
 }
 
 ACLNN_OP(FusedInferAttentionScoreV2, "aclnn_fused_infer_attention_score_v2.h", In query, Ins key, Ins value,
@@ -69,14 +91,8 @@ ACLNN_OP(FusedInferAttentionScoreV2, "aclnn_fused_infer_attention_score_v2.h", I
          Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads, Int sparseMode,
          Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag, Int keyAntiquantMode,
          Int valueAntiquantMode, Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2, antiquantScale,
-                 antiquantOffset, queryPaddingSize, kvPaddingSize, keyAntiquantScale, keyAntiquantOffset,
-                 valueAntiquantScale, valueAntiquantOffset, keySharedPrefix, valueSharedPrefix});
-  expect_plain({actualSharedPrefixLen}, {antiquantMode, keyAntiquantMode, valueAntiquantMode});
-  infer_fused({kFusedDocs, query, only(key), only(value), pseShift, attenMask, actualSeqLengths,
-               actualSeqLengthsKv, numHeads, numKeyValueHeads, scaleValue, inputLayout, innerPrecise,
-               mode_of(sparseMode), preTokens, nextTokens, blockTable, blockSize},
-              softmaxLseFlag, attentionOut, softmaxLse);
+  expect_unused({deqScale1, quantScale1, deqScale2});
+  infer_fused({FUSED_INFERENCE_ARGUMENTS}, softmaxLseFlag, attentionOut, softmaxLse);
 }
 
 ACLNN_OP(FusedInferAttentionScoreV3, "aclnn_fused_infer_attention_score_v3.h", In query, Ins key, Ins value,
@@ -90,22 +106,8 @@ ACLNN_OP(FusedInferAttentionScoreV3, "aclnn_fused_infer_attention_score_v3.h", I
          Text inputLayout, Int numKeyValueHeads, Int sparseMode, Int innerPrecise, Int blockSize,
          Int antiquantMode, Flag softmaxLseFlag, Int keyAntiquantMode, Int valueAntiquantMode,
          Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2, antiquantScale,
-                 antiquantOffset, queryPaddingSize, kvPaddingSize, keyAntiquantScale, keyAntiquantOffset,
-                 valueAntiquantScale, valueAntiquantOffset, keySharedPrefix, valueSharedPrefix,
-                 keyRopeAntiquantScale});
-  expect_plain({actualSharedPrefixLen}, {antiquantMode, keyAntiquantMode, valueAntiquantMode});
-  infer_fused({kFusedDocs,       query,
-               only(key),        only(value),
-               pseShift,         attenMask,
-               actualSeqLengths, actualSeqLengthsKv,
-               numHeads,         numKeyValueHeads,
-               scaleValue,       inputLayout,
-               innerPrecise,     mode_of(sparseMode),
-               preTokens,        nextTokens,
-               blockTable,       blockSize,
-               queryRope,        keyRope},
-              softmaxLseFlag, attentionOut, softmaxLse);
+  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale});
+  infer_fused({FUSED_INFERENCE_ARGUMENTS, queryRope, keyRope}, softmaxLseFlag, attentionOut, softmaxLse);
 }
 
 ACLNN_OP(FusedInferAttentionScoreV4, "aclnn_fused_infer_attention_score_v4.h", In query, Ins key, Ins value,
@@ -120,24 +122,10 @@ ACLNN_OP(FusedInferAttentionScoreV4, "aclnn_fused_infer_attention_score_v4.h", I
          Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag,
          Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Out attentionOut,
          Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2, antiquantScale,
-                 antiquantOffset, queryPaddingSize, kvPaddingSize, keyAntiquantScale, keyAntiquantOffset,
-                 valueAntiquantScale, valueAntiquantOffset, keySharedPrefix, valueSharedPrefix,
-                 keyRopeAntiquantScale, dequantScaleQuery});
-  expect_plain({actualSharedPrefixLen},
-               {antiquantMode, keyAntiquantMode, valueAntiquantMode, queryQuantMode});
-  infer_fused({kFusedDocs,       query,
-               only(key),        only(value),
-               pseShift,         attenMask,
-               actualSeqLengths, actualSeqLengthsKv,
-               numHeads,         numKeyValueHeads,
-               scaleValue,       inputLayout,
-               innerPrecise,     mode_of(sparseMode),
-               preTokens,        nextTokens,
-               blockTable,       blockSize,
-               queryRope,        keyRope,
-               learnableSink},
-              softmaxLseFlag, attentionOut, softmaxLse);
+  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
+  queryQuantMode.at_least(0);
+  infer_fused({FUSED_INFERENCE_ARGUMENTS, queryRope, keyRope, learnableSink}, softmaxLseFlag, attentionOut,
+              softmaxLse);
 }
 
 ACLNN_OP(FusedInferAttentionScoreV5, "aclnn_fused_infer_attention_score_v5.h", In query, Ins key, Ins value,
@@ -152,25 +140,12 @@ ACLNN_OP(FusedInferAttentionScoreV5, "aclnn_fused_infer_attention_score_v5.h", I
          Int numKeyValueHeads, Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode,
          Flag softmaxLseFlag, Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Int pseType,
          Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, quantScale2, quantOffset2, antiquantScale,
-                 antiquantOffset, queryPaddingSize, kvPaddingSize, keyAntiquantScale, keyAntiquantOffset,
-                 valueAntiquantScale, valueAntiquantOffset, keySharedPrefix, valueSharedPrefix,
-                 keyRopeAntiquantScale, dequantScaleQuery});
-  expect_plain({actualSharedPrefixLen, qStartIdx, kvStartIdx},
-               {antiquantMode, keyAntiquantMode, valueAntiquantMode, queryQuantMode});
+  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
+  queryQuantMode.at_least(0);
+  expect_no_starts(qStartIdx, kvStartIdx);
   if (pseType != 0) not_built("Attention with pseType {}", *pseType);
-  infer_fused({kFusedDocs,       query,
-               only(key),        only(value),
-               pseShift,         attenMask,
-               actualSeqLengths, actualSeqLengthsKv,
-               numHeads,         numKeyValueHeads,
-               scaleValue,       inputLayout,
-               innerPrecise,     mode_of(sparseMode),
-               preTokens,        nextTokens,
-               blockTable,       blockSize,
-               queryRope,        keyRope,
-               learnableSink},
-              softmaxLseFlag, attentionOut, softmaxLse);
+  infer_fused({FUSED_INFERENCE_ARGUMENTS, queryRope, keyRope, learnableSink}, softmaxLseFlag, attentionOut,
+              softmaxLse);
 }
 
 // preTokens is no window here: it counts the padding at the end of the keys. The chip's kernel reads none of

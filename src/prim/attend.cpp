@@ -4,8 +4,10 @@
 #include <limits>
 
 #include "plan/plan.h"
+#include "prim/attend_in_turn.h"
 #include "prim/dropout.h"
 #include "prim/elementwise.h"
+#include "prim/index.h"
 #include "prim/matmul.h"
 #include "prim/reduce.h"
 #include "prim/sequence.h"
@@ -29,6 +31,12 @@ Tensor onto_key_heads(const Tensor& a, const Tensor& b, const AttentionInputs& i
   return matmul(grouped(a, in).transpose(2, 3), grouped(b, in));
 }
 
+Tensor stretched(const Tensor& hidden, int axis, int64_t times, const Tensor& scores) {
+  if (times == 1) return hidden;
+  const Tensor places = map(Function::floor_div, iota(scores.plan(), scores.size(axis)), times);
+  return gather(hidden, axis, along(places, axis, 4));
+}
+
 Tensor masked_scores(const AttentionInputs& in) {
   const AttentionRule& rule = in.rule;
   Tensor scores = by_key_head(in.query * rule.scale, in.key.transpose(2, 3), in);
@@ -37,7 +45,10 @@ Tensor masked_scores(const AttentionInputs& in) {
   const Tensor diagonal = key - positions_along(scores, 2);
   Tensor seen = greater_equal(diagonal, rule.first_diagonal) &
                 (less_equal(diagonal, rule.last_diagonal) | less(key, rule.prefix));
-  if (in.hidden.present()) seen = seen & equal(in.hidden, 0);
+  if (in.hidden.present()) {
+    const Tensor rows = stretched(in.hidden, 2, rule.hidden_rows, scores);
+    seen = seen & equal(stretched(rows, 3, rule.hidden_columns, scores), 0);
+  }
   // As in the kernel, which skips such keys, a bias of minus infinity hides even a NaN.
   if (in.bias.present() && rule.bias_scale > 0) seen = seen & not_equal(in.bias, -INFINITY);
   return where(seen, scores, -INFINITY);
@@ -54,15 +65,28 @@ Tensor softmax_weights(const Tensor& scores, const Tensor& largest, const Tensor
 
 Tensor per_head(const Tensor& sink) { return sink.unsqueeze(1).unsqueeze(1); }
 
+bool try_attend(const Attention& attributes, const AttentionInputs& in, const Sequences& each,
+                const AttentionResults& results) {
+  const auto stored = [](const Tensor& x) { return kFloat8.has(x.dtype()) ? x.reinterpret(DType::u8) : x; };
+  return in.query.plan().try_record(
+      attributes,
+      {.reads = {in.query, stored(in.key), stored(in.value), in.bias, in.hidden, in.kept, in.sink,
+                 each.query_starts, each.query_counts, each.key_starts, each.key_counts, each.pages,
+                 each.key_rope, each.key.scale, each.key.offset, each.value.scale, each.value.offset},
+       .writes = {results.out, results.max, results.sum}});
+}
+
 }  // namespace
+
+void attend(const AttentionInputs& in, const Sequences& sequences, const AttentionResults& results) {
+  Attention attributes{in.rule, sequences.rule};
+  attributes.sequences->codes = in.key.dtype();
+  if (!try_attend(attributes, in, sequences, results)) attend_in_turn(in, sequences, results);
+}
 
 void attend(const AttentionInputs& in, const AttentionResults& results) {
   Plan& plan = in.query.plan();
-  if (plan.try_record(Attention{in.rule},
-                      {.reads = {in.query, in.key, in.value, in.bias, in.hidden, in.kept, in.sink},
-                       .writes = {results.out, results.max, results.sum}})) {
-    return;
-  }
+  if (try_attend({in.rule}, in, {}, results)) return;
   const Tensor scores = masked_scores(in);
   Tensor largest = plan.full({}, std::numeric_limits<float>::lowest(), DType::f32);
   if (in.key.size(2) > 0) largest = maximum(largest, max(scores, {3}, true));

@@ -19,8 +19,22 @@ struct AttentionGradients {
   Tensor query, key, value, bias;
 };
 
-// Both write into tensors that the caller brings, so that those may be views in any layout.
+struct Dequantisation {
+  Tensor scale, offset;
+};
+
+// Sequences of different lengths, for inference. Attention's operands give the shapes.
+struct Sequences {
+  SequenceRule rule;
+  Tensor query_starts, query_counts, key_starts, key_counts;
+  Tensor pages, key_rope;
+  Dequantisation key, value;
+};
+
+// These write into tensors that the caller brings, so that those may be views in any layout.
 void attend(const AttentionInputs& in, const AttentionResults& results);
+// One launch, whose workspace does not depend on the lengths. It faults on a length or page out of range.
+void attend(const AttentionInputs& in, const Sequences& sequences, const AttentionResults& results);
 void attend_backward(const AttentionInputs& in, const AttentionResults& results, const Tensor& grad_out,
                      const AttentionGradients& gradients);
 

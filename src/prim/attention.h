@@ -7,9 +7,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "base/dims.h"
+#include "base/dtype.h"
 
 namespace foothill::prim {
 
@@ -27,6 +29,24 @@ struct AttentionRule {
   // Where in `kept` the bits for [B, N, Sq, Sk] start, and the factor for the weights that they keep.
   int64_t first_bit = 0;
   double kept_scale = 1;
+  // How many queries and keys one element of `hidden` stands for.
+  int64_t hidden_rows = 1;
+  int64_t hidden_columns = 1;
+};
+
+// For a launch of several sequences, whose lengths are data. Sequence p lies in batch p of each operand whose
+// first axis is longer than 1, and its queries and keys are counted from its own first ones.
+struct SequenceRule {
+  int64_t count = 0;
+  // The diagonals are counted from the last query and the last key, as a causal step of decoding needs.
+  bool from_end = false;
+  // A query's row of the bias and the mask is its row of `query`, and likewise for a key's column.
+  bool masks_in_place = false;
+  // The scales and offsets lie in pages like the keys, and not in a batch for each sequence.
+  bool paged_scales = false;
+  // What u8 keys and values hold: one of the 8-bit floats.
+  DType codes = DType::undefined;
+  std::string_view pages_name = "blockTable";  // for a fault's message; must outlive the launch
 };
 
 // The operands that both primitives start with. G divides N, and the last three may be absent.
@@ -43,11 +63,30 @@ struct Attention {
   static constexpr std::string_view kName = "Attention";
   enum Operand : uint8_t {
     kSink = kKept + 1,  // f32 [N], or absent
-    kOut,               // [B, N, Sq, E]
-    kMax,               // f32 [B, N, Sq, copies]
+    // Without `sequences`, all from here to kValueOffset are absent. With it, any may be.
+    // These four are i32 or i64 [P]. Sequences start at 0 and fill their axes unless these say otherwise.
+    // Those that share a batch of queries come in order. A query outside them all sees nothing.
+    kQueryStarts,
+    kQueryCounts,
+    kKeyStarts,
+    kKeyCounts,
+    // i32 or i64 [P or more, M]. The first axis of key and value then counts pages of Sk tokens, of which
+    // this lists each sequence's. A row of theirs may lie in pieces, as [pages, G, Sk, pieces, width].
+    kPages,
+    // Laid out like the key. Its rows continue the key's, so the query's are as wide as both.
+    kKeyRope,
+    // f32, with four axes that are the key's or of length 1. A key is (stored + offset) * scale, where
+    // `stored` may also be i8 or 8-bit floats.
+    kKeyScale,
+    kKeyOffset,
+    kValueScale,
+    kValueOffset,
+    kOut,  // [B, N, Sq, E]
+    kMax,  // f32 [B, N, Sq, copies]
     kSum,
   };
   AttentionRule rule;
+  std::optional<SequenceRule> sequences;
 };
 
 struct AttentionGrad {

@@ -176,6 +176,52 @@ def test_causal_inference_counts_from_the_last_valid_key():
     run_fresh(check_causal_inference)
 
 
+def check_updated_graph():
+    """As vllm-ascend decodes: one captured step, whose task is given each later step's lengths."""
+    import torch_npu
+
+    make = Maker(BF16)
+    inputs = make((2, 9, 64)), make((8, 16, 192)), make((8, 16, 192))
+    table = make.permutation(8).view(2, 4)
+    options = {"num_heads": 9, "num_key_value_heads": 3, "input_layout": "TND", "scale": 0.125}
+    options |= {"block_table": table.int().npu(), "block_size": 16, "actual_seq_lengths": [1, 2]}
+    on_npu = [x.npu() for x in inputs]
+    workspace = torch_npu._npu_fused_infer_attention_score_get_max_workspace(
+        *on_npu, actual_seq_lengths_kv=[1, 1], **options
+    )
+    # Its rows are not dense, so it needs more workspace than the output that the query above assumed.
+    out = [torch.empty(2, 64, 9, dtype=BF16, device="npu").mT, torch.empty(1, dtype=BF16, device="npu")]
+
+    def attend(lengths):
+        torch_npu.npu_fused_infer_attention_score.out(
+            *on_npu, actual_seq_lengths_kv=lengths, workspace=workspace, out=out, **options
+        )
+
+    graph, event, updates = torch.npu.NPUGraph(), torch.npu.ExternalEvent(), torch.npu.Stream()
+    with torch.npu.graph(graph):
+        stream = torch.npu.current_stream()
+        event.wait(stream)
+        event.reset(stream)
+        torch.npu.graph_task_group_begin(stream)
+        attend([1, 1])
+        handle = torch.npu.graph_task_group_end(stream)
+    for lengths in [64, 17], [3, 50]:
+        with torch.npu.stream(updates):
+            torch.npu.graph_task_update_begin(updates, handle)
+            attend(lengths)
+            torch.npu.graph_task_update_end(updates)
+            event.record(updates)
+        graph.replay()
+        for got, query, blocks, length in zip(out[0].cpu(), inputs[0], table, lengths, strict=True):
+            key, value = (x[blocks].view(1, -1, 3, 64)[:, :length].double() for x in inputs[1:])
+            want = attention(query.double()[None, None], key, value, 9, "BSND", scale=0.125)[0]
+            assert_close(got, want[0, 0], SUMS, inputs)
+
+
+def test_the_largest_workspace_serves_any_update_of_a_graph():
+    run_fresh(check_updated_graph)
+
+
 def check_bias_as_mask():
     import torch_npu
 

@@ -7,7 +7,7 @@ import torch
 from harness.accuracy import SUMS
 from harness.attention import FAR, heads_first, laid_out, seen_by_mode
 from harness.catalog import operators
-from harness.dtypes import BF16, F16, F32, I8, I32
+from harness.dtypes import BF16, F16, F32, I8
 from harness.entries import op, refused
 from harness.library import NOT_BUILT
 
@@ -133,8 +133,8 @@ def bad_options(make):
     yield "numKeyValueHeads", {"num_key_value_heads": 0}, {}
     yield "actualSeqLengthsKv", {"actual_seq_lengths_kv": [8]}, {}
     yield "DT_FLOAT,", {name: make((2, 4, 5, 16), F32) for name in ("query", "key", "value")}, {}
-    yield "kvPaddingSize", {"kvPaddingSize": make((1,), I32)}, {"status": NOT_BUILT}
-    yield "NTD_TND", {"input_layout": "NTD_TND"}, {"status": NOT_BUILT}
+    yield "quantScale1", {"quantScale1": make((1,), F32)}, {"status": NOT_BUILT}
+    yield "BNSD_TND", {"input_layout": "BNSD_TND"}, {}
 
 
 version("aclnnPromptFlashAttentionV3", prompts, "npu_prompt_flash_attention")
