@@ -61,4 +61,15 @@ Tensor weighted_sums(const Tensor& rows, const Tensor& weights, DType result) {
   return prim::matmul(weights.unsqueeze(1), rows, {}, result).squeeze(1);
 }
 
+Tensor in_best_groups(const Tensor& scores, int64_t groups, int64_t kept, int64_t counted) {
+  constexpr prim::Order kBestFirst = prim::Order::descending;
+  Plan& plan = scores.plan();
+  const Tensor grouped = scores.as({scores.size(0), groups, scores.size(1) / groups});
+  const Tensor ratings = prim::sum(prim::topk(grouped, 2, counted, kBestFirst).first, {2});
+  const Tensor chosen = plan.copy(plan.full(ratings.shape(), false, DType::boolean));
+  prim::scatter(chosen, 1, prim::first_positions(ratings, 1, kept, kBestFirst),
+                plan.full({}, true, DType::boolean), prim::Combine::replace);
+  return chosen.unsqueeze(2).broadcast(grouped.shape()).as(scores.shape());
+}
+
 }  // namespace foothill::ops

@@ -41,4 +41,8 @@ Places places_in_runs(const Tensor& lengths, int64_t count, std::string_view nam
 // and may be rounded to `result`.
 Tensor weighted_sums(const Tensor& rows, const Tensor& weights, DType result);
 
+// Whether each of scores [N, E] is in one of its row's `kept` best groups, of `groups` in all. A group is
+// rated by the sum of its `counted` highest scores.
+Tensor in_best_groups(const Tensor& scores, int64_t groups, int64_t kept, int64_t counted);
+
 }  // namespace foothill::ops
