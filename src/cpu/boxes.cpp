@@ -9,6 +9,7 @@
 
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
+#include "cpu/read_once.h"
 #include "prim/index.h"
 
 namespace foothill::cpu {
@@ -109,17 +110,18 @@ class BoxOverlapsKernel final : public Kernel {
 
 void suppress(const Box* boxes, std::span<const int64_t> candidates, double threshold,
               std::span<int64_t> chosen) {
-  size_t count = 0;
-  for (const int64_t candidate : candidates) {
-    if (count == chosen.size()) break;
+  std::vector<int64_t> kept;
+  for (const int64_t& listed : candidates) {
+    if (kept.size() == chosen.size()) break;
+    const int64_t candidate = read_within(listed, prim::kNowhere, std::ssize(candidates) - 1);
     if (candidate == prim::kNowhere) continue;
     const auto hides = [&](int64_t earlier) {
       const double shared = shared_area(boxes[earlier], boxes[candidate]);
       return shared > 0 && shared / (boxes[earlier].area + boxes[candidate].area - shared) > threshold;
     };
-    if (std::ranges::none_of(chosen.first(count), hides)) chosen[count++] = candidate;
+    if (std::ranges::none_of(kept, hides)) kept.push_back(candidate);
   }
-  std::ranges::fill(chosen.subspan(count), prim::kNowhere);
+  std::fill(std::ranges::copy(kept, chosen.begin()).out, chosen.end(), prim::kNowhere);
 }
 
 class SuppressBoxesKernel final : public Kernel {

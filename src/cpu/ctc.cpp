@@ -7,6 +7,7 @@
 #include "cpu/functions.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
+#include "cpu/read_once.h"
 #include "cpu/scratch.h"
 
 namespace foothill::cpu {
@@ -57,7 +58,9 @@ class Lattice {
  private:
   static constexpr T kNever = -std::numeric_limits<T>::infinity();
 
-  int64_t class_of(int64_t state) const { return state % 2 == 0 ? ctc_.blank : labels_[state / 2]; }
+  int64_t class_of(int64_t state) const {
+    return state % 2 == 0 ? ctc_.blank : read_within(labels_[state / 2], 0, launch_[kLogProbs].shape[2] - 1);
+  }
 
   T* row(size_t operand, int64_t time) const {
     const Dims& shape = launch_[operand].shape;

@@ -119,7 +119,10 @@ View IndexWalk::checked_positions(const View& indexed, int axis, const View& ind
   axes = axes.reshaped({axes.numel()}).value_or(axes);
   const View distinct = without_broadcasting(index);
   if (axes.rank() == 1) step_ = axes.strides[0];
-  if (axes.rank() == 1 && is_plain(distinct, axes.numel(), rule)) return index;
+  if (axes.rank() == 1 && is_plain(distinct, axes.numel(), rule)) {
+    usable_ = {.least = 0, .count = static_cast<uint64_t>(axes.numel())};
+    return index;
+  }
   const std::span<int64_t> positions =
       resolve(distinct, axes.numel(), rule, resolved_.emplace(distinct.numel()).get());
   if (axes.rank() != 1) {

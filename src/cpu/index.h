@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "cpu/kernel.h"
+#include "cpu/read_once.h"
 #include "cpu/scratch.h"
 #include "cpu/walker.h"
 #include "prim/index.h"
@@ -55,6 +56,7 @@ class IndexWalk {
     const bool whole_rows = has_rows();
     const auto* positions = reinterpret_cast<const int64_t*>(views_[kOffsets].base);
     const int64_t step = step_;
+    const Usable usable = usable_;
     Walker::Cursor tile(walker_, first_tile);
     for (int64_t count = first_tile; count < end_tile; ++count, tile.advance()) {
       const int64_t columns = tile.columns();
@@ -63,9 +65,9 @@ class IndexWalk {
         const int64_t indexed_row = tile.offset(kIndexed) + row * indexed.row;
         const int64_t listed_row = tile.offset(kListed) + row * listed.row;
         const auto run_at = [=](int64_t column, int64_t length) {
-          const int64_t position = offsets[column * named.column];
+          const int64_t position = read_once(offsets[column * named.column]);
           return Run{
-              position == kSkipped ? kSkipped : indexed_row + column * indexed.column + position * step,
+              usable.holds(position) ? indexed_row + column * indexed.column + position * step : kSkipped,
               listed_row + column * listed.column, length};
         };
         if (whole_rows) {
@@ -80,12 +82,21 @@ class IndexWalk {
  private:
   enum : uint8_t { kIndexed, kOffsets, kListed, kOrder };
 
+  // The positions that are followed: all but kSkipped, or fewer where the caller's index is read in place.
+  struct Usable {
+    uint64_t least = uint64_t{1} + kSkipped;
+    uint64_t count = std::numeric_limits<uint64_t>::max();
+
+    bool holds(int64_t position) const { return position - least < count; }
+  };
+
   bool has_rows() const { return walker_.strides(kOffsets).column == 0 && indexed_steps().column != 0; }
 
   View checked_positions(const View& indexed, int axis, const View& index, const prim::IndexRule& rule);
 
   std::optional<Scratch<int64_t>> resolved_;  // where the index cannot be read as it is
   int64_t step_ = 1;                          // from one position of `indexed` to the next
+  Usable usable_;
   std::array<View, 4> views_;
   std::array<const View*, 4> pointers_;
   Walker walker_;

@@ -9,6 +9,7 @@
 #include "cpu/elements.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
+#include "cpu/read_once.h"
 #include "cpu/scratch.h"
 
 namespace foothill::cpu {
@@ -25,8 +26,9 @@ class Positions {
         wide_(view.dtype == DType::i64) {}
 
   int64_t at(int64_t plane, int64_t place) const {
-    return wide_ ? get<int64_t>(first_ + plane * pitch_, place)
-                 : get<int32_t>(first_ + plane * pitch_, place);
+    const std::byte* row = first_ + plane * pitch_;
+    return wide_ ? read_once(reinterpret_cast<const int64_t*>(row)[place])
+                 : read_once(reinterpret_cast<const int32_t*>(row)[place]);
   }
 
   void write(int64_t plane, const int32_t* positions, int64_t count) const {
@@ -196,7 +198,10 @@ void route_gradients(const Launch& launch) {
     for (int64_t plane = begin; plane < end; ++plane) {
       widen(gradients.get(), data(dy) + bytes_of(dy.dtype, plane * places), places);
       std::fill_n(sums.get(), size, T{});
-      for (int64_t place = 0; place < places; ++place) sums[positions.at(plane, place)] += gradients[place];
+      for (int64_t place = 0; place < places; ++place) {
+        const int64_t position = positions.at(plane, place);
+        if (position >= 0 && position < size) sums[position] += gradients[place];
+      }
       narrow(data(dx) + bytes_of(dx.dtype, plane * size), sums.get(), size);
     }
   });

@@ -65,7 +65,9 @@ class NonzeroKernel final : public Kernel {
     parallel_for(blocks, kBlock * sizeof(int64_t), [&](int64_t begin, int64_t end) {
       const Scratch<int64_t> positions(kBlock);
       for (int64_t at = begin; at < end; ++at) {
-        const std::span found(positions.get(), find_true(block(at), at * kBlock, positions.get()));
+        // A racing stream may have set more of the mask since it was counted.
+        const int64_t now = find_true(block(at), at * kBlock, positions.get());
+        const std::span found(positions.get(), std::min(now, starts[at + 1] - starts[at]));
         write_coordinates(found, shape, coordinates + starts[at] * element_step, element_step, axis_step);
       }
     });

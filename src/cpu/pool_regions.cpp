@@ -70,7 +70,7 @@ class Pooling {
  public:
   explicit Pooling(const Launch& launch)
       : pool_(launch.as<PoolRegions>()),
-        numbers_(data<const int64_t>(launch[0])),
+        numbers_(data<int64_t>(launch[0]), data<int64_t>(launch[0]) + launch[0].numel()),
         images_(launch[pool_.transposed ? 3 : 2]),
         bins_(launch[pool_.transposed ? 2 : 3]) {
     for (int64_t region = 0; region < bins_.shape[0]; ++region) {
@@ -132,7 +132,7 @@ class Pooling {
   }
 
   const PoolRegions& pool_;
-  const int64_t* numbers_;
+  std::vector<int64_t> numbers_;  // a copy, which stays as it was checked
   const View& images_;
   const View& bins_;
   std::vector<Taps> rows_;

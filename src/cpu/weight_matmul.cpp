@@ -5,6 +5,7 @@
 
 #include "cpu/convert.h"
 #include "cpu/kernel.h"
+#include "cpu/read_once.h"
 #include "cpu/scratch.h"
 #include "cpu/tiling.h"
 #include "cpu/weight_lines.h"
@@ -198,19 +199,21 @@ class WeightMatmulKernel final : public Kernel {
     const bool splits_depth = launch.as<prim::WeightMatmul>().splits_depth;
     const auto* bounds = data<const int64_t>(launch[kBounds]);
     const int64_t runs = launch[kChoices].shape[0];
+    const int64_t limit = splits_depth ? whole.depth : whole.rows;
+    const auto choice = [&](int64_t run) {
+      return read_within(data<const int64_t>(launch[kChoices])[run], 0, launch[kWeights].shape[0] - 1);
+    };
+    int64_t end = read_within(bounds[0], 0, limit);
     for (int64_t run = 0; run < runs; ++run) {
-      const int64_t first = bounds[run];
-      const int64_t length = bounds[run + 1] - first;
-      const Part part = splits_depth
-                            ? Part{0, 0, first, {whole.rows, whole.columns, length}, row_of(run * whole.rows)}
-                            : Part{data<const int64_t>(launch[kChoices])[run],
-                                   first,
-                                   0,
-                                   {length, whole.columns, whole.depth},
-                                   row_of(first)};
+      const int64_t first = end;
+      end = read_within(bounds[run + 1], first, limit);
+      const int64_t length = end - first;
+      const Part part =
+          splits_depth ? Part{0, 0, first, {whole.rows, whole.columns, length}, row_of(run * whole.rows)}
+                       : Part{choice(run), first, 0, {length, whole.columns, whole.depth}, row_of(first)};
       PartProduct(launch, part).run();
     }
-    if (!splits_depth) std::memset(row_of(bounds[runs]), 0, row_of(whole.rows) - row_of(bounds[runs]));
+    if (!splits_depth) std::memset(row_of(end), 0, row_of(whole.rows) - row_of(end));
   }
 };
 
