@@ -7,6 +7,22 @@
 #include "plan/plan.h"
 
 namespace foothill::prim {
+namespace {
+
+// The tables are host memory. A broadcast view could ask for any amount of it.
+void expect_short_axis(int64_t length) {
+  constexpr int64_t kLongest = int64_t{1} << 28;
+  if (length > kLongest) not_built("Resampling an axis of more than {} elements", kLongest);
+}
+
+}  // namespace
+
+Taps::Taps(int64_t inputs) : inputs_(inputs) { expect_short_axis(inputs); }
+
+void Taps::finish_output() {
+  expect_short_axis(outputs() + 1);
+  starts_.push_back(std::ssize(taps_));
+}
 
 void Taps::add(int64_t source, double weight) {
   taps_.push_back({std::clamp<int64_t>(source, 0, inputs_ - 1), weight});

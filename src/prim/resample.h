@@ -30,11 +30,11 @@ class Taps {
     double weight;
   };
 
-  explicit Taps(int64_t inputs) : inputs_(inputs) {}
+  explicit Taps(int64_t inputs);
 
   // Adds a tap to the output under construction. A source outside the input moves to the nearest end.
   void add(int64_t source, double weight);
-  void finish_output() { starts_.push_back(std::ssize(taps_)); }
+  void finish_output();
   // Maps the output's gradient to the input's.
   Taps transposed() const;
 
