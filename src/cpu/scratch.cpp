@@ -1,5 +1,7 @@
 #include "cpu/scratch.h"
 
+#include <sanitizer/asan_interface.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -31,10 +33,7 @@ struct ShelfOwner {
   }
 };
 
-}  // namespace
-
-ScratchBlock borrow_scratch(size_t bytes) {
-  bytes += kCacheLine;
+ScratchBlock take_block(size_t bytes) {
   if (bytes <= kMostKeptBytes) bytes = std::bit_ceil(bytes);
   for (size_t i = shelf.count; i-- > 0;) {
     const ScratchBlock block = shelf.blocks[i];
@@ -46,7 +45,17 @@ ScratchBlock borrow_scratch(size_t bytes) {
   return {static_cast<std::byte*>(::operator new(bytes, kAlignment)), bytes};
 }
 
+}  // namespace
+
+ScratchBlock borrow_scratch(size_t bytes) {
+  bytes += kCacheLine;
+  const ScratchBlock block = take_block(bytes);
+  ASAN_POISON_MEMORY_REGION(block.address + bytes, block.bytes - bytes);
+  return block;
+}
+
 void return_scratch(ScratchBlock block) noexcept {
+  ASAN_UNPOISON_MEMORY_REGION(block.address, block.bytes);
   if (shelf.closed || block.bytes > kMostKeptBytes) return ::operator delete(block.address, kAlignment);
   thread_local const ShelfOwner owner;
   while (shelf.count == shelf.blocks.size() || shelf.bytes + block.bytes > kMostKeptBytes) {

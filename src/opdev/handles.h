@@ -20,7 +20,8 @@ template <uint32_t kTag>
 class Cookie {
  public:
   ~Cookie() { tag_ = 0; }
-  bool is_live() const { return tag_ == kTag; }
+  // Its job is to look at memory that may have been freed.
+  [[gnu::no_sanitize_address]] bool is_live() const { return tag_ == kTag; }
 
  private:
   volatile uint32_t tag_ = kTag;  // volatile keeps the destructor's store

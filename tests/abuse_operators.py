@@ -1,0 +1,40 @@
+"""Calls operators with seeded nonsense. With FOOTHILL_CHIP set, every call is made on that chip."""
+
+import argparse
+import fnmatch
+import os
+import sys
+import warnings
+
+from harness.catalog import operators
+from harness.chips import CHIPS
+from harness.processes import SERVER_VARIABLES
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("operators", nargs="*", default=["*"], help="names or patterns; by default, all")
+    parser.add_argument("--seed", type=int, default=0, help="each seed is a slice of its own")
+    parser.add_argument("--cases", type=int, default=100, help="for each operator; a case is 1 to 4 calls")
+    parser.add_argument("--case", type=int, help="run only this one, and show its calls")
+    parser.add_argument("--seconds", type=float, default=10, help="the processor time that a call may take")
+    options = parser.parse_args()
+    names = [name for name in operators() if any(fnmatch.fnmatch(name, each) for each in options.operators)]
+    if not names:
+        parser.error("no operator has such a name")
+    os.environ.update(SERVER_VARIABLES)  # before PyTorch is imported
+    warnings.simplefilter("ignore")  # those of PyTorch, about the table's references
+    from abuse.campaign import Campaign
+
+    replays = options.case is not None
+    cases = range(options.case, options.case + 1) if replays else range(options.cases)
+    campaign = Campaign(options.seed, cases, options.seconds, shows_calls=replays)
+    chosen = os.environ.get("FOOTHILL_CHIP")
+    for chip in [chosen] if chosen else CHIPS:
+        campaign.run_on(chip, names, at_home=not chosen)
+    print(campaign.summary())
+    sys.exit(campaign.failures.value > 0)
+
+
+if __name__ == "__main__":
+    main()
