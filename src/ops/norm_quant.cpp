@@ -150,18 +150,18 @@ ACLNN_OP(AddRmsNormDynamicQuantV2, "aclnn_add_rms_norm_dynamic_quant_v2.h", In x
 ACLNN_OP(RmsNormDynamicMxQuant, "aclnn_rms_norm_dynamic_mx_quant.h", In x, In gamma, Opt<In> beta,
          Real epsilon, Int scaleAlg, Text roundMode, Type dstType, Flag outputRstd, Out yOut, Out mxscaleOut,
          Opt<Out> rstdOut) {
-  expect_plain_mx(roundMode, scaleAlg);
   const RmsNorm norm(x, x, gamma, beta, epsilon);
-  assign_quantised(yOut, mxscaleOut, quantise_mx(norm.y(), x.rank() - 1, kMxBlock, dstType));
+  assign_quantised(yOut, mxscaleOut,
+                   quantise_mx(norm.y(), x.rank() - 1, kMxBlock, {dstType, roundMode, scaleAlg}));
   norm.assign_rstd(outputRstd, rstdOut);
 }
 
 ACLNN_OP(AddRmsNormDynamicMxQuant, "aclnn_add_rms_norm_dynamic_mx_quant.h", In x1, In x2, In gamma,
          Opt<In> beta, Real epsilon, Int scaleAlg, Text roundMode, Type dstType, Flag outputRstd, Out yOut,
          Out xOut, Out mxscaleOut, Opt<Out> rstdOut) {
-  expect_plain_mx(roundMode, scaleAlg);
   const RmsNorm norm(x1, added(x1, x2, xOut), gamma, beta, epsilon);
-  assign_quantised(yOut, mxscaleOut, quantise_mx(norm.y(), x1.rank() - 1, kMxBlock, dstType));
+  assign_quantised(yOut, mxscaleOut,
+                   quantise_mx(norm.y(), x1.rank() - 1, kMxBlock, {dstType, roundMode, scaleAlg}));
   norm.assign_rstd(outputRstd, rstdOut);
 }
 

@@ -1,10 +1,6 @@
 // Quantising and dequantising a tensor, by given scales or by its own magnitudes.
-#include <algorithm>
-#include <cmath>
-
 #include "ops/quantised.h"
 #include "prim/index.h"
-#include "prim/pad.h"
 #include "prim/reduce.h"
 
 namespace foothill::ops {
@@ -13,8 +9,8 @@ namespace {
 constexpr Source kQuantizeDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_quantize.md"};
 constexpr Source kAntiQuantDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_anti_quant.md"};
 constexpr Source kDynamicDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_quant.md"};
-constexpr Source kBlockDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_block_quant.md"};
 constexpr Family kDocumented = k310P | kA2 | kA3;
+const Int kLastAxis({"the last axis"}, -1);
 
 // One value, or one for each place along an axis of x.
 Tensor along_axis(const In& factor, const Tensor& x, const Int& axis) {
@@ -56,6 +52,7 @@ struct DynamicCall {
   DType dtype;
   bool symmetric;
   Text mode{Name{}};
+  Real largest{Name{}};
 };
 
 void quantise_dynamically(const DynamicCall& call, const Out& y, const Out& scale_out,
@@ -71,12 +68,14 @@ void quantise_dynamically(const DynamicCall& call, const Out& y, const Out& scal
     out = value.as(prim::reduced_shape(x, axes, false));
   };
   if (call.symmetric) {
-    const Tensor scale = symmetric_scale(x, axes, call.dtype);
+    const Tensor scale =
+        prim::reduce(prim::Fold::max, x, axes, true, prim::OnLoad::abs) / top_of(call.dtype, call.largest);
     y = quantised(in_units_of(x, scale), call.dtype);
     assign(scale_out, scale);
     return assign(offset_out, full_like(scale, 0));
   }
   offset_out.expect_present();
+  expect_zero(call.largest);
   const double top = largest_code(call.dtype);
   const Tensor most = prim::max(x, axes, true);
   const Tensor scale = (most - prim::min(x, axes, true)) / (2 * top + (is_integer(call.dtype) ? 1 : 0));
@@ -86,8 +85,17 @@ void quantise_dynamically(const DynamicCall& call, const Out& y, const Out& scal
   assign(offset_out, offset);
 }
 
-void expect_zero(const Real& option) {
-  if (option != 0) not_built("Quantising with {} {}", option.name(), *option);
+void multiply_and_round(const In& x, const In& scale, const In& offset, bool sqrt_mode,
+                        const Text& round_mode, DType dtype, const Int& axis, const Out& y) {
+  if (sqrt_mode) not_built("AscendQuant with sqrtMode");
+  x.expect(kModelFloats);
+  x.expect_rank(1, kMaxRank);
+  scale.allow(only_on(kDocumented, x.dtype()), kQuantizeDocs);
+  scale.expect(kModelFloats);
+  offset.expect_like(scale);
+  y.expect(dtype);
+  const Tensor value = plus(x * along_axis(scale, x, axis), along_axis(offset, x, axis));
+  y = quantised(rounded_by(round_mode, value, dtype), dtype);
 }
 
 }  // namespace
@@ -110,17 +118,14 @@ ACLNN_OP(Quantize, "aclnn_quantize.h", In x, In scales, Opt<In> zeroPoints, Type
   }
 }
 
+ACLNN_OP(AscendQuant, "aclnn_ascend_quant.h", In x, In scale, Opt<In> offset, Flag sqrtMode, Text roundMode,
+         Type dstType, Out y) {
+  multiply_and_round(x, scale, offset, sqrtMode, roundMode, dstType, kLastAxis, y);
+}
+
 ACLNN_OP(AscendQuantV3, "aclnn_ascend_quant_v3.h", In x, In scale, Opt<In> offset, Flag sqrtMode,
          Text roundMode, Type dstType, Int32 axis, Out y) {
-  if (sqrtMode) not_built("AscendQuant with sqrtMode");
-  x.expect(kModelFloats);
-  x.expect_rank(1, kMaxRank);
-  scale.allow(only_on(kDocumented, x.dtype()), kQuantizeDocs);
-  scale.expect(kModelFloats);
-  offset.expect_like(scale);
-  y.expect(*dstType);
-  const Tensor value = plus(x * along_axis(scale, x, axis), along_axis(offset, x, axis));
-  y = quantised(rounded_by(roundMode, value, dstType), dstType);
+  multiply_and_round(x, scale, offset, sqrtMode, roundMode, dstType, axis, y);
 }
 
 ACLNN_OP(AscendAntiQuant, "aclnn_ascend_anti_quant.h", In x, In scale, Opt<In> offset, Type dstType,
@@ -135,8 +140,7 @@ ACLNN_OP(AscendAntiQuant, "aclnn_ascend_anti_quant.h", In x, In scale, Opt<In> o
   y.allow(only_on(kDocumented, kF16 | kBf16), kAntiQuantDocs);
   y.expect(kModelFloats);
   const Tensor codes = cast(codes_of(x), DType::f32);
-  const Int last({"the last axis"}, -1);
-  y = plus(codes, along_axis(offset, codes, last)) * along_axis(scale, codes, last);
+  y = plus(codes, along_axis(offset, codes, kLastAxis)) * along_axis(scale, codes, kLastAxis);
 }
 
 ACLNN_OP(GroupQuant, "aclnn_group_quant.h", In x, In scale, In groupIndex, Opt<In> offset, Type dstType,
@@ -150,6 +154,10 @@ ACLNN_OP(GroupQuant, "aclnn_group_quant.h", In x, In scale, In groupIndex, Opt<I
   y.expect(*dstType);
   const Tensor scales = runs_of(groupIndex, 0, x.size(0), scale.size(0)).spread(scale);
   y = quantised(plus(x * scales, per_channel(offset, 1)), dstType);
+}
+
+ACLNN_OP(DynamicQuant, "aclnn_dynamic_quant.h", In x, Opt<In> smoothScales, Out yOut, Out scaleOut) {
+  quantise_dynamically({x, smoothScales, In(Name{}), yOut.dtype(), true}, yOut, scaleOut, Out(Name{}));
 }
 
 ACLNN_OP(DynamicQuantV2, "aclnn_dynamic_quant_v2.h", In x, Opt<In> smoothScales, Opt<In> groupIndex,
@@ -167,59 +175,8 @@ ACLNN_OP(DynamicQuantV3, "aclnn_dynamic_quant_v3.h", In x, Opt<In> smoothScales,
 ACLNN_OP(DynamicQuantV4, "aclnn_dynamic_quant_v4.h", In x, Opt<In> smoothScales, Opt<In> groupIndex,
          Type dstType, Flag isSymmetrical, Text quantMode, Real32 dstTypeMax, Out yOut, Out scaleOut,
          Opt<Out> offsetOut) {
-  expect_zero(dstTypeMax);
-  quantise_dynamically({x, smoothScales, groupIndex, dstType, isSymmetrical, quantMode}, yOut, scaleOut,
-                       offsetOut);
-}
-
-ACLNN_OP(DynamicBlockQuantV2, "aclnn_dynamic_block_quant_v2.h", In x, Real minScale, Text roundMode,
-         Type dstType, Int rowBlockSize, Int colBlockSize, Real dstTypeMax, Out yOut, Out scaleOut) {
-  expect_zero(dstTypeMax);
-  x.allow(only_on(kA2 | kA3, kF16 | kBf16), kBlockDocs);
-  x.expect(kModelFloats);
-  x.expect_rank(2, 3);
-  chips_require(kA2 | kA3, rowBlockSize == 1 && colBlockSize == 128 && *dstType == DType::i8, kBlockDocs,
-                "Blocks must be 1 by 128, and of DT_INT8.");
-  const int64_t rows = x.size(-2);
-  const int64_t columns = x.size(-1);
-  const int64_t height = std::clamp<int64_t>(rows, 1, rowBlockSize.at_least(1));
-  const int64_t width = std::clamp<int64_t>(columns, 1, colBlockSize.at_least(1));
-  const Dims batch = Dims::filled(x.rank() - 2, 0);
-  const Dims padding = batch.joined({round_up(rows, height) - rows, round_up(columns, width) - columns});
-  const Dims shape =
-      x.shape().first(x.rank() - 2).joined({ceil_div(rows, height), height, ceil_div(columns, width), width});
-  const Tensor blocks =
-      prim::pad(x, batch.joined({0, 0}), padding, x.plan().full({}, 0, x.dtype())).as(shape);
-  const Tensor scale = maximum(symmetric_scale(blocks, {-3, -1}, dstType), minScale.within(0, HUGE_VAL))
-                           .squeeze(-1)
-                           .squeeze(-2);
-  const Tensor value =
-      in_units_of(x, prim::stretched(prim::stretched(scale, -2, height, rows), -1, width, columns));
-  assign_quantised(yOut, scaleOut, {quantised(rounded_by(roundMode, value, dstType), dstType), scale});
-}
-
-ACLNN_OP(DynamicMxQuantV3, "aclnn_dynamic_mx_quant_v3.h", In x, Int axis, Text roundMode, Type dstType,
-         Int blocksize, Int scaleAlg, Real dstTypeMax, Real maxLowBound, Out yOut, Out mxscaleOut) {
-  constexpr int64_t kLargestBlock = 1024;
-  expect_plain_mx(roundMode, scaleAlg);
-  expect_zero(dstTypeMax);
-  expect_zero(maxLowBound);
-  x.expect(kModelFloats);
-  x.expect_rank(1, kMaxRank);
-  assign_quantised(yOut, mxscaleOut,
-                   quantise_mx(x, axis.axis_of(x), blocksize.within(1, kLargestBlock), dstType));
-}
-
-ACLNN_OP(AntiMxQuant, "aclnn_anti_mx_quant.h", In x, In mxscale, Int axis, Type dstType, Out y) {
-  x.expect(kSmallFloats - kHif8);
-  x.expect_rank(1, kMaxRank);
-  mxscale.expect(kE8m0);
-  y.expect(*dstType);
-  y.expect(kModelFloats);
-  const int at = axis.axis_of(x);
-  const int64_t blocks = ceil_div(x.size(at), kMxBlock);
-  mxscale.expect_shape(x.shape().with(at, ceil_div(blocks, 2)).joined({2}));
-  y = x * prim::stretched(unpaired(mxscale, mxscale.name(), at, blocks), at, kMxBlock, x.size(at));
+  quantise_dynamically({x, smoothScales, groupIndex, dstType, isSymmetrical, quantMode, dstTypeMax}, yOut,
+                       scaleOut, offsetOut);
 }
 
 }  // namespace foothill::ops

@@ -1,5 +1,6 @@
 #include "ops/quantised.h"
 
+#include <bit>
 #include <cmath>
 
 #include "plan/blocked.h"
@@ -35,6 +36,13 @@ void pack_scale(const In& scale, const In& offset, bool rounds, const Out& out) 
   if (offset.present())
     bits = bits + map(Function::bit_and, whole_offset(offset), kOffsetRange - 1) * kOffsetUnit;
   out = scale.rank() == 1 ? bits.as({bits.numel()}) : bits;
+}
+
+// The distance between the values of a 4-bit float around each of x.
+Tensor spacing(const Tensor& x, DType dtype) {
+  if (dtype == DType::f4e1m2) return full_like(x, 0.25);
+  const Tensor size = abs(x);
+  return where(less(size, 2), 0.5, where(less(size, 4), 1, full_like(size, 2)));
 }
 
 }  // namespace
@@ -134,6 +142,23 @@ Tensor unpaired(const Tensor& pairs, Name name, int axis, int64_t count) {
   return cast(pairs.move_axis(-1, axis + 1), DType::f32).as(shape).narrow(axis, 0, count);
 }
 
+Tensor paired(const Tensor& scales, int axis) {
+  Dims shape = scales.shape().with(axis, scales.size(axis) / 2);
+  shape.insert(axis + 1, 2);
+  return scales.as(shape).move_axis(axis + 1, -1);
+}
+
+Tensor mx_scales(const In& pairs, const Dims& shape, int axis) {
+  const int64_t blocks = ceil_div(shape[axis], kMxBlock);
+  pairs.expect(kE8m0);
+  pairs.expect_shape(shape.with(axis, ceil_div(blocks, 2)).joined({2}));
+  return unpaired(pairs, pairs.name(), axis, blocks);
+}
+
+Tensor mx_factors(const In& pairs, const Dims& shape, int axis) {
+  return prim::stretched(mx_scales(pairs, shape, axis), axis, kMxBlock, shape[axis]);
+}
+
 Tensor clamped(const Tensor& x, double least, double most) { return minimum(maximum(x, least), most); }
 
 double largest_code(DType dtype) {
@@ -150,6 +175,23 @@ double largest_code(DType dtype) {
   }
 }
 
+double top_of(DType dtype, const Real& lowered) {
+  const double top = largest_code(dtype);
+  if (dtype != DType::hif8) expect_zero(lowered);
+  return lowered == 0 ? top : lowered.within(0, top);
+}
+
+void expect_zero(const Real& option) {
+  if (option != 0) not_built("Quantising with {} {}", option.name(), *option);
+}
+
+bool is_dynamic(const Text& mode) {
+  const std::string name = mode.present() ? folded(*mode) : "static";
+  require(name == "static" || name == "dynamic", "{} is \"{}\", but must be static or dynamic.", mode.name(),
+          *mode);
+  return name == "dynamic";
+}
+
 Tensor quantised(const Tensor& value, DType dtype) {
   const double most = largest_code(dtype);
   if (is_floating(dtype)) return cast(clamped(value, -most, most), dtype);
@@ -159,11 +201,28 @@ Tensor quantised(const Tensor& value, DType dtype) {
 
 Tensor rounded_by(const Text& mode, const Tensor& value, DType dtype) {
   const std::string name = folded(*mode);
-  if (name == "rint" || name == "round") return value;
-  require(name == "floor" || name == "ceil" || name == "trunc",
-          "{} is \"{}\", but must be rint, round, floor, ceil or trunc.", mode.name(), *mode);
-  if (is_floating(dtype)) not_built("Rounding to {} by {}", dtype, name);
-  return map(name == "floor" ? Function::floor : name == "ceil" ? Function::ceil : Function::trunc, value);
+  const bool is_float4 = kFloat4.has(dtype);
+  if (name == "rint" || (name == "round" && !is_float4)) return value;
+  require(name == "round" || name == "floor" || name == "ceil" || name == "trunc" || name == "hybrid",
+          "{} is \"{}\", but must be rint, round, floor, ceil, trunc or hybrid.", mode.name(), *mode);
+  if (name == "hybrid" || kFloat8.has(dtype)) not_built("Rounding to {} by {}", dtype, name);
+  const Function whole = name == "floor"  ? Function::floor
+                         : name == "ceil" ? Function::ceil
+                                          : Function::trunc;
+  if (!is_float4) return map(whole, value);
+  const Tensor x = clamped(value, -largest_code(dtype), largest_code(dtype));
+  const Tensor unit = spacing(x, dtype);
+  const Tensor steps = x / unit;
+  // Ties go away from zero. Adding a half first would round some values twice.
+  return (name == "round" ? map(whole, steps * 2) - map(whole, steps) : map(whole, steps)) * unit;
+}
+
+void allow_float8_rounding(const Text& mode, DType dtype, Source docs) {
+  const std::string name = folded(*mode);
+  const bool is_hif8 = dtype == DType::hif8;
+  chips_require(kA5, is_hif8 ? name == "round" || name == "hybrid" : name == "rint", docs,
+                "{} is \"{}\", but {} takes {}.", mode.name(), *mode, dtype,
+                is_hif8 ? "round or hybrid" : "rint");
 }
 
 Tensor in_units_of(const Tensor& x, const Tensor& scale) { return x / where(equal(scale, 0), 1, scale); }
@@ -177,32 +236,44 @@ Quantised quantise_rows(const Tensor& x, DType dtype) {
   return {quantised(in_units_of(x, scale), dtype), scale.squeeze(-1)};
 }
 
-Quantised quantise_mx(const Tensor& x, int axis, int64_t block, DType dtype) {
-  require((kSmallFloats - kHif8).has(dtype), "{} is not an element type of the MX formats.", dtype);
-  constexpr int64_t kExponentUnit = 1 << 23;
-  constexpr int64_t kNan = 255;
-  const int64_t length = x.size(axis);
-  const int64_t pairs = ceil_div(length, 2 * block);
+Tensor block_maxima(const Tensor& x, int axis, int64_t block, int64_t together) {
+  const int64_t count = round_up(ceil_div(x.size(axis), block), together);
   const Dims none = Dims::filled(x.rank(), 0);
-  Dims shape = x.shape().with(axis, 2 * pairs);
+  Dims shape = x.shape().with(axis, count);
   shape.insert(axis + 1, block);
   const Tensor zero = x.plan().full({}, 0, x.dtype());
-  const Tensor blocks = prim::pad(x, none, none.with(axis, 2 * pairs * block - length), zero).as(shape);
-  const Tensor most = prim::reduce(prim::Fold::max, blocks, {axis + 1}, false, prim::OnLoad::abs);
-  const Tensor exponent =
-      map(Function::bit_and, map(Function::floor_div, most.reinterpret(DType::u32), kExponentUnit), kNan);
-  const Tensor code =
-      where(equal(exponent, kNan), kNan, maximum(exponent - std::ilogb(largest_code(dtype)), 0));
-  const Tensor scale = x.plan().copy(cast(code, DType::u8)).reinterpret(DType::f8e8m0);
-  shape[axis] = pairs;
-  shape[axis + 1] = 2;
-  return {quantised(x / prim::stretched(cast(scale, DType::f32), axis, block, length), dtype),
-          scale.as(shape).move_axis(axis + 1, -1)};
+  const Tensor blocks = prim::pad(x, none, none.with(axis, count * block - x.size(axis)), zero).as(shape);
+  return prim::reduce(prim::Fold::max, blocks, {axis + 1}, false, prim::OnLoad::abs);
 }
 
-void expect_plain_mx(const Text& round_mode, const Int& scale_algorithm) {
-  if (folded(*round_mode) != "rint") not_built("MX quantisation with roundMode \"{}\"", *round_mode);
-  if (scale_algorithm != 0) not_built("MX quantisation with scaleAlg {}", *scale_algorithm);
+MxRule::MxRule(DType element, const Text& round_mode, const Int& algorithm, const Real& lowered)
+    : element_(element), round_mode_(round_mode), rounds_up_(algorithm.within(0, 2) == 1) {
+  require((kSmallFloats - kHif8).has(element), "{} is not an element type of the MX formats.", element);
+  if (algorithm == 2) not_built("MX quantisation with {} 2", algorithm.name());
+  if (kFloat8.has(element) && folded(*round_mode) == "round") not_built("Rounding to {} by round", element);
+  expect_zero(lowered);
+}
+
+Tensor MxRule::scale_for(const Tensor& most) const {
+  constexpr int64_t kExponentUnit = 1 << 23;
+  constexpr int64_t kNan = 255;
+  const auto top = static_cast<float>(largest_code(element_));
+  // This carries into the exponent just where the fraction is above the top's.
+  const int64_t carry = rounds_up_ ? kExponentUnit - 1 - std::bit_cast<int32_t>(top) % kExponentUnit : 0;
+  const Tensor bits = map(Function::bit_and, most.reinterpret(DType::u32), INT32_MAX);
+  const Tensor exponent = map(Function::floor_div, bits + carry, kExponentUnit) - std::ilogb(top);
+  const Tensor code = where(less(bits, kNan * kExponentUnit), minimum(maximum(exponent, 0), kNan - 1), kNan);
+  return most.plan().copy(cast(code, DType::u8)).reinterpret(DType::f8e8m0);
+}
+
+Tensor MxRule::codes_for(const Tensor& scaled) const {
+  return quantised(rounded_by(round_mode_, scaled, element_), element_);
+}
+
+Quantised quantise_mx(const Tensor& x, int axis, int64_t block, const MxRule& rule) {
+  const Tensor scale = rule.scale_for(block_maxima(x, axis, block, 2));
+  return {rule.codes_for(x / prim::stretched(cast(scale, DType::f32), axis, block, x.size(axis))),
+          paired(scale, axis)};
 }
 
 void assign_quantised(const Out& codes, const Out& scale, const Quantised& result) {

@@ -49,14 +49,27 @@ Tensor unpacked_scale(const Tensor& scale);
 Tensor rescaled(const Tensor& value, const Tensor& scale, const Tensor& offset);
 // MX scales come in pairs, which count along `axis` and lie in a last axis. Gives `count` along `axis`.
 Tensor unpaired(const Tensor& pairs, Name name, int axis, int64_t count);
+// The reverse, from an even number of scales.
+Tensor paired(const Tensor& scales, int axis);
+// The MX scales of a tensor of `shape` along `axis`, in fp32: one for each block, or one for each element.
+Tensor mx_scales(const In& pairs, const Dims& shape, int axis);
+Tensor mx_factors(const In& pairs, const Dims& shape, int axis);
 
 Tensor clamped(const Tensor& x, double least, double most);
 // The largest value of one of kCodes.
 double largest_code(DType dtype);
+// The same, unless a dstTypeMax lowers it.
+double top_of(DType dtype, const Real& lowered);
+// For an option whose other values no source defines.
+void expect_zero(const Real& option);
+// Whether a quantMode is "dynamic", and not "static" or null.
+bool is_dynamic(const Text& mode);
 // Rounds to the nearest value of one of kCodes, and saturates.
 Tensor quantised(const Tensor& value, DType dtype);
 // Rounds as a roundMode says, so that `quantised` has nothing left to round.
 Tensor rounded_by(const Text& mode, const Tensor& value, DType dtype);
+// Each 8-bit float has its own roundMode on a 950.
+void allow_float8_rounding(const Text& mode, DType dtype, Source docs);
 
 struct Quantised {
   Tensor codes;
@@ -69,10 +82,29 @@ Tensor in_units_of(const Tensor& x, const Tensor& scale);
 Tensor symmetric_scale(const Tensor& x, const Dims& axes, DType dtype);
 // With a scale for each row.
 Quantised quantise_rows(const Tensor& x, DType dtype);
-// With a power of two for each block along `axis`, as in the OCP's Microscaling Formats Specification 1.0.
-Quantised quantise_mx(const Tensor& x, int axis, int64_t block, DType dtype);
-// The only forms of it that a source defines.
-void expect_plain_mx(const Text& round_mode, const Int& scale_algorithm);
+
+// The largest magnitude in each block along `axis`. Zeros fill up the last set of `together` blocks.
+Tensor block_maxima(const Tensor& x, int axis, int64_t block, int64_t together = 1);
+
+// How an MX block's power of two is chosen, and how its elements are rounded. Algorithm 0 is that of the
+// OCP's Microscaling Formats Specification 1.0. Algorithm 1 rounds the scale up, so that nothing saturates.
+class MxRule {
+ public:
+  MxRule(DType element, const Text& round_mode = {Name{}, "rint"}, const Int& algorithm = Int(Name{}),
+         const Real& lowered = Real(Name{}));
+
+  // In e8m0, from the blocks' largest magnitudes in fp32.
+  Tensor scale_for(const Tensor& most) const;
+  Tensor codes_for(const Tensor& scaled) const;
+
+ private:
+  DType element_;
+  Text round_mode_;
+  bool rounds_up_;
+};
+
+// With a power of two for each block along `axis`.
+Quantised quantise_mx(const Tensor& x, int axis, int64_t block, const MxRule& rule);
 
 // Checks both outputs' dtypes.
 void assign_quantised(const Out& codes, const Out& scale, const Quantised& result);

@@ -2,8 +2,9 @@
 #include <optional>
 
 #include "ops/gated.h"
-#include "ops/quantised.h"
+#include "ops/run_blocks.h"
 #include "prim/reduce.h"
+#include "prim/scan.h"
 
 namespace foothill::ops {
 namespace {
@@ -54,15 +55,55 @@ class GroupedRows {
   std::optional<prim::Runs> runs_;
 };
 
-bool is_dynamic(const Text& mode) {
-  const std::string name = mode.present() ? folded(*mode) : "static";
-  require(name == "static" || name == "dynamic", "{} is \"{}\", but must be static or dynamic.", mode.name(),
-          *mode);
-  return name == "dynamic";
-}
-
 // Numbered as swigluMode.
 enum class Gating : uint8_t { plain, clamped_interleaved, clamped_halves };
+
+struct Gate {
+  bool comes_first;
+  Gating gating = Gating::plain;
+  double limit = 0;
+  double alpha = 0;
+  double linear_bias = 0;
+};
+
+int64_t half_of(const Tensor& x) {
+  require(x.size(-1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(-1));
+  return x.size(-1) / 2;
+}
+
+Tensor gated(const Gate& how, const Tensor& x) {
+  if (how.gating == Gating::plain) return swiglu(x, how.comes_first);
+  const int64_t half = half_of(x);
+  const auto part = [&](bool is_gate) {
+    if (how.gating == Gating::clamped_interleaved) return x.narrow(-1, is_gate ? 0 : 1, half, 2);
+    return x.narrow(-1, is_gate == how.comes_first ? 0 : half, half);
+  };
+  const Tensor gate = minimum(part(true), how.limit);
+  return gate * sigmoid(gate * how.alpha) * (clamped(part(false), -how.limit, how.limit) + how.linear_bias);
+}
+
+// SwiGLU in halves, clamped if the limit is positive.
+Gate gate_within(double limit) {
+  return {true, limit > 0 ? Gating::clamped_halves : Gating::plain, limit, 1};
+}
+
+// The gradient of x in fp32. Nothing passes through an element that reaches a positive limit.
+Tensor gradient(const Tensor& dy, const Tensor& x, bool gate_first, double limit = 0) {
+  const int64_t half = half_of(x);
+  const auto part = [&](const Tensor& whole, bool is_gate) {
+    return whole.narrow(-1, is_gate == gate_first ? 0 : half, half);
+  };
+  const Tensor gate = limit > 0 ? minimum(part(x, true), limit) : part(x, true);
+  const Tensor linear = limit > 0 ? clamped(part(x, false), -limit, limit) : part(x, false);
+  const auto passed = [&](const Tensor& size, const Tensor& value) {
+    return limit > 0 ? where(less(size, limit), value, 0) : value;
+  };
+  const Tensor open = sigmoid(gate);
+  const Tensor dx = x.plan().empty(x.shape(), DType::f32);
+  x.plan().write(part(dx, true), passed(gate, dy * linear * open * (1 + gate * (1 - open))));
+  x.plan().write(part(dx, false), passed(abs(linear), dy * gate * open));
+  return dx;
+}
 
 struct DequantCall {
   const In& x;
@@ -72,28 +113,11 @@ struct DequantCall {
   const In& quant_scale;
   const In& quant_offset;
   const In& group_index;
-  bool gate_first;
+  Gate gate;
   const Text& quant_mode;
   DType dtype = DType::i8;
   Text round_mode{Name{}, "rint"};
-  Gating gating = Gating::plain;
-  double limit = 0;
-  double alpha = 0;
-  double linear_bias = 0;
 };
-
-Tensor gated(const DequantCall& call, const Tensor& x) {
-  if (call.gating == Gating::plain) return swiglu(x, call.gate_first);
-  require(x.size(1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(1));
-  const int64_t half = x.size(1) / 2;
-  const auto part = [&](bool is_gate) {
-    if (call.gating == Gating::clamped_interleaved) return x.narrow(1, is_gate ? 0 : 1, half, 2);
-    return x.narrow(1, is_gate == call.gate_first ? 0 : half, half);
-  };
-  const Tensor gate = minimum(part(true), call.limit);
-  return gate * sigmoid(gate * call.alpha) *
-         (clamped(part(false), -call.limit, call.limit) + call.linear_bias);
-}
 
 Tensor dequantised_rows(const DequantCall& call, const GroupedRows& rows) {
   const In& x = call.x;
@@ -117,7 +141,7 @@ Tensor dequantised_rows(const DequantCall& call, const GroupedRows& rows) {
 
 void dequantise_and_gate(const DequantCall& call, const Out& y, const Out& scale_out) {
   const GroupedRows rows(call.x, call.group_index, 1);
-  Tensor value = gated(call, dequantised_rows(call, rows));
+  Tensor value = gated(call.gate, dequantised_rows(call, rows));
   const int64_t columns = value.size(1);
   chips_require(kA2 | kA3, !is_given(call.group_index) || columns <= kMostGroupedColumns, kDequantDocs,
                 "With groupIndex, H may be at most {}, but is {}.", kMostGroupedColumns, columns);
@@ -143,13 +167,50 @@ Tensor in_pairs(const Tensor& codes) {
   return cast(map(Function::bit_and, nibble(0), 15) + nibble(1) * 16, DType::i8);
 }
 
+// For x and for its transpose. The second's blocks begin anew in each group of rows.
+void assign_both_ways(const Tensor& x, const In& group_ends, const MxRule& rule, const Out& y1,
+                      const Out& scale1, const Out& y2, const Out& scale2) {
+  assign_quantised(y1, scale1, quantise_mx(x, x.rank() - 1, kMxBlock, rule));
+  if (!is_given(group_ends))
+    return assign_quantised(y2, scale2, quantise_mx(x, x.rank() - 2, kMxBlock, rule));
+  const prim::Runs runs = runs_of(group_ends, 0, x.size(-2), group_ends.numel());
+  assign_quantised(y2, scale2, quantise_mx_in_runs(x, runs, rule));
+}
+
+// Groups by their lengths, or else all rows as one. op-plugin's test gives lengths that pass the last row.
+RunBlocks counted_groups(const In& lengths, const Tensor& rows) {
+  const int64_t count = rows.size(0);
+  if (!is_given(lengths)) {
+    return RunBlocks::one_each({rows.plan().full({1}, count, DType::i64), count, "x"}, count);
+  }
+  lengths.expect(kIndices);
+  lengths.expect_rank(1);
+  const Tensor ends = minimum(prim::scan(prim::Fold::sum, lengths, 0), count);
+  return RunBlocks::one_each({ends, count, lengths.name().parameter}, count);
+}
+
+Tensor weighted(const Tensor& rows, const In& weight) {
+  if (!is_given(weight)) return rows;
+  weight.expect(kModelFloats);
+  weight.expect_numel(rows.size(0));
+  return rows * weight.as({rows.size(0), 1});
+}
+
+Tensor rows_of(const In& x) {
+  x.expect(kModelFloats);
+  x.expect_rank(1, kMaxRank);
+  return x.as({x.shape().first(x.rank() - 1).product(), x.size(-1)});
+}
+
+Dims halved(const Tensor& x) { return x.shape().with(x.rank() - 1, half_of(x)); }
+
 }  // namespace
 
 ACLNN_OP(DequantSwigluQuant, "aclnn_dequant_swiglu_quant.h", In x, Opt<In> weightScale,
          Opt<In> activationScale, Opt<In> bias, Opt<In> quantScale, Opt<In> quantOffset, Opt<In> groupIndex,
          Flag activateLeft, Opt<Text> quantMode, Out yOut, Out scaleOut) {
   dequantise_and_gate(
-      {x, weightScale, activationScale, bias, quantScale, quantOffset, groupIndex, activateLeft, quantMode},
+      {x, weightScale, activationScale, bias, quantScale, quantOffset, groupIndex, {activateLeft}, quantMode},
       yOut, scaleOut);
 }
 
@@ -159,10 +220,10 @@ ACLNN_OP(DequantSwigluQuantV2, "aclnn_dequant_swiglu_quant_v2.h", In x, Opt<In> 
          Int swigluMode, Real clampLimit, Real gluAlpha, Real gluBias, Out yOut, Out scaleOut) {
   if (activateDim.axis_of(x) != x.rank() - 1)
     not_built("DequantSwigluQuant with activateDim {}", *activateDim);
-  dequantise_and_gate(
-      {x, weightScale, activationScale, bias, quantScale, quantOffset, groupIndex, activateLeft, quantMode,
-       dstType, roundMode, static_cast<Gating>(swigluMode.within(0, 2)), clampLimit, gluAlpha, gluBias},
-      yOut, scaleOut);
+  const Gate gate{activateLeft, static_cast<Gating>(swigluMode.within(0, 2)), clampLimit, gluAlpha, gluBias};
+  dequantise_and_gate({x, weightScale, activationScale, bias, quantScale, quantOffset, groupIndex, gate,
+                       quantMode, dstType, roundMode},
+                      yOut, scaleOut);
 }
 
 // Unlike the others, this one gives the scale that it multiplied by.
@@ -185,6 +246,79 @@ ACLNN_OP(SwiGluQuantV2, "aclnn_swi_glu_quant_v2.h", In x, Opt<In> smoothScales, 
   const Tensor codes = quantised(value, dstType);
   rows.assign(yOut, scaleOut,
               {*dstType == DType::i4 && yOut.dtype() == DType::i8 ? in_pairs(codes) : codes, scale});
+}
+
+ACLNN_OP(SwigluMxQuant, "aclnn_swiglu_mx_quant.h", In x, Opt<In> groupIndex, Int activateDim,
+         Flag activateLeft, Int swigluMode, Real clampLimit, Real gluAlpha, Real gluBias, Int groupMode,
+         Int axis, Type dstType, Text roundMode, Int scaleAlg, Real maxDtypeValue, Out yOut, Out mxscaleOut) {
+  x.expect(kModelFloats);
+  x.expect_rank(2, kMaxRank);
+  // Along the last axis, groups only tell a card which rows it may leave out.
+  groupIndex.expect(kIndices);
+  groupMode.within(0, 1);
+  if (is_given(groupIndex) && axis.axis_of(x) != x.rank() - 1)
+    not_built("SwigluMxQuant with groupIndex and axis {}", *axis);
+  const Gate gate{activateLeft, static_cast<Gating>(swigluMode.within(0, 1)), clampLimit, gluAlpha, gluBias};
+  const int halves = activateDim.axis_of(x);
+  const Tensor value = gated(gate, x.move_axis(halves, -1)).move_axis(-1, halves);
+  assign_quantised(
+      yOut, mxscaleOut,
+      quantise_mx(value, axis.axis_of(x), kMxBlock, {dstType, roundMode, scaleAlg, maxDtypeValue}));
+}
+
+ACLNN_OP(SwigluMxQuantWithDualAxis, "aclnn_swiglu_mx_quant_with_dual_axis.h", In x, Opt<In> groupIndex,
+         Flag activateLeft, Text roundMode, Int scaleAlg, Type dstType, Real maxDtypeValue, Out y1Out,
+         Out mxscale1Out, Out y2Out, Out mxscale2Out) {
+  x.expect(kModelFloats);
+  x.expect_rank(2, kMaxRank);
+  assign_both_ways(swiglu(x, activateLeft), groupIndex, {dstType, roundMode, scaleAlg, maxDtypeValue}, y1Out,
+                   mxscale1Out, y2Out, mxscale2Out);
+}
+
+ACLNN_OP(SwigluBackwardMxQuantWithDualAxis, "aclnn_swiglu_backward_mx_quant_with_dual_axis.h", In x, In yGrad,
+         Opt<In> groupIndex, Flag activateLeft, Text roundMode, Int scaleAlg, Type dstType,
+         Real maxDtypeValue, Out y1Out, Out mxscale1Out, Out y2Out, Out mxscale2Out) {
+  for (const In& tensor : {x, yGrad}) tensor.expect(kModelFloats);
+  x.expect_rank(2, kMaxRank);
+  yGrad.expect_shape(halved(x));
+  assign_both_ways(gradient(yGrad, x, activateLeft), groupIndex,
+                   {dstType, roundMode, scaleAlg, maxDtypeValue}, y1Out, mxscale1Out, y2Out, mxscale2Out);
+}
+
+// Mode 3 finds a scale for each group, and makes no use of `scale`.
+ACLNN_OP(SwigluGroupQuant, "aclnn_swiglu_group_quant.h", In x, Opt<In> weight, Opt<In> groupIndex,
+         Opt<In> scale, Type dstType, Int quantMode, Int blockSize, Flag roundScale, Real clampLimit,
+         Real dstTypeMax, Flag outputOrigin, Out yOut, Out yScaleOut, Opt<Out> yOriginOut) {
+  constexpr double kLeastMaximum = 1e-8;
+  if (quantMode.within(0, 3) != 3) not_built("SwigluGroupQuant with quantMode {}", *quantMode);
+  if (blockSize != 0 || roundScale) not_built("SwigluGroupQuant with blockSize or roundScale");
+  require(*dstType == DType::hif8, "dstType is {}, but quantMode 3 gives DT_HIFLOAT8.", *dstType);
+  scale.expect(kF32);
+  const Tensor value = weighted(gated(gate_within(clampLimit), rows_of(x)), weight);
+  const RunBlocks groups = counted_groups(groupIndex, value);
+  const Tensor most = groups.maxima(prim::reduce(prim::Fold::max, value, {1}, true, prim::OnLoad::abs), 0);
+  const Tensor found = maximum(most, kLeastMaximum) / top_of(dstType, dstTypeMax);
+  const Tensor codes = quantised(groups.masked(value / groups.spread(found, 0), 0), dstType);
+  assign_quantised(yOut, yScaleOut, {codes.as(halved(x)), found.squeeze(1)});
+  if (!outputOrigin) return;
+  yOriginOut.expect_present();
+  yOriginOut.expect_dtype_of(x);
+  yOriginOut = value.as(halved(x));
+}
+
+ACLNN_OP(SwigluGroupQuantGrad, "aclnn_swiglu_group_quant_grad.h", In gradY, In x, Opt<In> weight,
+         Opt<In> yOrigin, Opt<In> groupIndex, Real clampLimit, Out gradXOut, Opt<Out> gradWeightOut) {
+  const Tensor rows = rows_of(x);
+  gradY.expect_shape(halved(x));
+  const Tensor dy = rows_of(gradY);
+  const RunBlocks groups = counted_groups(groupIndex, rows);
+  gradXOut.expect_dtype_of(x);
+  gradXOut = groups.masked(gradient(weighted(dy, weight), rows, true, clampLimit), 0).as(x.shape());
+  if (!is_given(weight)) return;
+  for (const In& tensor : {yOrigin, In(gradWeightOut)}) tensor.expect_present();
+  yOrigin.expect_shape(gradY.shape());
+  gradWeightOut.expect_dtype_of(weight);
+  gradWeightOut = groups.masked(prim::sum(dy * rows_of(yOrigin), {1}), 0).as(weight.shape());
 }
 
 }  // namespace foothill::ops

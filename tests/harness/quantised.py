@@ -1,5 +1,6 @@
 """Entries for the quantised operators, whose many arguments go by name and whose results may fall on ties."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -63,6 +64,16 @@ def nearest(values, dtype):
     if dtype in (I8, I4, I32):
         return values.round().clamp(-LARGEST[dtype] - 1, LARGEST[dtype])
     return decoded(encoded(values.clamp(-LARGEST[dtype], LARGEST[dtype]), dtype).tensor, dtype).double()
+
+
+def on_float4_grid(values, dtype, mode):
+    """Rounds as a roundMode says. "rint" is left to the comparison."""
+    grid = decoded(torch.arange(16, dtype=U8), dtype).double().unique()
+    x = values.clamp(grid[0], grid[-1]).contiguous()
+    below, above = grid[torch.bucketize(x, grid, right=True) - 1], grid[torch.bucketize(x, grid)]
+    inner, outer = torch.where(x < 0, above, below), torch.where(x < 0, below, above)
+    away = torch.where((outer - x).abs() <= (inner - x).abs(), outer, inner)
+    return {"rint": values, "round": away, "floor": below, "ceil": above, "trunc": inner}[mode]
 
 
 def small_floats(make, shape, dtype):
@@ -244,13 +255,36 @@ def by_rows(values, dtype):
     return Result((values / scale).nan_to_num(0), dtype), Result(scale.squeeze(-1), F32)
 
 
-def by_mx_blocks(values, dtype, axis=-1, block=32):
+def mx_scale(most, dtype, rounds_up=False):
+    top = math.log2(LARGEST[dtype])
+    exponent = (most / LARGEST[dtype]).log2().ceil() if rounds_up else most.log2().floor() - math.floor(top)
+    return 2 ** exponent.clamp(min=-127)
+
+
+def by_mx_blocks(values, dtype, axis=-1, block=32, rounds_up=False):
     rows = values.movedim(axis, -1)
     length = rows.shape[-1]
     most = torch.nn.functional.pad(rows, (0, -length % (2 * block))).unflatten(-1, (-1, block)).abs().amax(-1)
-    scale = 2 ** (most.log2().floor() - math.floor(math.log2(LARGEST[dtype]))).clamp(min=-127)
+    scale = mx_scale(most, dtype, rounds_up)
     elements = (rows / stretched(scale, -1, block, length)).movedim(-1, axis)
     pairs = scale.unflatten(-1, (-1, 2)).movedim(-2, axis % values.dim())
+    return Result(elements, dtype), Result(pairs, E8M0)
+
+
+def runs_with_scales(ends, rows_per_scale):
+    """Each group that has rows: those, and the place of its first scale."""
+    bounds = itertools.pairwise([0, *ends.tolist()])
+    return [(slice(a, b), a // rows_per_scale + group) for group, (a, b) in enumerate(bounds) if a < b]
+
+
+def by_mx_runs(matrix, dtype, ends, rounds_up=False):
+    """MX blocks down the columns, which begin anew in each group."""
+    elements = torch.zeros_like(matrix)
+    pairs = torch.full((len(matrix) // 64 + len(ends), matrix.shape[1], 2), 2.0**-127)
+    for rows, first in runs_with_scales(ends, 64):
+        own, scale = by_mx_blocks(matrix[rows], dtype, 0, rounds_up=rounds_up)
+        elements[rows] = own.values
+        pairs[first : first + len(scale.values)] = scale.values
     return Result(elements, dtype), Result(pairs, E8M0)
 
 

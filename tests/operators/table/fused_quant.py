@@ -1,19 +1,13 @@
-"""RMS norm and SwiGLU that quantise their results."""
+"""RMS norms that quantise their results."""
 
-import torch
-
-from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, I4, I8, I32
-from harness.library import NOT_BUILT
+from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, I8, I32
 from harness.quantised import (
-    LARGEST,
     Result,
     by_mx_blocks,
     by_rows,
     client_type,
     destination,
-    groups_of_rows,
     keyed,
-    scales,
 )
 
 HALVES = F16, BF16
@@ -179,122 +173,3 @@ for name, function, inputs in [
     ("aclnnAddRmsNormDynamicMxQuant", "npu_add_rms_norm_dynamic_mx_quant", ["x1", "x2"]),
 ]:
     keyed(name, mx_normalised, mx_norms(*inputs), (BF16,), mx_on_npu(function, *inputs), **A5)
-
-
-def gating(make, mode="dynamic", **more):
-    options = {"dstType": I8, "roundMode": "rint", "activateDim": -1, "quantMode": mode}
-    return options | {"x": make((6, 32)), "clampLimit": 1.5, "gluAlpha": 1.702, "gluBias": 1.0} | more
-
-
-def of_sums(make, groups=1, **more):
-    factors = {"weightScale": scales(make, (groups, 32)), "activationScale": make((6, 1), F32, 1, 9)}
-    return gating(make, x=make((6, 32), I32), **factors, **more)
-
-
-def plain_gatings(make):
-    yield gating(make, activateLeft=True)
-    yield gating(make, "static", quantScale=scales(make, (1, 16)), quantOffset=make((1, 16), F32))
-    yield of_sums(make, bias=make((32,), I32))
-    yield of_sums(
-        make, 3, quantScale=make((3, 16), F32), groupIndex=torch.tensor([1, 0, 4]), activateLeft=True
-    )
-
-
-def all_gatings(make):
-    yield from plain_gatings(make)
-    yield from (gating(make, swigluMode=mode) for mode in (1, 2))
-
-
-def gated(v, x):
-    left, right = (x[:, 0::2], x[:, 1::2]) if v.swigluMode == 1 else x.chunk(2, -1)
-    gate, linear = (left, right) if v.activateLeft or v.swigluMode == 1 else (right, left)
-    if not v.swigluMode:
-        return torch.nn.functional.silu(gate) * linear
-    gate, linear = gate.clamp(max=v.clampLimit), linear.clamp(-v.clampLimit, v.clampLimit)
-    return gate * torch.sigmoid(v.gluAlpha * gate) * (linear + v.gluBias)
-
-
-def groups_in(v, kind):
-    return torch.zeros(6, dtype=torch.long) if v.groupIndex is None else groups_of_rows(v.groupIndex, kind, 6)
-
-
-def dequantised_and_gated(v, _):
-    groups, x = groups_in(v, 1), v.x
-    if v.weightScale is not None:
-        x = (x + (0 if v.bias is None else v.bias)) * v.weightScale[groups] * v.activationScale
-    y = gated(v, x) * (groups >= 0)[:, None]
-    if v.quantMode == "static":
-        return Result(y / v.quantScale + v.quantOffset, I8), Result(torch.zeros(6), F32)
-    return by_rows(y if v.quantScale is None else y * v.quantScale[groups], I8)
-
-
-def dequantised_on_npu(torch_npu, t, _):
-    return torch_npu.npu_dequant_swiglu_quant(
-        t.x,
-        weight_scale=t.weightScale,
-        activation_scale=t.activationScale,
-        bias=t.bias,
-        quant_scale=t.quantScale,
-        quant_offset=t.quantOffset,
-        group_index=t.groupIndex,
-        activate_left=bool(t.activateLeft),
-        quant_mode=int(t.quantMode == "dynamic"),
-        swiglu_mode=t.swigluMode or 0,
-        clamp_limit=t.clampLimit,
-    )
-
-
-def bad_gatings(make):
-    good = of_sums(make, 2, groupIndex=torch.tensor([3, 3]), yOut=make((6, 16), I8), scaleOut=make((6,), F32))
-    yield "groupIndex", good | {"groupIndex": torch.tensor([3, 4])}, {"deferred": True}
-    yield "weightScale", good | {"weightScale": make((3, 32), F32)}
-    yield "quantMode", good | {"quantMode": "both"}
-    yield "activateDim", good | {"activateDim": 0}, {"status": NOT_BUILT}
-
-
-keyed("aclnnDequantSwigluQuant", dequantised_and_gated, plain_gatings, (BF16,), dequantised_on_npu, **A5)
-keyed(
-    "aclnnDequantSwigluQuantV2",
-    dequantised_and_gated,
-    all_gatings,
-    HALVES,
-    dequantised_on_npu,
-    bad_gatings,
-    **A2,
-)
-
-
-def smoothed_gatings(make):
-    yield gating(make, smoothScales=make((1, 16), F32), activateLeft=True)
-    grouped = {"smoothScales": make((2, 16), F32), "groupIndex": make.of([2, 6], I32)}
-    yield gating(make, dstType=I4, **grouped)
-    counted = {"groupIndex": make.of([2, 4], I32), "groupListType": 1}
-    yield gating(make, "static", smoothScales=make((2,), F32, 9, 30), offsets=make((2,), F32), **counted)
-
-
-def smoothed(v, _):
-    groups = groups_in(v, v.groupListType or 0)
-    y = gated(v, v.x) * v.smoothScales[groups].view(6, -1)
-    if v.quantMode == "static":
-        return Result(y + v.offsets[groups, None], I8), Result(torch.zeros(6), F32)
-    scale = LARGEST[v.dstType] / y.abs().amax(-1)
-    return Result(y * scale[:, None], v.dstType), Result(scale, F32)
-
-
-keyed(
-    "aclnnSwiGluQuantV2",
-    smoothed,
-    smoothed_gatings,
-    (F32, BF16),
-    lambda torch_npu, t, _: torch_npu.npu_swiglu_quant(
-        t.x,
-        smooth_scales=t.smoothScales,
-        offsets=t.offsets,
-        group_index=t.groupIndex,
-        activate_left=bool(t.activateLeft),
-        quant_mode=int(t.quantMode == "dynamic"),
-        group_list_type=t.groupListType or 0,
-        dst_type=torch.quint4x2 if t.dstType == I4 else I8,
-    ),
-    **A2,
-)

@@ -1,24 +1,22 @@
 """Quantising and dequantising a tensor."""
 
+import itertools
+
 import torch
 
 from harness.accuracy import ELEMENTWISE
-from harness.dtypes import BF16, E1M2, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HIF8, I8, I32, U8
+from harness.dtypes import BF16, E1M2, E2M1, E4M3FN, E5M2, F16, F32, HIF8, I8, I32, U8
 from harness.library import NOT_BUILT
 from harness.quantised import (
     LARGEST,
     Result,
-    by_mx_blocks,
-    client_type,
     codes,
     destination,
     groups_of_rows,
     keyed,
+    on_float4_grid,
     scales,
-    small_floats,
-    stretched,
     unpacked,
-    unpaired,
 )
 from harness.samples import LARGE
 
@@ -113,6 +111,31 @@ for dtypes, bad, fields in ((I8, I32), bad_multiplications, A2), ((E4M3FN, E5M2,
         **fields,
     )
 
+keyed(
+    "aclnnAscendQuant",
+    multiplied,
+    lambda make: [call for call in multiplications(I8)(make) if call["axis"] == -1],
+    (F16,),
+    no_client="torch_npu prefers V3",
+    **A2,
+)
+
+
+def float4_roundings(make):
+    x = make.of([0.2, 0.25, -0.25, 0.75, 1.25, -1.3, 1.75, 2.5, -2.5, 3.5, 5, -5, 4.1, 7, -9, 0])
+    for dtype, mode in itertools.product((E2M1, E1M2), ("round", "floor", "ceil", "trunc")):
+        yield {"x": x, "scale": make.of([1]), "roundMode": mode, "dstType": dtype, "axis": -1}
+
+
+keyed(
+    "aclnnAscendQuantV3",
+    lambda v, _: Result(on_float4_grid(v.x, v.dstType, v.roundMode), v.dstType),
+    float4_roundings,
+    (F32,),
+    no_client="torch_npu has no choice of rounding",
+    **A5,
+)
+
 
 def restorations(make):
     for dtype in I8, I32:
@@ -174,7 +197,7 @@ def dynamic_calls(dtypes, modes=("pertoken",)):
 
 
 def dynamic(v, _):
-    x, top = v.x, LARGEST[v.dstType]
+    x, top = v.x, v.dstTypeMax or LARGEST[v.dstType]
     if v.groupIndex is not None:
         x = x * v.smoothScales[groups_of_rows(v.groupIndex, 0, 6)].view(x.shape)
     elif v.smoothScales is not None:
@@ -195,7 +218,7 @@ def dynamic(v, _):
 def dynamic_on_npu(torch_npu, t, _):
     function = torch_npu.npu_dynamic_quant if t.isSymmetrical else torch_npu.npu_dynamic_quant_asymmetric
     options = {"smooth_scales": t.smoothScales, "group_index": t.groupIndex, "quant_mode": t.quantMode}
-    return function(t.x, dst_type=destination(t.dstType), **options)
+    return function(t.x, dst_type=destination(t.dstType), dst_type_max=t.dstTypeMax or 0.0, **options)
 
 
 def bad_dynamic_calls(make):
@@ -229,88 +252,34 @@ keyed(
     no_client="torch_npu prefers V4",
     expand=False,
 )
-keyed("aclnnDynamicQuantV4", dynamic, WHOLE_AXES, HALVES, dynamic_on_npu, chips=("950",), expand=False)
 
 
-def block_calls(dtype, rows, columns):
-    def calls(make):
-        options = {"roundMode": "rint", "dstType": dtype, "rowBlockSize": rows, "colBlockSize": columns}
-        yield options | {"x": make((5, 130)), "minScale": 0.0}
-        yield options | {"x": make((2, 3, 7)), "minScale": 0.01}
-
-    return calls
-
-
-def by_blocks(v, _):
-    size = v.rowBlockSize, v.colBlockSize
-    most = torch.nn.functional.max_pool2d(v.x.abs()[None], size, ceil_mode=True)[0]
-    scale = (most / LARGEST[v.dstType]).clamp(min=v.minScale)
-    spread = stretched(stretched(scale, -2, size[0], v.x.shape[-2]), -1, size[1], v.x.shape[-1])
-    return Result(v.x / spread, v.dstType), Result(scale, F32)
+def lowered_calls(make):
+    yield from WHOLE_AXES(make)
+    yield {
+        "x": make((3, 8)),
+        "dstType": HIF8,
+        "isSymmetrical": True,
+        "quantMode": "pertoken",
+        "dstTypeMax": 15.0,
+    }
 
 
-def blocks_on_npu(torch_npu, t, _):
-    sizes = {"row_block_size": t.rowBlockSize, "col_block_size": t.colBlockSize}
-    return torch_npu.npu_dynamic_block_quant(
-        t.x, min_scale=t.minScale, dst_type=client_type(t.dstType), **sizes
-    )
-
-
-keyed("aclnnDynamicBlockQuantV2", by_blocks, block_calls(I8, 1, 128), HALVES, blocks_on_npu, **A2)
-keyed("aclnnDynamicBlockQuantV2", by_blocks, block_calls(E4M3FN, 2, 64), (BF16,), blocks_on_npu, **A5)
-
-
-def mx_calls(make):
-    for dtype, shape, axis, block in [
-        (E4M3FN, (3, 70), -1, 32),
-        (E5M2, (2, 130, 3), 1, 64),
-        (E2M1, (3, 96), -1, 32),
-        (E1M2, (40, 2), 0, 32),
-    ]:
-        yield {
-            "x": make(shape) * 100,
-            "axis": axis,
-            "roundMode": "rint",
-            "dstType": dtype,
-            "blocksize": block,
+keyed("aclnnDynamicQuantV4", dynamic, lowered_calls, HALVES, dynamic_on_npu, chips=("950",), expand=False)
+keyed(
+    "aclnnDynamicQuant",
+    dynamic,
+    lambda make: (
+        {
+            "x": make((3, 8)),
+            "smoothScales": smooth,
+            "dstType": I8,
+            "isSymmetrical": True,
+            "quantMode": "pertoken",
         }
-    edges = make.of([[0, 0], [511, 1], [2**-20, 0], [4, -3.99]])
-    yield {"x": edges, "axis": -1, "roundMode": "rint", "dstType": E4M3FN, "blocksize": 32}
-
-
-def bad_mx_calls(make):
-    good = next(mx_calls(make)) | {"yOut": make((3, 70), E4M3FN), "mxscaleOut": make((3, 2, 2), E8M0)}
-    yield "scaleAlg", good | {"scaleAlg": 1}, {"status": NOT_BUILT}
-    yield "mxscaleOut", good | {"mxscaleOut": make((3, 3), E8M0)}
-    yield "MX formats", good | {"dstType": I8}
-
-
-keyed(
-    "aclnnDynamicMxQuantV3",
-    lambda v, _: by_mx_blocks(v.x, v.dstType, v.axis, v.blocksize),
-    mx_calls,
-    HALVES,
-    lambda torch_npu, t, _: torch_npu.npu_dynamic_mx_quant(
-        t.x, axis=t.axis, dst_type=client_type(t.dstType), block_size=t.blocksize
+        for smooth in (None, make((8,)))
     ),
-    bad_mx_calls,
-    **A5,
-)
-
-
-def mx_restorations(make):
-    for dtype in E4M3FN, E2M1:
-        factors = {"x": small_floats(make, (3, 70), dtype), "mxscale": small_floats(make, (3, 2, 2), E8M0)}
-        yield factors | {"axis": -1, "dstType": make.dtype}
-
-
-keyed(
-    "aclnnAntiMxQuant",
-    lambda v, _: Result(v.x * unpaired(v.mxscale, 1, 70), v.dstType),
-    mx_restorations,
-    (BF16, F32),
-    lambda torch_npu, t, call: torch_npu.npu_anti_mx_quant(
-        t.x, t.mxscale, dst_type=t.dstType, src_type=client_type(call.dtype_of("x"))
-    ),
-    **A5,
+    (F16,),
+    chips=("910B",),
+    no_client="torch_npu prefers V2",
 )
