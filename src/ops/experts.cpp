@@ -7,6 +7,9 @@
 namespace foothill::ops {
 namespace {
 
+// 8-bit floats may have an fp32 scale for each square of this side, and for each such part of a row of x.
+constexpr int64_t kSquare = 128;
+
 // `blocks` is [E, N / C0, K / 16, 16, C0].
 prim::Weights weights_in_blocks(const In& blocks, int64_t depth) {
   constexpr int64_t kBlockRows = 16;
@@ -76,6 +79,12 @@ class ExpertProduct {
     return weights;
   }
 
+  bool is_for_squares(const Tensor& scale) const {
+    return kFloat8.has(tokens_.x.dtype()) && scale.rank() == 3 && scale.dtype() == DType::f32 &&
+           scale.size(1) == ceil_div(weights_.depth, kSquare) &&
+           scale.size(2) == ceil_div(weights_.columns(), kSquare);
+  }
+
   // [E, G, N or 1]
   Tensor factors(const Ins& list) const {
     Tensor all = chosen(list);
@@ -83,6 +92,7 @@ class ExpertProduct {
     if (all.dtype() == DType::f8e8m0 && all.rank() == 4) {
       all = unpaired(all, list.name(), 1, ceil_div(weights_.depth, kMxBlock));
     }
+    if (all.rank() == 3 && is_for_squares(all)) all = prim::stretched(all, 2, kSquare, weights_.columns());
     while (all.rank() < 3) all = all.unsqueeze(1);
     require(all.rank() == 3 && all.size(1) > 0 && (all.size(2) == 1 || all.size(2) == weights_.columns()),
             "Tensor {} has shape {}, which does not fit {} columns.", list.name(), list[0].shape(),
@@ -100,8 +110,10 @@ class ExpertProduct {
   void give_to_weights(const Tensor& scale, const Ins& list) {
     const int64_t groups = scale.size(1);
     const bool is_mx = list[0].dtype() == DType::f8e8m0;
-    weights_.group_size = is_mx ? kMxBlock : weights_.depth / groups;
-    require(groups == weights_.groups() && (is_mx || weights_.depth % groups == 0),
+    const bool in_squares =
+        is_for_squares(experts_.is_stacked() ? Tensor(list[0]) : list[first_].unsqueeze(0));
+    weights_.group_size = is_mx ? kMxBlock : in_squares ? kSquare : weights_.depth / groups;
+    require(groups == weights_.groups() && (is_mx || in_squares || weights_.depth % groups == 0),
             "Tensor {} has {} groups, which do not divide K = {}.", list.name(), groups, weights_.depth);
     weights_.scale = unpacked_scale(scale);
   }
@@ -141,23 +153,33 @@ class ExpertProduct {
               name);
       return {x * prim::stretched(blocks, 1, kMxBlock, x.size(1)), {}};
     }
+    if (kFloat8.has(stored_as) && scale.numel() != x.size(0)) {
+      if (scale.shape() == Dims{x.size(0), ceil_div(x.size(1), kSquare)})
+        return {x * prim::stretched(scale, 1, kSquare, x.size(1)), {}};
+      if (rows_ != nullptr && scale.numel() == count_) return {x, rows_->spread(scale.as({count_, 1}))};
+    }
     require(scale.numel() == x.size(0), "Tensor {} has shape {}, but must hold {} elements.", name,
             scale.shape(), x.size(0));
     return {x, scale.as({x.size(0), 1})};
   }
 
   Tensor of_codes(DType result) {
-    refuse_given({&experts_.antiquant_scale, &experts_.antiquant_offset}, tokens_.x.dtype());
+    // The MX scales of 4-bit weights for an 8-bit x come as antiquantScale.
+    const bool widens = kFloat8.has(tokens_.stored_as) && kFloat4.has(weights_.values.dtype());
+    const bool antiquantises = widens && experts_.scale.empty();
+    const Ins& scales = antiquantises ? experts_.antiquant_scale : experts_.scale;
+    if (!antiquantises) refuse_given({&experts_.antiquant_scale}, tokens_.x.dtype());
+    refuse_given({&experts_.antiquant_offset}, tokens_.x.dtype());
     const bool in_halves = tokens_.stored_as == DType::i8 && (kI4 | kI32).has(weights_.values.dtype());
     if (!in_halves) refuse_given({&experts_.offset}, tokens_.x.dtype());
     const Tensor bias = per_row(factors(experts_.bias), experts_.bias.name());
     if (result == DType::i32) return integer_sums(bias, in_halves);
-    Tensor scale = factors(experts_.scale);
+    Tensor scale = factors(scales);
     require(scale.present(), "A product of quantised x needs a scale.");
-    if (scale.size(1) > 1 || experts_.scale[0].dtype() == DType::f8e8m0) {
-      give_to_weights(std::exchange(scale, {}), experts_.scale);
+    if (scale.size(1) > 1 || scales[0].dtype() == DType::f8e8m0) {
+      give_to_weights(std::exchange(scale, {}), scales);
     }
-    scale = per_row(scale, experts_.scale.name());
+    scale = per_row(scale, scales.name());
     const auto [x, token_scale] = scaled_tokens();
     if (!in_halves) {
       require(scale.present() || !is_integer(bias.dtype()), "Scales by groups take no bias of DT_INT32.");

@@ -192,4 +192,28 @@ ACLNN_OP(GroupedMatmulFinalizeRoutingWeightNzV2, "aclnn_grouped_matmul_finalize_
       out);
 }
 
+ACLNN_OP(GroupedMatmulFinalizeRoutingV2, "aclnn_grouped_matmul_finalize_routing_v2.h", In x1, In x2, In scale,
+         Opt<In> bias, Opt<In> offset, Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> pertokenScale,
+         In groupList, Opt<In> sharedInput, Opt<In> logit, Opt<In> rowIndex, Int dtype,
+         Real32 sharedInputWeight, Int sharedInputOffset, Flag transposeX1, Flag transposeX2,
+         Int groupListType, Out out) {
+  expect_not_given({antiquantScale, antiquantOffset});
+  finalise(
+      multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale), listed(offset)}, groupList,
+               groupListType.within(0, 1)),
+      {sharedInput, logit, rowIndex, dtype, sharedInputWeight, sharedInputOffset, transposeX1, transposeX2},
+      out);
+}
+
+ACLNN_OP(GroupedMatmulFinalizeRoutingWeightNz, "aclnn_grouped_matmul_finalize_routing_weight_nz.h", In x1,
+         In x2, In scale, Opt<In> bias, Opt<In> pertokenScale, In groupList, Opt<In> sharedInput,
+         Opt<In> logit, Opt<In> rowIndex, Int dtype, Real32 sharedInputWeight, Int sharedInputOffset,
+         Flag transposeX1, Flag transposeX2, Int groupListType, Out out) {
+  finalise(
+      multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale)}, groupList,
+               groupListType.within(0, 1)),
+      {sharedInput, logit, rowIndex, dtype, sharedInputWeight, sharedInputOffset, transposeX1, transposeX2},
+      out);
+}
+
 }  // namespace foothill::ops

@@ -3,6 +3,7 @@
 
 #include "ops/experts.h"
 #include "ops/gated.h"
+#include "ops/run_blocks.h"
 #include "prim/index.h"
 
 namespace foothill::ops {
@@ -137,27 +138,71 @@ void check_list(const GroupedCall& call, const std::vector<int64_t>& ends) {
   prim::check_index(runs.bounds().narrow(0, 1, count) - expected, 1, {"groupList, less the tensors' rows,"});
 }
 
+prim::Runs depths_of(const In& group_list, int64_t list_type, const Tensor& x) {
+  group_list.expect_present();
+  group_list.expect_rank(1);
+  return runs_of(group_list, list_type, x.size(1), group_list.size(0));
+}
+
 // x [M, K] and weight [K, N] give [groups, M, N].
-Tensor products_over_depth(const Tensor& x, const In& weight, const In& group_list, int64_t list_type,
-                           DType result) {
+Tensor products_over_depth(const Tensor& x, const In& weight, const prim::Runs& depths, DType result) {
   weight.expect_rank(2);
   weight.built_for(kModelFloats);
   weight.expect(x.dtype());
-  group_list.expect_present();
-  group_list.expect_rank(1);
-  const prim::Runs runs = runs_of(group_list, list_type, x.size(1), group_list.size(0));
-  return prim::partial_matmuls(x, weights_of(weight, x.size(1)), result, runs);
+  return prim::partial_matmuls(x, weights_of(weight, x.size(1)), result, depths);
+}
+
+// A factor times its MX scales, whose blocks begin anew in each group of the depth.
+Tensor with_mx_scales(const In& factor, const In& pairs, const RunBlocks& blocks, int axis) {
+  pairs.expect_present();
+  pairs.expect(kE8m0);
+  pairs.expect_shape(factor.shape().with(axis, blocks.count() / 2).joined({2}));
+  return factor * blocks.spread(unpaired(pairs, pairs.name(), axis, blocks.count()), axis);
+}
+
+// [groups, 1 or `count`]
+Tensor for_each_group(const In& scale, int64_t groups, int64_t count) {
+  scale.expect(kF32);
+  if (scale.shape() != Dims{groups} && scale.shape() != Dims{groups, 1} &&
+      scale.shape() != Dims{groups, count})
+    not_built("Grouping along K with a {} of shape {}", scale.name(), scale.shape());
+  return scale.rank() == 1 ? scale.unsqueeze(1) : Tensor(scale);
+}
+
+// The same in fp32, for 8-bit floats.
+Tensor scaled_products_over_depth(const In& x, const In& weight, const In& x_scale, const In& weight_scale,
+                                  const prim::Runs& depths) {
+  for (const In& factor : {x, weight}) {
+    factor.built_for(kFloat8 - kE8m0);
+    factor.expect_rank(2);
+  }
+  prim::Weights weights = weights_of(weight, x.size(1));
+  if (weight_scale.dtype() == DType::f8e8m0) {
+    const RunBlocks blocks = RunBlocks::of_mx(depths, x.size(1));
+    weights = {with_mx_scales(weight, weight_scale, blocks, 0).unsqueeze(0), weights.depth};
+    return prim::partial_matmuls(with_mx_scales(x, x_scale, blocks, 1), weights, DType::f32, depths);
+  }
+  const Tensor products = prim::partial_matmuls(x, weights, DType::f32, depths) *
+                          for_each_group(weight_scale, depths.count(), weight.size(1)).unsqueeze(1);
+  return is_given(x_scale) ? products * for_each_group(x_scale, depths.count(), x.size(0)).unsqueeze(2)
+                           : products;
 }
 
 void multiply_over_depth(const GroupedCall& call, const Outs& y) {
   const auto& [weight, bias, scale, offset, antiquant_scale, antiquant_offset] = call.experts;
-  for (const Ins* list : {&bias, &scale, &offset, &antiquant_scale, &antiquant_offset, &call.token_scale}) {
+  for (const Ins* list : {&bias, &offset, &antiquant_scale, &antiquant_offset}) {
     if (!list->empty()) not_built("groupType 2 with {}", list->name());
   }
-  if (call.x.size() + weight.size() + y.size() > 3) not_built("groupType 2 with several tensors in a list");
-  call.x[0].expect_rank(2);
-  const Tensor products = products_over_depth(call.x[0], weight[0], call.group_list,
-                                              call.list_type.within(0, 1), product_type(call, y[0]));
+  if (std::max({call.x.size(), weight.size(), scale.size(), call.token_scale.size(), y.size()}) > 1)
+    not_built("groupType 2 with several tensors in a list");
+  const In& x = call.x[0];
+  x.expect_rank(2);
+  const prim::Runs depths = depths_of(call.group_list, call.list_type.within(0, 1), x);
+  y[0].built_for(kModelFloats);
+  const In x_scale = call.token_scale.empty() ? In(call.token_scale.name()) : call.token_scale[0];
+  require(!scale.empty() || !x_scale.present(), "perTokenScale cannot do without scale.");
+  const Tensor products = scale.empty() ? products_over_depth(x, weight[0], depths, product_type(call, y[0]))
+                                        : scaled_products_over_depth(x, weight[0], x_scale, scale[0], depths);
   y[0] = finished(call, products, y[0]);
 }
 
@@ -190,16 +235,20 @@ void expect_reserved(std::initializer_list<const Ins*> inputs, std::initializer_
   expect_empty(outputs);
 }
 
+void accumulate(const Out& y, const Tensor& products) {
+  y.expect(kF32);
+  y.expect_numel(products.numel());
+  y = y + products.as(y.shape());
+}
+
 void add_products(const In& x, const In& weight, const In& group_list, const Out& y, const Flag& transposes_x,
                   const Flag& transposes_weight, const Int& group_type, int64_t list_type) {
   if (!transposes_x || transposes_weight)
     not_built("GroupedMatmulAdd without transposeX, or with transposeWeight,");
   group_type.within(2, 2);
   x.expect_rank(2);
-  y.expect(kF32);
-  const Tensor products = products_over_depth(x.transpose(0, 1), weight, group_list, list_type, DType::f32);
-  y.expect_numel(products.numel());
-  y = y + products.as(y.shape());
+  const Tensor rows = x.transpose(0, 1);
+  accumulate(y, products_over_depth(rows, weight, depths_of(group_list, list_type, rows), DType::f32));
 }
 
 }  // namespace
@@ -288,6 +337,14 @@ ACLNN_OP(GroupedMatmulAddV2, "aclnn_grouped_matmul_add_v2.h", In x, In weight, I
          Flag transposeX, Flag transposeWeight, Int groupType, Int groupListType) {
   add_products(x, weight, groupList, yRef, transposeX, transposeWeight, groupType,
                groupListType.within(0, 1));
+}
+
+ACLNN_OP(QuantGroupedMatmulInplaceAdd, "aclnn_quant_grouped_matmul_inplace_add.h", In x1, In x2,
+         Opt<In> scale1, In scale2, In groupList, InOut yRef, Int groupListType, Int groupSize) {
+  if (groupSize != 0) not_built("QuantGroupedMatmulInplaceAdd with groupSize {}", *groupSize);
+  x1.expect_rank(2);
+  const prim::Runs depths = depths_of(groupList, groupListType.within(0, 1), x1);
+  accumulate(yRef, scaled_products_over_depth(x1, x2, scale1, scale2, depths));
 }
 
 }  // namespace foothill::ops

@@ -99,8 +99,8 @@ class QuantProduct {
     const auto in_floats = [&](const In& scale, int axis) {
       scale.expect_rank(2, kMaxRank);
       if (scale.dtype() != DType::f8e8m0) return unpacked_scale(scale);
-      const bool paired = scale.rank() > 2 && scale.size(-1) == 2;
-      const Tensor pairs = paired ? Tensor(scale) : in_pairs(scale, axis);
+      const bool has_pairs = scale.rank() > 2 && scale.size(-1) == 2;
+      const Tensor pairs = has_pairs ? Tensor(scale) : in_pairs(scale, axis);
       return unpaired(pairs, scale.name(), pairs.rank() - 1 + axis,
                       ceil_div(depth, stated > 0 ? stated : kMxBlock));
     };
@@ -137,9 +137,7 @@ class QuantProduct {
     const int at = scale.resolve(axis);
     require(scale.size(at) % 2 == 0, "Tensor {} has shape {}, but must hold whole pairs.", scale.name(),
             scale.shape());
-    Dims shape = scale.shape().with(at, scale.size(at) / 2);
-    shape.insert(at + 1, 2);
-    return scale.as(shape).move_axis(at + 1, -1);
+    return paired(scale, at);
   }
 
   Tensor checked_bias() const {
@@ -245,6 +243,20 @@ ACLNN_OP(FusedQuantMatmulWeightNz, "aclnn_fused_quant_matmul.h", In x1, In x2, I
          Text fusedOpType, Int groupSize, Out out) {
   expect_not_given({yScale, x1Offset, x2Offset, yOffset, x3});
   multiply_and_activate({x1, x2, x1Scale, x2Scale, x2Offset, bias, groupSize.at_least(0)}, fusedOpType, out);
+}
+
+ACLNN_OP(QuantBatchMatmulInplaceAdd, "aclnn_quant_batch_matmul_inplace_add.h", In x1, In x2, Opt<In> x1Scale,
+         In x2Scale, InOut yRef, Flag transposeX1, Flag transposeX2, Int groupSize) {
+  constexpr Source kAddDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_add_quant_matmul_.md"};
+  for (const In& factor : {x1, x2}) {
+    factor.allow(x2Scale.dtype() == DType::f8e8m0 ? kE4m3fn | kE5m2 : kHif8, kAddDocs);
+    factor.expect_rank(2);
+  }
+  yRef.expect(kF32);
+  yRef.expect_shape({x1.size(0), x2.size(1)});
+  const In none(Name{});
+  const QuantCall call{x1, x2, x1Scale, x2Scale, none, none, groupSize.at_least(0), transposeX1, transposeX2};
+  yRef = yRef + QuantProduct(call, kAddDocs).as(DType::f32);
 }
 
 }  // namespace foothill::ops

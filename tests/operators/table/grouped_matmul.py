@@ -2,8 +2,9 @@
 
 import torch
 
-from harness.dtypes import BF16, E4M3FN, E8M0, F16, F32, I8, I32, I64
+from harness.dtypes import BF16, E2M1, E4M3FN, E8M0, F16, F32, I8, I32, I64
 from harness.library import NOT_BUILT
+from harness.low_bit import decoded
 from harness.quantised import (
     Result,
     by_mx_blocks,
@@ -229,6 +230,43 @@ keyed(
     chips=("950",),
     no_client="torch_npu keeps the version that a process first chose",
 )
+
+
+def coarse_products(make):
+    """Each call notes what its scales come to for each element."""
+
+    def call(weight, columns, x_factor, weight_factor, **more):
+        factors = {
+            "x": [codes(make, (ROWS, 130), E4M3FN)],
+            "weight": [codes(make, (3, 130, columns), weight)],
+        }
+        return experts(make, 1) | factors | {"xFactor": x_factor, "weightFactor": weight_factor} | more
+
+    token, squares = scales(make, (ROWS, 2)), scales(make, (3, 2, 2))
+    whole = stretched(stretched(squares, 1, 128, 130), 2, 128, 132)
+    yield call(E4M3FN, 132, stretched(token, 1, 128, 130), whole, scale=[squares], perTokenScale=[token])
+    token, scale = scales(make, (3,)), scales(make, (3,))
+    both = (token.double() * scale).view(3, 1, 1)
+    yield call(E4M3FN, 4, torch.ones(()), both, scale=[scale], perTokenScale=[token])
+    token, scale = small_floats(make, (ROWS, 3, 2), E8M0), small_floats(make, (3, 3, 4, 2), E8M0)
+    factors = (unpaired(decoded(pairs.tensor, E8M0), 1, 130) for pairs in (token, scale))
+    yield call(E2M1, 4, *factors, antiquantScale=[scale], perTokenScale=[token])
+
+
+def coarsely_scaled(v, _):
+    weight = v.weight[0] * v.weightFactor
+    groups = groups_of_rows(v.groupList, 1, ROWS)
+    return [Result(by_groups(v.x[0] * v.xFactor, groups, None, lambda group, x, _: x @ weight[group]), BF16)]
+
+
+keyed(
+    "aclnnGroupedMatmulV5",
+    coarsely_scaled,
+    coarse_products,
+    (BF16,),
+    chips=("950",),
+    no_client="torch_npu takes V4 for 8-bit floats",
+)
 keyed(
     "aclnnGroupedMatmulWeightNz",
     grouped,
@@ -422,4 +460,13 @@ def bad_routings(make):
 
 ROUTED = "aclnnGroupedMatmulFinalizeRouting"
 keyed(f"{ROUTED}V3", routed, int4_routings, (I8,), routed_on_npu(torch.clone), **A2)
+for version, calls in ("V2", int4_routings), ("WeightNz", int8_routings):
+    keyed(
+        ROUTED + version,
+        routed,
+        calls,
+        (I8,),
+        chips=("910B",),
+        no_client="torch_npu prefers the next version",
+    )
 keyed(f"{ROUTED}WeightNzV2", routed, int8_routings, (I8,), routed_on_npu(nz), bad_routings, **A2)
