@@ -6,9 +6,9 @@ add_custom_command(
   OUTPUT "${GENERATED}/operators.stamp"
   BYPRODUCTS "${GENERATED}/aclnn_operators.cpp" "${GENERATED}/named_operators.cpp"
   COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/tools/generate_operators.py" "${GENERATED}" "${TOOLKIT}"
-          "${PROJECT_SOURCE_DIR}/src/ops/fallbacks.txt" ${operator_sources}
+          ${operator_sources}
   COMMAND "${CMAKE_COMMAND}" -E touch "${GENERATED}/operators.stamp"
-  DEPENDS tools/generate_operators.py src/ops/fallbacks.txt ${operator_sources}
+  DEPENDS tools/generate_operators.py ${operator_sources}
   VERBATIM)
 add_custom_target(generated_operators DEPENDS "${GENERATED}/operators.stamp")
 

@@ -1,6 +1,6 @@
 """Read the ACLNN_OP and NAMED_OP heads of the operator files, and write all that follows from them.
 
-usage: generate_operators.py GENERATED_FOLDER TOOLKIT_FOLDER FALLBACKS_FILE SOURCE...
+usage: generate_operators.py GENERATED_FOLDER TOOLKIT_FOLDER SOURCE...
 """
 
 import json
@@ -203,20 +203,6 @@ def by_name_source(operators: list[Operator]) -> str:
     )
 
 
-def fallbacks_source(table: Path, exported: set[str]) -> str:
-    rows = ""
-    for line in table.read_text(encoding="utf-8").splitlines()[1:]:
-        by_name, *stems = line.split()
-        if missing := [f"aclnn{stem}" for stem in stems if f"aclnn{stem}" not in exported]:
-            listed = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
-            rows += f'    {{"{by_name}", "{listed}"}},\n'
-    return (
-        '#include "ops/fallbacks.h"\n'
-        "std::span<const foothill::ops::Fallback> foothill::ops::fallbacks() {\n"
-        f"  static constexpr Fallback kAll[] = {{\n{rows}}};\n  return kAll;\n}}\n"
-    )
-
-
 def describe(operator: Operator) -> dict[str, object]:
     parameters = [{**vars(parameter), "c_type": parameter.c_type} for parameter in operator.parameters]
     return {**vars(operator), "parameters": parameters}
@@ -239,7 +225,7 @@ def write_headers(folder: Path, operators: list[Operator]) -> None:
             path.unlink()
 
 
-def main(generated: Path, toolkit: Path, fallbacks: Path, *sources: Path) -> None:
+def main(generated: Path, toolkit: Path, *sources: Path) -> None:
     operators = sorted((each for path in sources for each in parse_file(path)), key=lambda each: each.name)
     if repeated := [name for name, count in Counter(each.name for each in operators).items() if count > 1]:
         raise HeadError(f"defined twice: {', '.join(repeated)}")
@@ -247,8 +233,7 @@ def main(generated: Path, toolkit: Path, fallbacks: Path, *sources: Path) -> Non
     by_name = [operator for operator in operators if not operator.header]
     write_headers(toolkit / "include" / "aclnnop", aclnn)
     write_if_changed(generated / "aclnn_operators.cpp", aclnn_source(aclnn))
-    hints = fallbacks_source(fallbacks, {operator.name for operator in aclnn})
-    write_if_changed(generated / "named_operators.cpp", by_name_source(by_name) + hints)
+    write_if_changed(generated / "named_operators.cpp", by_name_source(by_name))
     listing = {"aclnn": list(map(describe, aclnn)), "by_name": list(map(describe, by_name))}
     write_if_changed(toolkit / "share" / "operators.json", json.dumps(listing, indent=1) + "\n")
 

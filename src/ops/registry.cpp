@@ -11,7 +11,6 @@
 #include <sstream>
 
 #include "base/log.h"
-#include "ops/fallbacks.h"
 #include "plan/descriptor.h"
 #include "plan/executable.h"
 #include "plan/plan.h"
@@ -94,13 +93,6 @@ std::vector<std::string> parameter_names(std::string_view name, Parameter::Role 
   return names;
 }
 
-// The user wrote a PyTorch call, and may never have heard of the name that it ended in.
-[[noreturn]] void report_missing(std::string_view name) {
-  const auto found = std::ranges::find(fallbacks(), name, &Fallback::by_name);
-  if (found == fallbacks().end()) not_built("The by-name operator {}", name);
-  not_built("The by-name operator {}, which torch_npu falls back to for want of {},", name, found->missing);
-}
-
 }  // namespace
 
 void register_shape_inference(std::string_view name, Inference inference) {
@@ -168,7 +160,7 @@ void lower(std::string_view name, const NamedCall& call, Plan& plan) {
   }
   if (const Lowering lowering = registered(name).lowering) return lowering(call, plan);
   const Operator* op = built_in(name);
-  if (op == nullptr) report_missing(name);
+  if (op == nullptr) not_built("The by-name operator {}", name);
   lower_built_in(*op, call, plan);
 }
 
