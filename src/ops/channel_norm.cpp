@@ -1,12 +1,16 @@
 // Batch norm and group norm, on tensors of [N, C, ...].
 #include <cmath>
 
+#include "ops/gated.h"
 #include "ops/norm_rules.h"
 #include "ops/windows.h"
 #include "prim/reduce.h"
 
 namespace foothill::ops {
 namespace {
+
+constexpr Source kSiluPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_group_norm_silu.md"};
+constexpr Source kSwishPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_group_norm_swish.md"};
 
 // Each group of each sample is a unit.
 class Groups {
@@ -39,6 +43,30 @@ class Groups {
 };
 
 double values_per_channel(const Tensor& units) { return static_cast<double>(units.size(0) * units.size(3)); }
+
+Groups groups_of(const In& x, const Int& groups) {
+  const Tensor units = batch_units(x);
+  return {x, {{"N"}, units.size(0)}, {{"C"}, units.size(1)}, {{"HxW"}, units.size(3)}, groups};
+}
+
+// Assigns the statistics, and returns the result before it is rounded.
+Tensor wide_group_norm(const In& x, const In& gamma, const In& beta, const Int& count, double eps,
+                       const Out& mean, const Out& rstd) {
+  expect_floats({x, gamma, beta, mean, rstd});
+  const Groups groups = groups_of(x, count);
+  const prim::Normalized result = prim::channel_norm(
+      {groups.of(cast(x, compute_type(x.dtype()))), groups.parameter(gamma), groups.parameter(beta), eps});
+  assign_statistic(mean, result.mean);
+  assign_statistic(rstd, result.rstd);
+  return result.y.as(x.shape());
+}
+
+void allow_swish_operands(const In& x, const In& gamma, const In& beta, const Text& data_format) {
+  expect_nchw(data_format);
+  x.allow(kModelFloats, kSwishPage);
+  x.allow_rank(8, kSwishPage);
+  for (const In& tensor : {gamma, beta}) tensor.allow(only_on(kA2 | kA3, x.dtype()), kSwishPage);
+}
 
 }  // namespace
 
@@ -177,6 +205,50 @@ ACLNN_OP(GroupNormBackward, "aclnn_group_norm_backward.h", In gradOut, In input,
   assign_if(outputMask[0], gradInput, gradients.dx, input.shape());
   assign_if(outputMask[1], gradGammaOut, groups.summed_over_samples(gradients.dgain), {C});
   assign_if(outputMask[2], gradBetaOut, groups.summed_over_samples(gradients.dbias), {C});
+}
+
+ACLNN_OP(GroupNormSilu, "aclnn_group_norm_silu.h", In self, Opt<In> gamma, Opt<In> beta, Int group, Real eps,
+         Out out, Out meanOut, Out rstdOut) {
+  self.allow(kModelFloats, kSiluPage);
+  self.allow_rank(8, kSiluPage);
+  gamma.allow(kF32 | self.dtype(), kSiluPage);
+  beta.allow(gamma.present() ? gamma.dtype() : kF32 | self.dtype(), kSiluPage);
+  chips_require(k310P | kA2, self.numel() > 0, kSiluPage, "Tensor self is empty, with shape {}.",
+                self.shape());
+  chips_require(k310P | kA2, eps > 0, kSiluPage, "eps is {}, but must be above 0.", *eps);
+  out.expect_like(self);
+  out = silu(wide_group_norm(self, gamma, beta, group, eps, meanOut, rstdOut));
+}
+
+ACLNN_OP(GroupNormSwish, "aclnn_group_norm_swish.h", In x, In gamma, In beta, Int numGroups,
+         Opt<Text> dataFormatOptional, Real eps, Flag activateSwish, Real swishScale, Out yOut, Out meanOut,
+         Out rstdOut) {
+  allow_swish_operands(x, gamma, beta, dataFormatOptional);
+  yOut.expect_like(x);
+  const Tensor y = wide_group_norm(x, gamma, beta, numGroups, eps, meanOut, rstdOut);
+  yOut = activateSwish ? y * sigmoid(scaled(y, *swishScale)) : y;
+}
+
+ACLNN_OP(GroupNormSwishGrad, "aclnn_group_norm_swish_grad.h", In dy, In mean, In rstd, In x, In gamma,
+         In beta, Int numGroups, Opt<Text> dataFormatOptional, Real swishScale, Flag dgammaIsRequire,
+         Flag dbetaIsRequire, Out dxOut, Opt<Out> dgammaOut, Opt<Out> dbetaOut) {
+  constexpr int64_t kMostChannels = 4000;
+  allow_swish_operands(x, gamma, beta, dataFormatOptional);
+  expect_floats({mean, rstd, gamma, beta});
+  dy.expect_like(x);
+  const Groups groups = groups_of(x, numGroups);
+  chips_require(kA2 | kA3, x.size(1) / numGroups <= kMostChannels, kSwishPage,
+                "A group has {} channels, but the gradient takes at most {}.", x.size(1) / numGroups,
+                kMostChannels);
+  const Tensor units = groups.of(cast(x, DType::f32));
+  const Tensor gain = groups.parameter(gamma);
+  const Tensor y = (units - groups.statistic(mean)) * groups.statistic(rstd) * gain + groups.parameter(beta);
+  const Tensor flow = groups.of(dy) * silu_slope(scaled(y, *swishScale));
+  const prim::NormGradients gradients =
+      prim::channel_norm_grad({flow, units, gain, groups.statistic(mean), groups.statistic(rstd)}, false);
+  dxOut = gradients.dx.as(x.shape());
+  assign_if(dgammaIsRequire, dgammaOut, groups.summed_over_samples(gradients.dgain), gamma.shape());
+  assign_if(dbetaIsRequire, dbetaOut, groups.summed_over_samples(gradients.dbias), gamma.shape());
 }
 
 }  // namespace foothill::ops

@@ -4,6 +4,8 @@
 #include <numbers>
 
 #include "ops/op.h"
+#include "prim/reduce.h"
+#include "prim/sequence.h"
 
 namespace foothill::ops {
 namespace {
@@ -61,6 +63,12 @@ const Activation& gelu_form(const Int& approximate) {
   return approximate.within(0, 1) == 1 ? kTanhGelu : kExactGelu;
 }
 
+const Activation& gelu_form(const Text& approximate) {
+  require(*approximate == "none" || *approximate == "tanh",
+          "approximate is '{}', but must be 'none' or 'tanh'.", *approximate);
+  return *approximate == "tanh" ? kTanhGelu : kExactGelu;
+}
+
 Tensor forward(const Activation& activation, const In& x) {
   x.expect(kFloats);
   return activation.value(x);
@@ -108,8 +116,10 @@ Tensor gated_backward(const Activation& activation, const In& gradient, const In
 constexpr Source kGeluPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_gelu.md"};
 constexpr Source kFastGeluPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fast_gelu.md"};
 constexpr Source kSwiGluPage{"op-plugin:docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_swiglu.md"};
+constexpr Source kClippedPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_clipped_swiglu.md"};
+constexpr Source kGeluMulPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_gelu_mul.md"};
 
-// The three pages state the same limits.
+// The pages state the same limits.
 void allow_as_documented(const In& x, Source page, Family families) {
   x.allow(only_on(families, kModelFloats), page);
   x.allow_rank(8, page, families);
@@ -121,6 +131,7 @@ Tensor exact_gelu(const Tensor& x) { return kExactGelu.value(x); }
 Tensor tanh_gelu(const Tensor& x) { return kTanhGelu.value(x); }
 Tensor fast_gelu(const Tensor& x) { return kFastGelu.value(x); }
 Tensor silu(const Tensor& x) { return kSilu.value(x); }
+Tensor silu_slope(const Tensor& x) { return kSilu.slope(x); }
 
 Tensor swiglu(const Tensor& x, bool gate_first) {
   require(x.size(-1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(-1));
@@ -140,9 +151,7 @@ ACLNN_OP(GeluV2, "aclnn_gelu_v2.h", In x, Int approximate, Out y) {
 }
 ACLNN_OP(GeluBackwardV2, "aclnn_gelu_backward_v2.h", In gradOutput, In self, Text approximate,
          Out gradInput) {
-  require(*approximate == "none" || *approximate == "tanh",
-          "approximate is '{}', but must be 'none' or 'tanh'.", *approximate);
-  gradInput = backward(*approximate == "tanh" ? kTanhGelu : kExactGelu, gradOutput, self);
+  gradInput = backward(gelu_form(approximate), gradOutput, self);
 }
 
 ACLNN_OP(FastGelu, "aclnn_fast_gelu.h", In self, Out out) {
@@ -199,6 +208,41 @@ ACLNN_OP(GeGluV3Backward, "aclnn_geglu_backward.h", In gradOutput, In self, In g
          Flag activateLeft, Out gradInput) {
   gelu.expect_like(gradOutput);
   gradInput = gated_backward(gelu_form(approximate), gradOutput, self, dim, activateLeft, gelu);
+}
+
+ACLNN_OP(GeluMul, "aclnn_gelu_mul.h", In input, Text approximate, Out out) {
+  constexpr int64_t kWidest = 1024;
+  constexpr int64_t kMostRows = 200000;
+  allow_as_documented(input, kGeluMulPage, kEveryFamily);
+  const Halves halves = halves_of(input, {{"dim"}, -1}, true);
+  chips_require(kEveryFamily,
+                input.rank() >= 2 && input.size(-1) <= kWidest &&
+                    input.shape().first(input.rank() - 1).product() <= kMostRows,
+                kGeluMulPage, "Tensor input has shape {}, but must be at most {} rows of at most {}.",
+                input.shape(), kMostRows, kWidest);
+  out = gelu_form(approximate).value(halves.gate) * halves.linear;
+}
+
+// GPT-OSS's form. A row spans `dim` and the axes after it, and those past the groups' total become zeros.
+ACLNN_OP(ClippedSwiglu, "aclnn_clipped_swiglu.h", In x, Opt<In> groupIndexOptional, Int dim, Real alpha,
+         Real limit, Real bias, Flag interleaved, Out out) {
+  x.allow(only_on(kA2 | kA3, kModelFloats), kClippedPage);
+  chips_require(kA2 | kA3, x.rank() > 1, kClippedPage, "Tensor x has shape {}, but needs two axes or more.",
+                x.shape());
+  groupIndexOptional.expect(kIndices);
+  groupIndexOptional.allow(only_on(kA2 | kA3, kI64), kClippedPage);
+  groupIndexOptional.expect_rank(1);
+  const Dims shape = halves_of(x, dim, true).gate.shape();
+  const int64_t rows = shape.first(dim.axis_of(x)).product();
+  const int64_t width = shape.last(x.rank() - dim.axis_of(x)).product();
+  const Tensor pairs = interleaved ? x.as({rows, width, 2}).transpose(1, 2) : x.as({rows, 2, width});
+  const Tensor gate = minimum(pairs.select(1, 0), *limit);
+  const Tensor linear = minimum(maximum(pairs.select(1, 1), -*limit), *limit);
+  Tensor y = gate * sigmoid(gate * *alpha) * (linear + *bias);
+  if (groupIndexOptional.present()) {
+    y = where(less(prim::positions_along(y, 0), prim::sum(groupIndexOptional, {0})), y, 0);
+  }
+  out = y.as(shape);
 }
 
 }  // namespace foothill::ops

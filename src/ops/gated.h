@@ -9,6 +9,7 @@ Tensor exact_gelu(const Tensor& x);
 Tensor tanh_gelu(const Tensor& x);
 Tensor fast_gelu(const Tensor& x);
 Tensor silu(const Tensor& x);
+Tensor silu_slope(const Tensor& x);
 
 // The SiLU of one half of the last axis, times the other half.
 Tensor swiglu(const Tensor& x, bool gate_first);

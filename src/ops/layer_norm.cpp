@@ -10,34 +10,7 @@ constexpr int kHalfImplMode = 2;
 
 constexpr Source kRmsNormPage{"op-plugin:docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_rms_norm.md"};
 constexpr Source kAddRmsNormPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_add_rms_norm.md"};
-
-// A tensor seen as one group of rows.
-class Rows {
- public:
-  // `name` is the argument that gives the trailing shape.
-  Rows(const In& x, const Dims& trailing, Name name) : trailing_(trailing) {
-    require(trailing.size() <= x.rank() && x.shape().last(trailing.size()) == trailing,
-            "Tensor {} has shape {}, which does not end in the {} of {}.", x.name(), x.shape(), trailing,
-            name);
-    count_ = x.shape().first(x.rank() - trailing.size()).product();
-  }
-  Rows(const In& x, const Ints& trailing) : Rows(x, trailing.dims(), trailing.name()) {
-    require(!trailing.empty(), "{} is empty, but must name at least one axis.", trailing.name());
-  }
-  Rows(const In& x, const In& gain) : Rows(x, gain.shape(), gain.name()) {}
-
-  const Dims& trailing() const { return trailing_; }
-  Tensor of(const Tensor& x) const { return x.as({1, count_, trailing_.product()}); }
-  Tensor statistic(const In& given) const { return statistic_as(given, {1, count_, 1}); }
-  Tensor parameter(const In& given) const {
-    given.expect_shape(trailing_);
-    return given.as({1, 1, trailing_.product()});
-  }
-
- private:
-  Dims trailing_;
-  int64_t count_;
-};
+constexpr Source kDocstrings{"op-plugin:codegen/templates/_op_plugin_docs.py"};
 
 void layer_norm(const In& input, const Ints& shape, const In& weight, const In& bias, double eps,
                 const Out& out, const Out& mean, const Out& rstd) {
@@ -104,15 +77,34 @@ prim::Normalized adaptive_layer_norm(const In& x, const In& scale, const In& shi
   return result;
 }
 
-// `value` has the shape and dtype of x.
-void rms_norm(const In& x, const Tensor& value, const In& gamma, double eps, const Out& y, const Out& rstd) {
+// `value` has the shape of x, and `gain` that of gamma. Assigns y and rstd, and returns y in value's
+// precision.
+Tensor rms_norm(const In& x, const Tensor& value, const In& gamma, const Tensor& gain, double eps,
+                const Out& y, const Out& rstd) {
   rstd.expect(kFloats);
   y.expect_like(x);
   const Rows rows(x, gamma);
   const prim::Normalized result =
-      prim::row_norm({.x = rows.of(value), .gain = rows.parameter(gamma), .eps = eps}, false);
+      prim::row_norm({.x = rows.of(value), .gain = gain.as({1, 1, gamma.numel()}), .eps = eps}, false);
   y = result.y.as(x.shape());
   assign_statistic(rstd, result.rstd);
+  return result.y.as(x.shape());
+}
+
+void allow_rms_operands(const In& x, const In& gamma, const ChipDTypes& dtypes, Source source) {
+  x.allow(dtypes, source);
+  x.expect(kFloats);
+  gamma.allow(DTypeSet(x.dtype()), source);
+  chip_requires(x.numel() > 0, source, "Tensor {} is empty, with shape {}.", x.name(), x.shape());
+}
+
+// The sum is rounded before it is normalised.
+Tensor residual_sum(const In& x1, const In& x2, const Out& sum_out) {
+  x2.expect_like(x1);
+  sum_out.expect_like(x1);
+  Tensor sum = cast(x1 + x2, x1.dtype());
+  sum_out = sum;
+  return sum;
 }
 
 }  // namespace
@@ -201,20 +193,33 @@ ACLNN_OP(AdaLayerNormV2, "aclnn_ada_layer_norm_v2.h", In x, In scale, In shift, 
 ACLNN_OP(RmsNorm, "aclnn_rms_norm.h", In x, In gamma, Real epsilon, Out yOut, Out rstdOut) {
   x.allow(kModelFloats, kRmsNormPage);
   gamma.allow(ChipDTypes(DTypeSet(x.dtype())) | on(kA2 | kA3 | kA5, kF32), kRmsNormPage);
-  rms_norm(x, x, gamma, epsilon, yOut, rstdOut);
+  rms_norm(x, x, gamma, gamma, epsilon, yOut, rstdOut);
 }
 
 ACLNN_OP(AddRmsNorm, "aclnn_add_rms_norm.h", In x1, In x2, In gamma, Real epsilon, Out yOut, Out rstdOut,
          Out xOut) {
-  x1.allow(kModelFloats, kAddRmsNormPage);
-  gamma.allow(DTypeSet(x1.dtype()), kAddRmsNormPage);
-  chip_requires(x1.numel() > 0, kAddRmsNormPage, "Tensor x1 is empty, with shape {}.", x1.shape());
-  x2.expect_like(x1);
-  xOut.expect_like(x1);
-  const Tensor sum = cast(x1 + x2, x1.dtype());
-  // In this order, since llama.cpp gives both outputs the same memory and reads y from it.
-  xOut = sum;
-  rms_norm(x1, sum, gamma, epsilon, yOut, rstdOut);
+  allow_rms_operands(x1, gamma, kModelFloats, kAddRmsNormPage);
+  // The sum is assigned first, since llama.cpp gives both outputs the same memory and reads y from it.
+  rms_norm(x1, residual_sum(x1, x2, xOut), gamma, gamma, epsilon, yOut, rstdOut);
+}
+
+// x1Ref becomes y, and x2Ref the sum.
+ACLNN_OP(InplaceAddRmsNorm, "aclnn_inplace_add_rms_norm.h", InOut x1Ref, InOut x2Ref, In gamma, Real epsilon,
+         Out rstdOut) {
+  expect_floats({x1Ref, gamma});
+  rms_norm(x1Ref, residual_sum(x1Ref, x2Ref, x2Ref), gamma, gamma, epsilon, x1Ref, rstdOut);
+}
+
+ACLNN_OP(AddRmsNormCast, "aclnn_add_rms_norm_cast.h", In x1, In x2, In gamma, Real epsilon, Out y1Out,
+         Out y2Out, Out rstdOut, Out xOut) {
+  allow_rms_operands(x1, gamma, kF16 | kBf16, kDocstrings);
+  y1Out.expect(kF32);
+  y1Out = rms_norm(x1, cast(residual_sum(x1, x2, xOut), DType::f32), gamma, gamma, epsilon, y2Out, rstdOut);
+}
+
+ACLNN_OP(GemmaRmsNorm, "aclnn_gemma_rms_norm.h", In x, In gamma, Real epsilon, Out yOut, Out rstdOut) {
+  allow_rms_operands(x, gamma, kModelFloats, kDocstrings);
+  rms_norm(x, x, gamma, gamma + 1, epsilon, yOut, rstdOut);
 }
 
 ACLNN_OP(RmsNormGrad, "aclnn_rms_norm_grad.h", In dy, In x, In rstd, In gamma, Out dxOut, Out dgammaOut) {

@@ -165,4 +165,26 @@ ACLNN_OP(AddRmsNormDynamicMxQuant, "aclnn_add_rms_norm_dynamic_mx_quant.h", In x
   norm.assign_rstd(outputRstd, rstdOut);
 }
 
+ACLNN_OP(RmsNormGradQuant, "aclnn_rms_norm_grad_quant.h", In dy, In x, In rstd, In gamma, In scalesX,
+         Opt<In> offsetXOptional, Text quantMode, Flag divMode, Out dxOut, Out dgammaOut) {
+  if (*quantMode != "static") not_built("RmsNormGradQuant with quantMode {:?}", *quantMode);
+  for (const In& tensor : {dy, x, rstd, gamma, scalesX}) tensor.expect(kModelFloats);
+  offsetXOptional.expect(kModelFloats | kI8 | kI32);
+  dxOut.expect(kCodes);
+  x.expect_rank(1, kMaxRank);
+  dy.expect_shape(x.shape());
+  require(is_given(scalesX), "Tensor scalesX is empty.");
+  const Rows rows(x, gamma);
+  const prim::NormGradients gradients = prim::row_norm_grad({.dy = rows.of(cast(dy, DType::f32)),
+                                                             .x = rows.of(cast(x, DType::f32)),
+                                                             .gain = rows.parameter(gamma),
+                                                             .rstd = rows.statistic(rstd)});
+  const Tensor dx = gradients.dx.as(x.shape());
+  const Tensor scale = per_channel(scalesX, x.size(-1));
+  const Tensor offset = per_channel(offsetXOptional, x.size(-1));
+  const Tensor value = divMode ? dx / scale : dx * scale;
+  dxOut = quantised(offset.present() ? value + offset : value, dxOut.dtype());
+  dgammaOut = gradients.dgain.as(gamma.shape());
+}
+
 }  // namespace foothill::ops

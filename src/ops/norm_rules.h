@@ -28,6 +28,34 @@ inline void assign_if(bool wanted, const Out& out, const Tensor& value, const Di
   out = value.as(shape);
 }
 
+// A tensor seen as one group of rows.
+class Rows {
+ public:
+  // `name` is the argument that gives the trailing shape.
+  Rows(const In& x, const Dims& trailing, Name name) : trailing_(trailing) {
+    require(trailing.size() <= x.rank() && x.shape().last(trailing.size()) == trailing,
+            "Tensor {} has shape {}, which does not end in the {} of {}.", x.name(), x.shape(), trailing,
+            name);
+    count_ = x.shape().first(x.rank() - trailing.size()).product();
+  }
+  Rows(const In& x, const Ints& trailing) : Rows(x, trailing.dims(), trailing.name()) {
+    require(!trailing.empty(), "{} is empty, but must name at least one axis.", trailing.name());
+  }
+  Rows(const In& x, const In& gain) : Rows(x, gain.shape(), gain.name()) {}
+
+  const Dims& trailing() const { return trailing_; }
+  Tensor of(const Tensor& x) const { return x.as({1, count_, trailing_.product()}); }
+  Tensor statistic(const In& given) const { return statistic_as(given, {1, count_, 1}); }
+  Tensor parameter(const In& given) const {
+    given.expect_shape(trailing_);
+    return given.as({1, 1, trailing_.product()});
+  }
+
+ private:
+  Dims trailing_;
+  int64_t count_;
+};
+
 // In batch norm, each channel of [N, C, ...] is a unit.
 inline Tensor batch_units(const In& x) {
   x.expect_rank(2, kMaxRank);

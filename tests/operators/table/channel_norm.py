@@ -5,7 +5,7 @@ import math
 import torch
 
 from harness.accuracy import SUMS
-from harness.dtypes import F32, F64
+from harness.dtypes import F16, F32, F64, MODEL_FLOATS
 from harness.entries import op, refused
 from harness.library import NULL_PARAMETER
 
@@ -105,3 +105,87 @@ def group_gradients(make):
 
 
 op("aclnnGroupNormBackward", torch.ops.aten.native_group_norm_backward, group_gradients, accuracy=SUMS)
+
+
+def activated(x, gamma, beta, groups, eps, scale=1):
+    y, mean, rstd = torch.native_group_norm(x, gamma, beta, *x.shape[:2], math.prod(x.shape[2:]), groups, eps)
+    return y if scale is None else y * torch.sigmoid(scale * y), mean, rstd
+
+
+def activations(make):
+    for shape in IMAGES[:3]:
+        yield make(shape), make(shape[1:2]), make(shape[1:2]), 2
+
+
+def silus(make):
+    yield from ((*sample, 0.125) for sample in activations(make))
+    yield make((2, 3, 9)), None, None, 3, EPS
+
+
+def bad_silus(make):
+    x, outputs = make((2, 4, 3)), (make((2, 4, 3)), make((2, 2)), make((2, 2)))
+    yield refused("group", x, None, None, 3, EPS, *outputs)
+    yield refused("eps", x, None, None, 2, 0.0, *outputs)
+    yield refused("gamma", x, make((4,), F16), None, 2, EPS, *outputs)
+
+
+FUSED = {"dtypes": MODEL_FLOATS, "accuracy": SUMS}
+op("aclnnGroupNormSilu", activated, silus, bad=bad_silus, client="npu_group_norm_silu", **FUSED)
+
+
+def swishes(make):
+    yield from ((*sample, "NCHW", 0.125, True, 1.5) for sample in activations(make))
+    yield *next(activations(make)), None, EPS, False, 1.0
+
+
+op(
+    "aclnnGroupNormSwish",
+    lambda x, gamma, beta, groups, _, eps, swish, scale: activated(
+        x, gamma, beta, groups, eps, scale if swish else None
+    ),
+    swishes,
+    client=lambda x, gamma, beta, groups, _, eps, __, scale: torch.ops.npu.npu_group_norm_swish(
+        x, groups, gamma, beta, eps, scale
+    ),
+    client_when=lambda *arguments: arguments[6],
+    **FUSED,
+)
+
+
+def swish_gradients(make):
+    for (x, gamma, beta, groups), mask in zip(
+        activations(make), ([False, True], [True, False], [True, True]), strict=True
+    ):
+        saved = (each.to(x.dtype) for each in activated(x.double(), None, None, groups, 0.125)[1:])
+        yield make(x.shape), *saved, x, gamma, beta, groups, "NCHW", 1.5, *mask
+
+
+def swish_backward(dy, mean, rstd, x, gamma, beta, groups, _, scale, *mask):
+    units = (x.view(len(x), groups, -1) - mean[..., None]) * rstd[..., None]
+    y = units.view(*x.shape[:2], -1) * gamma[:, None] + beta[:, None]
+    flow = torch.ops.aten.silu_backward(dy, scale * y.view(x.shape))
+    sizes = *x.shape[:2], y.shape[2], groups
+    return torch.ops.aten.native_group_norm_backward(flow, x, mean, rstd, gamma, *sizes, [True, *mask])
+
+
+def swish_backward_on_npu(dy, mean, rstd, x, gamma, beta, groups, _, scale, *mask):
+    return torch.ops.npu.npu_group_norm_swish_grad(
+        dy, x, groups, gamma, beta, mean, rstd, [True, *mask], scale
+    )
+
+
+def bad_swish_gradients(make):
+    x, row, one = make((1, 4001)), make((4001,)), make((1, 1))
+    yield refused(
+        "at most 4000", x, one, one, x, row, row, 1, "NCHW", 1.0, False, False, make((1, 4001)), None, None
+    )
+
+
+op(
+    "aclnnGroupNormSwishGrad",
+    swish_backward,
+    swish_gradients,
+    bad=bad_swish_gradients,
+    client=swish_backward_on_npu,
+    **FUSED,
+)

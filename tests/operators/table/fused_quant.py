@@ -1,6 +1,9 @@
 """RMS norms that quantise their results."""
 
-from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, I8, I32
+import torch
+
+from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, HIF8, I8, I32
+from harness.library import NOT_BUILT
 from harness.quantised import (
     Result,
     by_mx_blocks,
@@ -173,3 +176,48 @@ for name, function, inputs in [
     ("aclnnAddRmsNormDynamicMxQuant", "npu_add_rms_norm_dynamic_mx_quant", ["x1", "x2"]),
 ]:
     keyed(name, mx_normalised, mx_norms(*inputs), (BF16,), mx_on_npu(function, *inputs), **A5)
+
+
+def quantised_gradients(make):
+    for divides, width, dtype in (True, 1, I8), (False, SHAPE[-1], I8), (True, 1, HIF8):
+        yield norm(make, "dy", "x", quantMode="static", divMode=divides, result=dtype) | {
+            "rstd": make.positive(SHAPE[:-1], F32),
+            "scalesX": make.positive((width,), F32),
+            "offsetXOptional": make((width,), I32, -3, 3) if dtype == I8 else None,
+        }
+
+
+def quantised_gradient(v, call):
+    rstd = v.rstd[..., None]
+    unit, flow = v.x * rstd, v.dy * v.gamma
+    dx = (flow - unit * (flow * unit).mean(-1, keepdim=True)) * rstd
+    codes = dx / v.scalesX if v.divMode else dx * v.scalesX
+    offset = 0 if v.offsetXOptional is None else v.offsetXOptional
+    return Result(codes + offset, call.result), Result((v.dy * unit).sum((0, 1)), F32)
+
+
+def bad_quantised_gradients(make):
+    call = next(quantised_gradients(make)) | {"dxOut": make(SHAPE, I8), "dgammaOut": make(SHAPE[-1:], F32)}
+    yield "quantMode", call | {"quantMode": "dynamic"}, {"status": NOT_BUILT}
+    yield "scalesX", call | {"scalesX": make((3,), F32)}
+    yield "dxOut", call | {"dxOut": make(SHAPE, F32)}
+
+
+keyed(
+    "aclnnRmsNormGradQuant",
+    quantised_gradient,
+    quantised_gradients,
+    (*HALVES, F32),
+    lambda torch_npu, t, call: torch.ops.npu._npu_rms_norm_backward_quant(
+        t.dy,
+        t.x,
+        t.rstd,
+        t.gamma,
+        t.scalesX,
+        offset_x=t.offsetXOptional,
+        div_mode=t.divMode,
+        dst_type=client_type(call.result),
+    ),
+    bad_quantised_gradients,
+    **A5,
+)

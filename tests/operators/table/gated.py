@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from harness.dtypes import COMPLEX, F64, MODEL_FLOATS
+from harness.dtypes import COMPLEX, F64, I32, I64, MODEL_FLOATS
 from harness.entries import op, refused
 from harness.samples import LARGE, SHAPES, extended
 from operators.table.activation import gradients
@@ -119,3 +119,51 @@ op("aclnnSwiGlu", swiglu, wholes, MODEL_FLOATS, client="npu_swiglu")
 op("aclnnSwiGluGrad", gradient_of(swiglu), halves_and_wholes, MODEL_FLOATS, client="npu_swiglu_backward")
 op("aclnnGeGluV3", geglu, geglu_inputs, MODEL_FLOATS, client="npu_geglu")
 op("aclnnGeGluV3Backward", geglu_backward, geglu_gradients, MODEL_FLOATS, client="npu_geglu_grad")
+
+
+def bad_gelu_products(make):
+    yield refused("approximate", make((2, 4)), "fast", make((2, 2)))
+    yield refused("halved", make((2, 3)), "none", make((2, 1)))
+    yield refused("at most 1024", make((1, 1026)), "none", make((1, 513)))
+
+
+op(
+    "aclnnGeluMul",
+    lambda x, form: geglu(x, -1, FORMS.index(form), True)[0],
+    in_each_form(lambda make: map(make, [(3, 34), (2, 3, 4), (0, 4)]), FORMS),
+    MODEL_FLOATS,
+    bad=bad_gelu_products,
+    client=lambda x, form: torch.ops.npu.npu_gelu_mul(x, approximate=form),
+)
+
+
+def clippings(make):
+    for interleaved in (True, False):
+        yield make((3, 34)), None, -1, 1.702, 0.75, 1.0, interleaved
+        yield make((5, 4, 3)), make.of([1, 0, 2], I64), 1, 0.5, 7.0, -0.25, interleaved
+    yield make((4, 3)), make.of([9], I64), 0, 1.0, 1.0, 0.0, False
+
+
+def clipped_swiglu(x, groups, dim, alpha, limit, bias, interleaved):
+    rows = x.reshape(x.shape[:dim].numel(), -1)
+    gate, linear = (rows[:, ::2], rows[:, 1::2]) if interleaved else rows.chunk(2, 1)
+    gate = gate.clamp(max=limit)
+    y = gate * torch.sigmoid(alpha * gate) * (linear.clamp(-limit, limit) + bias)
+    if groups is not None:
+        y[groups.sum() :] = 0
+    return y.reshape(x.chunk(2, dim)[0].shape)
+
+
+def clipped_on_npu(x, *arguments):
+    names = "group_index", "dim", "alpha", "limit", "bias", "interleaved"
+    return torch.ops.npu.npu_clipped_swiglu(x, **dict(zip(names, arguments, strict=True)))
+
+
+def bad_clippings(make):
+    numbers = 1.0, 7.0, 1.0, True
+    yield refused("two axes", make((4,)), None, 0, *numbers, make((2,)))
+    yield refused("halved", make((2, 3)), None, 1, *numbers, make((2, 1)))
+    yield refused("groupIndexOptional", make((2, 4)), make.of([1], I32), 1, *numbers, make((2, 2)))
+
+
+op("aclnnClippedSwiglu", clipped_swiglu, clippings, MODEL_FLOATS, bad=bad_clippings, client=clipped_on_npu)

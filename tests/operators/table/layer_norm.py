@@ -1,5 +1,6 @@
 """Layer norm, its adaptive form, and RMS norm."""
 
+import itertools
 import math
 
 import torch
@@ -303,6 +304,51 @@ rms.twin(
     out=(None, F32, None),
     bad=bad_residuals,
     client="npu_add_rms_norm",
+)
+
+
+def small_residuals(make):
+    return itertools.islice(residuals(make), 3)
+
+
+def add_rms_norm(first, second, gamma, eps):
+    y, rstd = rms_norm(first + second, gamma, eps)
+    return y, first + second, rstd
+
+
+def add_rms_norm_cast(*arguments):
+    y, total, rstd = add_rms_norm(*arguments)
+    return y, y, rstd, total
+
+
+rms.twin(
+    "aclnnInplaceAddRmsNorm",
+    reference=add_rms_norm,
+    samples=small_residuals,
+    out=F32,
+    client="npu_add_rms_norm_v2",
+)
+rms.twin(
+    "aclnnAddRmsNormCast",
+    reference=add_rms_norm_cast,
+    samples=small_residuals,
+    dtypes=(F16, BF16),
+    out=(F32, None, F32, None),
+    client="npu_add_rms_norm_cast",
+)
+
+
+def bad_gemma_norms(make):
+    yield refused("gamma", make((2, 3)), make((3,), F16), EPS, make((2, 3)), make((2, 1)))
+    yield refused("empty", make((0, 3)), make((3,)), EPS, make((0, 3)), make((0, 1)))
+
+
+rms.twin(
+    "aclnnGemmaRmsNorm",
+    reference=lambda x, gamma, eps: rms_norm(x, 1 + gamma, eps),
+    samples=lambda make: ((make(shape), make(shape[-rank:]), 1e-3) for shape, rank in ROWS[:3]),
+    bad=bad_gemma_norms,
+    client="npu_gemma_rms_norm",
 )
 
 
