@@ -45,6 +45,13 @@ ACLNN_OP(GatherV2, "aclnn_gather_v2.h", In self, Int dim, In index, Out out) {
   select_into(out, self, dim.axis_of(self), index);
 }
 
+ACLNN_OP(GatherV3, "aclnn_gather_v3.h", In self, Int dim, In index, Int batchDims, Int mode, Out out) {
+  constexpr Source kPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_gather_sparse_index.md"};
+  if (batchDims != 0 || mode != 1) not_built("GatherV3 with batchDims {} and mode {}", *batchDims, *mode);
+  out.allow_rank(8, kPage);
+  select_into(out, self, dim.axis_of(self), index);
+}
+
 ACLNN_OP(IndexSelect, "aclnn_index_select.h", In self, Int dim, In index, Out out) {
   index.expect(kIndices);
   index.expect_rank(0, 1);

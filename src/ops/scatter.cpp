@@ -119,6 +119,14 @@ Tensor slices_for(const In& self, int axis, const In& index, const In& source) {
   return with_an_axis(source);
 }
 
+void index_add_into(const Out& out, const In& self, const Int& dim, const In& index, const In& source,
+                    const Number& alpha) {
+  const int axis = dim.axis_of(self);
+  require(category(alpha.dtype()) <= std::max(category(self.dtype()), 1),
+          "alpha is {}, which cannot scale {}.", static_cast<const Scalar&>(alpha), self.dtype());
+  update_slices(out, self, axis, index, scaled(slices_for(self, axis, index, source), alpha), Combine::add);
+}
+
 void index_copy_into(const Out& out, const In& self, const Int& dim, const In& index, const In& source) {
   const int axis = dim.axis_of(self);
   update_slices(out, self, axis, index, slices_for(self, axis, index, source), Combine::replace);
@@ -161,10 +169,12 @@ ACLNN_OP(InplaceScatterReduce, "aclnn_scatter_reduce.h", InOut selfRef, Int dim,
 }
 
 ACLNN_OP(IndexAdd, "aclnn_index_add.h", In self, Int dim, In index, In source, Number alpha, Out out) {
-  const int axis = dim.axis_of(self);
-  require(category(alpha.dtype()) <= std::max(category(self.dtype()), 1),
-          "alpha is {}, which cannot scale {}.", static_cast<const Scalar&>(alpha), self.dtype());
-  update_slices(out, self, axis, index, scaled(slices_for(self, axis, index, source), alpha), Combine::add);
+  index_add_into(out, self, dim, index, source, alpha);
+}
+ACLNN_OP(IndexAddV2, "aclnn_index_add_v2.h", In self, Int dim, In index, In source, Number alpha, Int mode,
+         Out out) {
+  if (mode != 0) not_built("IndexAddV2 with mode {}", *mode);
+  index_add_into(out, self, dim, index, source, alpha);
 }
 
 ACLNN_OP(IndexCopy, "aclnn_index_copy.h", In self, Int dim, In index, In source, Out out) {

@@ -3,6 +3,7 @@ import torch
 from harness.accuracy import EXACT, SUMS
 from harness.dtypes import BOOL, C128, EVERY, F32, FLOATS, I32, I64, without
 from harness.entries import faults, op, refused
+from harness.library import NOT_BUILT
 from harness.samples import BROADCASTS, LARGE, SHAPES
 
 
@@ -61,6 +62,18 @@ op(
     EVERY,
     accuracy=EXACT,
     no_client="ggml calls it",
+)
+op(
+    "aclnnGatherV3",
+    lambda x, dim, index, *_: x[(slice(None),) * dim + (index,)],
+    lambda make: ((make((4, 5, 3)), dim, make.index((2, 3), 4), 0, 1) for dim in (0, 1)),
+    EVERY,
+    accuracy=EXACT,
+    bad=lambda make: [
+        refused("batchDims", make((2,)), 0, make.index((2,), 2), 1, 1, make((2,)), status=NOT_BUILT)
+    ],
+    client=lambda x, _, index, *__: torch.ops.npu.npu_gather_sparse_index(x, index),
+    client_when=lambda _, dim, *__: dim == 0,
 )
 
 

@@ -3,6 +3,7 @@ import torch
 from harness.accuracy import EXACT, SUMS
 from harness.dtypes import BOOL, EVERY, F32, I32, I64, REALS
 from harness.entries import faults, op, refused
+from harness.library import NOT_BUILT
 from harness.samples import LARGE, Maker, extended
 
 REDUCTIONS = {1: "sum", 2: "prod", 3: "amax", 4: "amin", 5: "mean"}
@@ -136,6 +137,17 @@ op(
     scaled_slices,
     EVERY,
     accuracy=SUMS,
+)
+op(
+    "aclnnIndexAddV2",
+    lambda x, dim, index, source, alpha, _: x.index_add(dim, index, source, alpha=alpha),
+    lambda make: [(make((4, 5)), 0, make.index((6,), 4), make((6, 5)), make.number(), 0)],
+    EVERY,
+    accuracy=SUMS,
+    bad=lambda make: [
+        refused("mode", make((2,)), 0, make.index((2,), 2), make((2,)), 1, 1, make((2,)), status=NOT_BUILT)
+    ],
+    client=lambda x, _, index, source, alpha, __: torch.ops.npu._npu_index_add(x, index, source, alpha=alpha),
 )
 
 

@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT
-from harness.dtypes import BF16, E4M3FN, E5M2, F16, F32, F64, HIF8, I8, I32, I64, U8
+from harness.dtypes import BF16, BOOL, E4M3FN, E5M2, F16, F32, F64, HIF8, I8, I32, I64, U8
 from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
 
@@ -93,3 +93,63 @@ entry = op(
     no_client="the client always updates in place, as below",
 )
 entry.twin("Scatter", updates=(0,), client=scatter_on_npu, client_mode="jit")
+
+
+def scatter_nd(data, indices, updates):
+    places = indices.flatten(0, -2).tolist()
+    for place, update in zip(places, updates.flatten(0, indices.dim() - 2), strict=True):
+        if place != [-1]:
+            data[tuple(place)] = update
+    return data
+
+
+def coordinates(make):
+    yield make((5, 67)), make.of([[4], [-1], [0], [4]], I32), make((4, 67))
+    yield make((3, 4, 5)), make.of([[[2, 3], [0, 1]], [[1, 0], [2, 0]]], I64), make((2, 2, 5))
+    yield make((3, 4)), make.of([[2, 3], [0, 1]], I64), make((2,))
+    yield make((3, 4)), make.index((0, 1), 3), make((0, 4))
+
+
+def bad_coordinates(make):
+    data = make((3, 4))
+    for place in ([0, 4], [3, 0], [-1, 0]):
+        yield faults("indices", data, make.of([place], I64), make((1,)))
+    yield faults("-2", data, make.of([[-2]], I64), make((1, 4)))
+    yield refused("coordinates", data, make.of([[0, 0, 0]], I64), make((1,)))
+    yield refused("updates", data, make.of([[0]], I64), make((1, 3)))
+    yield refused("DT_INT32", data.to(I32), make.of([[0]], I64), make((1, 4), I32))
+
+
+op(
+    "aclnnScatterNdUpdate",
+    scatter_nd,
+    coordinates,
+    (F32, F16, BF16, BOOL, I8, I64),
+    accuracy=EXACT,
+    bad=bad_coordinates,
+    client="npu_scatter_nd_update_",
+).also_on("950", (I32, E4M3FN))
+
+
+def scatter_list(tensors, starts, updates, mask, _, axis):
+    for number, (tensor, start, update) in enumerate(zip(tensors, starts.tolist(), updates, strict=True)):
+        if mask is None or mask[number]:
+            tensor[None].narrow(axis, start, updates.shape[axis]).copy_(update)
+    return tensors
+
+
+def lists(make):
+    tensors = [make((2, 6, 5)) for _ in range(3)]
+    yield tensors, make.of([4, 99, 0], I32), make((3, 2, 2, 5)), make.of([1, 0, 1], U8), "update", -2
+    yield tensors[:2], make.of([4, 2], I64), make((2, 2, 6, 1)), None, "update", 3
+
+
+def bad_lists(make):
+    tensors, starts, updates = [make((4, 3)), make((4, 3))], make.of([0, 2], I64), make((2, 2, 3))
+    yield faults("indice", tensors, starts + 1, updates, None, "update", 1)
+    yield refused("axis", tensors, starts, updates, None, "update", 0)
+    yield refused("varRef", tensors, starts, updates, None, "update", 2)
+    yield refused("reduce", tensors, starts, updates, None, "add", 1, status=NOT_BUILT)
+
+
+op("aclnnScatterList", scatter_list, lists, DTYPES, accuracy=EXACT, bad=bad_lists, client="npu_scatter_list")
