@@ -63,4 +63,20 @@ NAMED_OP(ScaledMaskedSoftmaxGrad, In y_grad, In y, In mask, Out x_grad, Opt<Attr
   x_grad = masked_softmax_gradient(y_grad, y, mask, scale.or_else(1), fixed_triu_mask);
 }
 
+// The windowed attention of Swin (arxiv.org/abs/2103.14030): x is [B, windows, heads, S, S].
+ACLNN_OP(MaskedSoftmaxWithRelPosBias, "aclnn_masked_softmax_with_rel_pos_bias.h", In x,
+         Opt<In> attenMaskOptional, In relativePosBias, Real scaleValue, Int innerPrecisionMode, Out out) {
+  if (innerPrecisionMode != 0) not_built("An innerPrecisionMode of {}", *innerPrecisionMode);
+  for (const In& tensor : {x, attenMaskOptional, relativePosBias}) tensor.expect(kFloats);
+  x.expect_rank(1, kMaxRank);
+  out.expect_like(x);
+  Tensor scores = scaled(x, *scaleValue);
+  if (attenMaskOptional.present()) {
+    // Broadcasting would take its windows for heads.
+    if (attenMaskOptional.rank() == 3) not_built("An attenMaskOptional without an axis for the heads");
+    scores = scores + attenMaskOptional.broadcast(x.shape());
+  }
+  out = prim::softmax(scores + relativePosBias.broadcast(x.shape()), x.rank() - 1, x.dtype());
+}
+
 }  // namespace foothill::ops

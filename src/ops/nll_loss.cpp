@@ -1,8 +1,10 @@
-// The negative log likelihood. Only the scores of the target classes are touched.
+// The negative log likelihood, which touches only the scores of the target classes, and cross entropy.
 #include <algorithm>
 
 #include "ops/indexing.h"
 #include "ops/loss.h"
+#include "prim/sequence.h"
+#include "prim/softmax.h"
 
 namespace foothill::ops {
 namespace {
@@ -81,6 +83,34 @@ Int reduction_named(const Text& reduction) {
   return {reduction.name(), found - kNames.begin()};
 }
 
+constexpr Source kEntropyPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_cross_entropy_loss.md"};
+constexpr Family kWithEntropy = kA2 | kA3 | kA5;
+
+Targets entropy_targets(const In& scores, const In& target, const In& weight, const Int& ignored,
+                        const Real& smoothing, const Real& z_scale) {
+  constexpr int64_t kMostRows = 200000;
+  scores.allow(kModelFloats, kEntropyPage);
+  scores.expect_rank(2);
+  target.allow(only_on(kWithEntropy, kI64), kEntropyPage);
+  weight.allow(only_on(kWithEntropy, kF32), kEntropyPage);
+  chip_requires(scores.numel() > 0, kEntropyPage, "Tensor {} is empty.", scores.name());
+  chips_require(kWithEntropy, scores.size(0) <= kMostRows, kEntropyPage,
+                "Tensor {} has {} rows, but may have at most {}.", scores.name(), scores.size(0), kMostRows);
+  chips_require(kWithEntropy, ignored < scores.size(1), kEntropyPage,
+                "ignoreIndex is {}, but must be below the {} classes.", *ignored, scores.size(1));
+  chips_require(kWithEntropy, smoothing.within(0, 1) < 1, kEntropyPage, "labelSmoothing must be below 1.");
+  chip_requires(z_scale == 0, kEntropyPage, "lseSquareScaleForZloss is {}, but must be 0.", *z_scale);
+  return {scores, target, weight, ignored};
+}
+
+// What label smoothing gives to each class.
+Tensor smoothing_shares(const In& scores, const In& weight, double smoothing) {
+  const int64_t classes = scores.size(1);
+  const Tensor weights =
+      weight.present() ? weight.as({classes}) : scores.plan().full({classes}, 1, DType::f32);
+  return weights * (smoothing / static_cast<double>(classes));
+}
+
 }  // namespace
 
 ACLNN_OP(NLLLoss, "aclnn_nll_loss.h", In self, In target, Opt<In> weight, Int reduction, Int ignoreIndex,
@@ -120,6 +150,50 @@ NAMED_OP(NLLLossGrad, In x, In y_grad, In target, In weight, In total_weight, Ou
   x_grad.expect_present();
   backward(y_grad, x, target, weight, reduction_named(reduction), ignore_index.or_else(kUsuallyIgnored),
            total_weight, x_grad);
+}
+
+// The chip has no z-loss yet, so the last two outputs stay unwritten.
+ACLNN_OP(CrossEntropyLoss, "aclnn_cross_entropy_loss.h", In x, In target, Opt<In> weightOptional,
+         Opt<Text> reductionOptional, Int ignoreIndex, Real labelSmoothing, Real lseSquareScaleForZloss,
+         Flag returnZloss, Out lossOut, Out logProbOut, Opt<Out> zlossOut, Opt<Out> lseForZlossOut) {
+  chip_requires(!returnZloss, kEntropyPage, "returnZloss must be false.");
+  for (const In& unused : {zlossOut, lseForZlossOut}) unused.expect(kFloats);
+  const Reduction reduction = reduction_of(reduction_named(reductionOptional));
+  const Targets targets =
+      entropy_targets(x, target, weightOptional, ignoreIndex, labelSmoothing, lseSquareScaleForZloss);
+  const Tensor chances = prim::log_softmax(x, kClassAxis, DType::f32);
+  Tensor losses = 0 - prim::gather(chances, kClassAxis, targets.index, targets.rule) * targets.weights;
+  if (labelSmoothing != 0) {
+    const Tensor spread = prim::sum(chances * smoothing_shares(x, weightOptional, labelSmoothing), {1}, true);
+    losses = losses * (1 - labelSmoothing) - where(equal(targets.index, *ignoreIndex), 0, spread);
+  }
+  if (reduction != Reduction::none) losses = prim::sum(losses, {0}, true);
+  if (reduction == Reduction::mean) losses = losses / prim::sum(targets.weights, {0});
+  lossOut = losses.squeeze(1);
+  logProbOut = chances;
+}
+
+ACLNN_OP(CrossEntropyLossGrad, "aclnn_cross_entropy_loss_grad.h", In gradLoss, In logProb, In target,
+         Opt<In> weightOptional, Opt<In> gradZlossOptional, Opt<In> lseForZlossOptional,
+         Opt<Text> reductionOptional, Int ignoreIndex, Real labelSmoothing, Real lseSquareScaleForZloss,
+         Out out) {
+  for (const In& tensor : {gradLoss, gradZlossOptional, lseForZlossOptional}) tensor.expect(kFloats);
+  const Reduction reduction = reduction_of(reduction_named(reductionOptional));
+  const Targets targets =
+      entropy_targets(logProb, target, weightOptional, ignoreIndex, labelSmoothing, lseSquareScaleForZloss);
+  chips_require(kWithEntropy, labelSmoothing == 0, kEntropyPage,
+                "labelSmoothing is {}, but must be 0 for the gradient.", *labelSmoothing);
+  chips_require(kWithEntropy, reduction != Reduction::mean || (!weightOptional.present() && ignoreIndex < 0),
+                kEntropyPage, "The gradient of a mean takes no weightOptional and no ignoreIndex.");
+  gradLoss.expect_numel(reduction == Reduction::none ? logProb.size(0) : 1);
+  Tensor flow = gradLoss.as({gradLoss.numel(), 1});
+  if (reduction == Reduction::mean) flow = flow / prim::sum(targets.weights, {0});
+  const Tensor shares = smoothing_shares(logProb, weightOptional, labelSmoothing);
+  const Tensor total_share = prim::sum(shares, {0});
+  const Tensor chances = exp(logProb);
+  Tensor slopes = (chances - equal(prim::positions_along(logProb, 1), targets.index)) * targets.weights;
+  if (labelSmoothing != 0) slopes = slopes * (1 - labelSmoothing) + (chances * total_share - shares);
+  out = where(equal(targets.index, *ignoreIndex), 0, slopes * flow);
 }
 
 }  // namespace foothill::ops

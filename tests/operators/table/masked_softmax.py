@@ -3,6 +3,7 @@ import torch
 from harness.accuracy import SUMS
 from harness.dtypes import MODEL_FLOATS
 from harness.entries import op, refused
+from harness.library import NOT_BUILT
 
 SHAPE = (2, 2, 32, 32)
 
@@ -50,3 +51,26 @@ op("aclnnScaledMaskedSoftmax", softmax, scores, chips=CHIPS, **FORWARD)
 op("aclnnScaledMaskedSoftmaxBackward", gradient, gradients, chips=CHIPS, **BACKWARD)
 op("ScaledMaskedSoftmax", softmax, by_name(scores), bad=bad_scores, **FORWARD)
 op("ScaledMaskedSoftmaxGrad", gradient, by_name(gradients), **BACKWARD)
+
+
+def windows(make):
+    x = make((2, 3, 2, 5, 5))
+    yield x, make((1, 3, 1, 5, 5)), make((1, 1, 2, 5, 5)), 0.5, 0
+    yield x, None, make((2, 5, 5)), 1.0, 0
+
+
+def bad_windows(make):
+    x, _, bias, *_ = next(windows(make))
+    yield refused("innerPrecisionMode", x, None, bias, 1.0, 1, x.clone(), status=NOT_BUILT)
+    yield refused("attenMaskOptional", x, make((3, 5, 5)), bias, 1.0, 0, x.clone(), status=NOT_BUILT)
+
+
+op(
+    "aclnnMaskedSoftmaxWithRelPosBias",
+    lambda x, mask, bias, scale, _: (x * scale + (0 if mask is None else mask) + bias).softmax(-1),
+    windows,
+    MODEL_FLOATS,
+    accuracy=SUMS,
+    bad=bad_windows,
+    client="npu_masked_softmax_with_rel_pos_bias",
+)
