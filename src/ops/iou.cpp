@@ -126,21 +126,32 @@ void assign_gradients(const Out& dbboxes, const Out& dgtboxes, const In& dy, con
   assign(dgtboxes, gtboxes, bboxes);
 }
 
+// A row for each true box. The margins are added to the sides of the given boxes, and of the shared one.
+Tensor plain_iou(const In& bboxes, const In& gtboxes, const Text& mode, double margin, double shared_margin) {
+  require(*mode == "iou" || *mode == "iof", "mode is {:?}, but must be iou or iof.", *mode);
+  const Boxes boxes = Boxes::from_corners(numbers_first(bboxes, 2, 1, 4).unsqueeze(1));
+  const Boxes truths = Boxes::from_corners(numbers_first(gtboxes, 2, 1, 4).unsqueeze(2));
+  const auto side = [&](int axis) {
+    return shared_size({boxes.low.select(0, axis), boxes.high.select(0, axis) + shared_margin},
+                       {truths.low.select(0, axis), truths.high.select(0, axis) + shared_margin});
+  };
+  const Tensor shared = side(0) * side(1);
+  const Tensor true_area = area_of(truths.size() + margin);
+  return shared / (*mode == "iof" ? true_area : area_of(boxes.size() + margin) + true_area - shared);
+}
+
 }  // namespace
 
 // eps lengthens each box's sides, but not those of what they share
 // (op-plugin:test/test_base_ops/test_iou.py).
 NAMED_OP(Iou, In bboxes, In gtboxes, Out overlap, Attr<Text> mode, Attr<Real> eps) {
-  require(*mode == "iou" || *mode == "iof", "mode is {:?}, but must be iou or iof.", *mode);
-  const Boxes boxes = Boxes::from_corners(numbers_first(bboxes, 2, 1, 4).unsqueeze(1));
-  const Boxes truths = Boxes::from_corners(numbers_first(gtboxes, 2, 1, 4).unsqueeze(2));
-  const auto side = [&](int axis) {
-    return shared_size({boxes.low.select(0, axis), boxes.high.select(0, axis)},
-                       {truths.low.select(0, axis), truths.high.select(0, axis)});
-  };
-  const Tensor shared = side(0) * side(1);
-  const Tensor true_area = area_of(truths.size() + *eps);
-  overlap = shared / (*mode == "iof" ? true_area : area_of(boxes.size() + *eps) + true_area - shared);
+  overlap = plain_iou(bboxes, gtboxes, mode, eps, 0);
+}
+
+// Here eps widens the shared box too (op-plugin:test/test_base_ops/test_iou.py), and rows are for bboxes.
+ACLNN_OP(Iou, "aclnn_iou.h", In bboxes, In gtboxes, Text mode, Real32 eps, Flag aligned, Out overlap) {
+  if (aligned) not_built("Iou of aligned boxes");
+  overlap = plain_iou(bboxes, gtboxes, mode, eps, eps).transpose(0, 1);
 }
 
 NAMED_OP(GIoU, In bboxes, In gtboxes, Out overlap, Attr<Flag> trans, Attr<Flag> is_cross,
@@ -159,6 +170,13 @@ NAMED_OP(CIoU, In bboxes, In gtboxes, Out overlap, Out atan_sub, Attr<Flag> tran
   const Pair pair = pair_of(bboxes, gtboxes, trans, is_cross, mode, Penalty::distance_and_aspect);
   overlap = pair.score();
   atan_sub = atan_sub_flag.or_else(false) ? pair.angle_gap() : full_like(overlap, 0);
+}
+
+ACLNN_OP(CIoU, "aclnn_ciou.h", In bBoxes, In gtBoxes, Flag trans, Flag isCross, Text mode, Out overlap,
+         Out atanSub) {
+  const Pair pair = pair_of(bBoxes, gtBoxes, trans, isCross, mode, Penalty::distance_and_aspect);
+  overlap = pair.score();
+  atanSub = pair.angle_gap();
 }
 
 NAMED_OP(GIoUGrad, In dy, In bboxes, In gtboxes, Out dbboxes, Out dgtboxes, Attr<Flag> trans,

@@ -43,13 +43,25 @@ Tensor in_rows(const Tensor& flat, const Int& size) {
   return flat.as({size, flat.numel() / size});
 }
 
+// A permutation before or after a reshape. A reshape that comes last is left to the caller.
+Tensor confused(const In& x, const Ints& perm, const Ints& shape, bool transpose_first) {
+  check_shape(shape.dims());
+  x.expect_numel(shape.dims().product());
+  return (transpose_first ? Tensor(x) : x.as(shape.dims())).permute(perm.dims());
+}
+
 }  // namespace
 
 NAMED_OP(ConfusionTransposeD, In x, Out y, Attr<Ints> perm, Attr<Ints> shape, Attr<Flag> transpose_first) {
   y.expect_dtype_of(x);
-  check_shape(shape.dims());
-  x.expect_numel(shape.dims().product());
-  assign_dense(y, transpose_first ? x.permute(perm.dims()) : x.as(shape.dims()).permute(perm.dims()));
+  assign_dense(y, confused(x, perm, shape, transpose_first));
+}
+
+ACLNN_OP(ConfusionTranspose, "aclnn_confusion_transpose.h", In x, Ints perm, Ints shape, Flag transposeFirst,
+         Out out) {
+  out.expect_dtype_of(x);
+  const Tensor moved = confused(x, perm, shape, transposeFirst);
+  out = transposeFirst ? moved.as(shape.dims()) : moved;
 }
 
 NAMED_OP(ReverseV2, In x, Ints axis, Out y) {

@@ -9,8 +9,10 @@ namespace {
 
 // Adam's running means of the gradient and of its square, after one more step.
 struct Moments {
-  Moments(const In& weights, const In& m, const In& v, const In& grad, double factor, double beta1,
-          double beta2) {
+  // A Beta is a number or a tensor of one.
+  template <class Beta>
+  Moments(const In& weights, const In& m, const In& v, const In& grad, double factor, const Beta& beta1,
+          const Beta& beta2) {
     for (const In& tensor : {weights, m, v, grad}) {
       tensor.expect(kFloats);
       tensor.expect_shape(weights.shape());
@@ -20,9 +22,32 @@ struct Moments {
     square = v * beta2 + gradient * gradient * (1 - beta2);
   }
 
+  // Before the rate and the correction of bias.
+  template <class Beta>
+  Tensor step(const Beta& beta1, const Term& epsilon, bool nesterov) const {
+    return (nesterov ? mean * beta1 + gradient * (1 - beta1) : mean) / (sqrt(square) + epsilon);
+  }
+
   Tensor gradient;
   Tensor mean;
   Tensor square;
+};
+
+Tensor only_value(const In& given) {
+  given.expect(kFloats);
+  given.expect_numel(1);
+  return given.as({});
+}
+
+// The powers are those of the step before (op-plugin:test/test_base_ops/test_apply_adam_w.py).
+template <class T>
+struct AdamW {
+  Tensor stepped(const In& weights, const Moments& moments) const {
+    const Tensor spread = sqrt(moments.square / (1 - beta2_power * beta2));
+    return weights * (1 - lr * decay) - moments.mean * (lr / (1 - beta1_power * beta1)) / (spread + epsilon);
+  }
+
+  T beta1_power, beta2_power, lr, decay, beta1, beta2, epsilon;
 };
 
 }  // namespace
@@ -43,7 +68,7 @@ ACLNN_OP(ApplyAdamWV2, "aclnn_apply_adam_w_v2.h", InOut varRef, InOut mRef, InOu
   const Tensor step_size = cast(*lr / (1 - map(Function::pow, *beta1, taken)), working);
   const Tensor correction = cast(rsqrt(1 - map(Function::pow, *beta2, taken)), working);
 
-  const auto [gradient, mean, square] = Moments(varRef, mRef, vRef, grad, maximize ? -1 : 1, beta1, beta2);
+  const auto [gradient, mean, square] = Moments(varRef, mRef, vRef, grad, maximize ? -1 : 1, *beta1, *beta2);
   const Tensor spread = amsgrad ? maximum(largest, square) : square;
   varRef = varRef * (1 - lr * weightDecay) - mean * step_size / (sqrt(spread) * correction + *eps);
   mRef = mean;
@@ -89,27 +114,48 @@ NAMED_OP(ApplyAdamD, In var, In m, In v, Number beta1_power, Number beta2_power,
          Number beta2, Number epsilon, In grad, Out var_out, Out m_out, Out v_out,
          Opt<Attr<Flag>> use_locking, Opt<Attr<Flag>> use_nesterov) {
   static_cast<void>(use_locking);  // calls on a stream never overlap
-  const auto [gradient, mean, square] = Moments(var, m, v, grad, 1, beta1.real(), beta2.real());
+  const Moments moments(var, m, v, grad, 1, beta1.real(), beta2.real());
   const double rate = lr.real() * std::sqrt(1 - beta2_power.real()) / (1 - beta1_power.real());
-  const Tensor push = use_nesterov.or_else(false) ? mean * beta1 + gradient * (1 - beta1.real()) : mean;
-  var_out = var - push * rate / (sqrt(square) + epsilon);
-  m_out = mean;
-  v_out = square;
+  var_out = var - moments.step(beta1.real(), epsilon, use_nesterov.or_else(false)) * rate;
+  m_out = moments.mean;
+  v_out = moments.square;
 }
 
-// The powers are those of the step before (op-plugin:test/test_base_ops/test_apply_adam_w.py).
+ACLNN_OP(ApplyAdam, "aclnn_apply_adam.h", InOut varRef, InOut mRef, InOut vRef, In beta1Power, In beta2Power,
+         In lr, In beta1, In beta2, In epsilon, In grad, Flag useLocking, Flag useNesterov) {
+  static_cast<void>(useLocking);
+  const Tensor rate = only_value(lr) * sqrt(1 - only_value(beta2Power)) / (1 - only_value(beta1Power));
+  const Moments moments(varRef, mRef, vRef, grad, 1, only_value(beta1), only_value(beta2));
+  varRef = varRef - moments.step(only_value(beta1), only_value(epsilon), useNesterov) * rate;
+  mRef = moments.mean;
+  vRef = moments.square;
+}
+
 NAMED_OP(ApplyAdamW, In var, In m, In v, Number beta1_power, Number beta2_power, Number lr,
          Number weight_decay, Number beta1, Number beta2, Number epsilon, In grad, Opt<In> max_grad_norm,
          Out var_out, Out m_out, Out v_out, Opt<Attr<Flag>> amsgrad, Opt<Attr<Flag>> maximize) {
   if (amsgrad.or_else(false)) not_built("ApplyAdamW with amsgrad");
   max_grad_norm.expect(kFloats);
-  const auto [gradient, mean, square] =
-      Moments(var, m, v, grad, maximize.or_else(false) ? -1 : 1, beta1.real(), beta2.real());
-  const double rate = lr.real() / (1 - beta1_power.real() * beta1.real());
-  const Tensor spread = sqrt(square / (1 - beta2_power.real() * beta2.real()));
-  var_out = var * (1 - lr.real() * weight_decay.real()) - mean * rate / (spread + epsilon);
-  m_out = mean;
-  v_out = square;
+  const AdamW<double> adam{beta1_power.real(), beta2_power.real(), lr.real(),     weight_decay.real(),
+                           beta1.real(),       beta2.real(),       epsilon.real()};
+  const Moments moments(var, m, v, grad, maximize.or_else(false) ? -1 : 1, adam.beta1, adam.beta2);
+  var_out = adam.stepped(var, moments);
+  m_out = moments.mean;
+  v_out = moments.square;
+}
+
+ACLNN_OP(ApplyAdamW, "aclnn_apply_adam_w.h", InOut varRef, InOut mRef, InOut vRef, In beta1Power,
+         In beta2Power, In lr, In weightDecay, In beta1, In beta2, In eps, In grad,
+         Opt<In> maxGradNormOptional, Flag amsgrad, Flag maximize) {
+  if (amsgrad) not_built("ApplyAdamW with amsgrad");
+  maxGradNormOptional.expect(kFloats);
+  const AdamW<Tensor> adam{only_value(beta1Power),  only_value(beta2Power), only_value(lr),
+                           only_value(weightDecay), only_value(beta1),      only_value(beta2),
+                           only_value(eps)};
+  const Moments moments(varRef, mRef, vRef, grad, maximize ? -1 : 1, adam.beta1, adam.beta2);
+  varRef = adam.stepped(varRef, moments);
+  mRef = moments.mean;
+  vRef = moments.square;
 }
 
 // BERT's Adam, which clips the gradient and corrects no bias (torch_npu:optim/npu_fused_bert_adam.py).

@@ -39,6 +39,32 @@ int64_t samples_in(const Int& sample_num) {
   return samples;
 }
 
+struct Alignment {
+  Tensor of(const In& images) const {
+    images.expect_rank(4);
+    const Regions regions = aligned_regions(rois, scale, end_mode);
+    return regions.pooled({Method::interpolated, samples_in(samples)}, images, pooled_shape(images.size(1)));
+  }
+
+  Tensor gradient(const In& dy, const Ints& images_shape) const {
+    images_shape.expect_size(4);
+    const Regions regions = aligned_regions(rois, scale, end_mode);
+    dy.expect_shape(pooled_shape(images_shape[1]));
+    return regions.pooled({Method::interpolated, samples_in(samples), true}, dy, images_shape.dims());
+  }
+
+  Dims pooled_shape(int64_t channels) const {
+    return {rois.size(0), channels, height.at_least(1), width.at_least(1)};
+  }
+
+  const In& rois;
+  double scale;
+  const Int& height;
+  const Int& width;
+  const Int& samples;
+  const Int& end_mode;
+};
+
 // As R-FCN has them (torch_npu:test/custom_ops/test_npu_ps_roi_pooling.py).
 Regions rounded_regions(const In& rois, double scale) {
   const Tensor by_image = cast(numbers_first(rois, 3, 1, 5), DType::f64);
@@ -52,19 +78,26 @@ Regions rounded_regions(const In& rois, double scale) {
 
 NAMED_OP(ROIAlign, In features, In rois, Out y, Attr<Real> spatial_scale, Attr<Int> pooled_height,
          Attr<Int> pooled_width, Opt<Attr<Int>> sample_num, Opt<Attr<Int>> roi_end_mode) {
-  features.expect_rank(4);
-  const Regions regions = aligned_regions(rois, spatial_scale, roi_end_mode);
-  y = regions.pooled({Method::interpolated, samples_in(sample_num)}, features,
-                     {rois.size(0), features.size(1), pooled_height.at_least(1), pooled_width.at_least(1)});
+  y = Alignment{rois, spatial_scale, pooled_height, pooled_width, sample_num, roi_end_mode}.of(features);
 }
 
 NAMED_OP(ROIAlignGrad, In ydiff, In rois, Out xdiff, Attr<Ints> xdiff_shape, Attr<Real> spatial_scale,
          Attr<Int> pooled_height, Attr<Int> pooled_width, Opt<Attr<Int>> sample_num,
          Opt<Attr<Int>> roi_end_mode) {
-  xdiff_shape.expect_size(4);
-  const Regions regions = aligned_regions(rois, spatial_scale, roi_end_mode);
-  ydiff.expect_shape({rois.size(0), xdiff_shape[1], pooled_height.at_least(1), pooled_width.at_least(1)});
-  xdiff = regions.pooled({Method::interpolated, samples_in(sample_num), true}, ydiff, xdiff_shape.dims());
+  xdiff = Alignment{rois, spatial_scale, pooled_height, pooled_width, sample_num, roi_end_mode}.gradient(
+      ydiff, xdiff_shape);
+}
+
+ACLNN_OP(ROIAlign, "aclnn_roi_align.h", In self, In rois, Real32 spatialScale, Int pooledHeight,
+         Int pooledWidth, Int sampleNum, Int roiEndMode, Out out) {
+  out = Alignment{rois, spatialScale, pooledHeight, pooledWidth, sampleNum, roiEndMode}.of(self);
+}
+
+ACLNN_OP(ROIAlignBackward, "aclnn_roi_align_backward.h", In gradOutput, In rois, Ints inputShape,
+         Int pooledWidth, Int pooledHeight, Real32 spatialScale, Int sampleNum, Int roiEndMode,
+         Out gradInput) {
+  gradInput = Alignment{rois, spatialScale, pooledHeight, pooledWidth, sampleNum, roiEndMode}.gradient(
+      gradOutput, inputShape);
 }
 
 NAMED_OP(PSROIPoolingV2, In x, In rois, Out y, Attr<Real> spatial_scale, Attr<Int> output_dim,

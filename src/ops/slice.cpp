@@ -103,6 +103,51 @@ bool has_bit(const Int& mask, size_t bit) {
   return ((static_cast<uint64_t>(mask.or_else(0)) >> bit) & 1U) != 0;
 }
 
+// Each has a bit for each entry.
+struct Masks {
+  const Int& begin;
+  const Int& end;
+  const Int& ellipsis;
+  const Int& new_axis;
+  const Int& shrink_axis;
+};
+
+// NumPy's basic indexing, with one entry for each item between the brackets.
+Tensor indexed(const In& x, const Ints& begin, const Ints& end, const Ints& strides, const Masks& masks) {
+  const size_t entries = begin.size();
+  if (entries > size_t{2} * kMaxRank) refuse_length(begin.name(), entries, "at most ", size_t{2} * kMaxRank);
+  end.expect_size(entries);
+  strides.expect_size(entries);
+  require(std::popcount(static_cast<uint64_t>(masks.ellipsis.or_else(0))) <= 1,
+          "{} is {}, but may have only one bit set.", masks.ellipsis.name(), *masks.ellipsis);
+  int unnamed_axes = x.rank();
+  for (size_t entry = 0; entry < entries; ++entry) {
+    if (!has_bit(masks.ellipsis, entry) && !has_bit(masks.new_axis, entry)) --unnamed_axes;
+  }
+  require(unnamed_axes >= 0, "begin is {}, which names more axes than shape {} has.", begin, x.shape());
+
+  Tensor taken = x;
+  int axis = 0;
+  for (size_t entry = 0; entry < entries; ++entry) {
+    const auto unless = [&](const Int& mask, const Ints& bounds) {
+      return has_bit(mask, entry) ? std::nullopt : std::optional(bounds[entry]);
+    };
+    if (has_bit(masks.ellipsis, entry)) {
+      axis += unnamed_axes;
+    } else if (has_bit(masks.new_axis, entry)) {
+      taken = taken.unsqueeze(axis++);
+    } else if (has_bit(masks.shrink_axis, entry)) {
+      const int64_t length = taken.size(axis);
+      const int64_t index = Int(begin.name(), begin[entry]).within(-length, length - 1);
+      taken = taken.select(axis, index < 0 ? index + length : index);
+    } else {
+      require(strides[entry] != 0, "strides is {}, but must not hold a zero.", strides);
+      taken = stepped(taken, axis++, unless(masks.begin, begin), unless(masks.end, end), strides[entry]);
+    }
+  }
+  return taken;
+}
+
 }  // namespace
 
 Window window_in(const Dims& shape, const Dims& offsets, const Dims& sizes) {
@@ -161,43 +206,18 @@ NAMED_OP(Slice, In x, In offsets, In size, Out y, Opt<Attr<Type>> T, Opt<Attr<Ty
 
 NAMED_OP(SliceV2, In x, In offsets, In size, Out y) { slice_by_name(x, offsets, size, y, view_of); }
 
-// NumPy's basic indexing, with one entry for each item between the brackets.
 NAMED_OP(StridedSlice, In x, Ints begin, Ints end, Ints strides, Out y, Opt<Attr<Int>> begin_mask,
          Opt<Attr<Int>> end_mask, Opt<Attr<Int>> ellipsis_mask, Opt<Attr<Int>> new_axis_mask,
          Opt<Attr<Int>> shrink_axis_mask) {
   y.expect_dtype_of(x);
-  const size_t entries = begin.size();
-  if (entries > size_t{2} * kMaxRank) refuse_length(begin.name(), entries, "at most ", size_t{2} * kMaxRank);
-  end.expect_size(entries);
-  strides.expect_size(entries);
-  require(std::popcount(static_cast<uint64_t>(ellipsis_mask.or_else(0))) <= 1,
-          "ellipsis_mask is {}, but may have only one bit set.", *ellipsis_mask);
-  int unnamed_axes = x.rank();
-  for (size_t entry = 0; entry < entries; ++entry) {
-    if (!has_bit(ellipsis_mask, entry) && !has_bit(new_axis_mask, entry)) --unnamed_axes;
-  }
-  require(unnamed_axes >= 0, "begin is {}, which names more axes than shape {} has.", begin, x.shape());
+  assign_dense(y, indexed(x, begin, end, strides,
+                          {begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask}));
+}
 
-  Tensor taken = x;
-  int axis = 0;
-  for (size_t entry = 0; entry < entries; ++entry) {
-    const auto unless = [&](const Int& mask, const Ints& bounds) {
-      return has_bit(mask, entry) ? std::nullopt : std::optional(bounds[entry]);
-    };
-    if (has_bit(ellipsis_mask, entry)) {
-      axis += unnamed_axes;
-    } else if (has_bit(new_axis_mask, entry)) {
-      taken = taken.unsqueeze(axis++);
-    } else if (has_bit(shrink_axis_mask, entry)) {
-      const int64_t length = taken.size(axis);
-      const int64_t index = Int(begin.name(), begin[entry]).within(-length, length - 1);
-      taken = taken.select(axis, index < 0 ? index + length : index);
-    } else {
-      require(strides[entry] != 0, "strides is {}, but must not hold a zero.", strides);
-      taken = stepped(taken, axis++, unless(begin_mask, begin), unless(end_mask, end), strides[entry]);
-    }
-  }
-  assign_dense(y, taken);
+ACLNN_OP(StridedSlice, "aclnn_strided_slice.h", In self, Ints begin, Ints end, Ints strides, Int beginMask,
+         Int endMask, Int ellipsisMask, Int newAxisMask, Int shrinkAxisMask, Out out) {
+  out.expect_dtype_of(self);
+  out = indexed(self, begin, end, strides, {beginMask, endMask, ellipsisMask, newAxisMask, shrinkAxisMask});
 }
 
 }  // namespace foothill::ops

@@ -178,8 +178,9 @@ def shared_area(a, b):
     return (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(-1)
 
 
-def plain_iou(boxes, truths, mode, eps):
-    shared = shared_area(boxes, truths[:, None])
+def plain_iou(boxes, truths, mode, eps, shared_eps=0):
+    widening = torch.tensor([0, 0, shared_eps, shared_eps])
+    shared = shared_area(boxes + widening, truths[:, None] + widening)
     areas, true_areas = (centred(each, eps)[1].prod(-1) for each in (boxes, truths[:, None]))
     return shared / (true_areas if mode == "iof" else areas + true_areas - shared)
 
@@ -193,6 +194,17 @@ op(
     (F16, F32),
     client=lambda *boxes, mode, **_: npu.npu_iou(*boxes, int(mode == "iof")),
     client_when=lambda boxes, *_, **__: boxes.dtype == F16,
+)
+op(
+    "aclnnIou",
+    lambda boxes, truths, mode, eps, _: plain_iou(boxes, truths, mode, eps, eps).T,
+    lambda make: [(corners(make, 5), corners(make, 3), mode, 0.01, False) for mode in ("iou", "iof")],
+    TAKEN,
+    chips=("950", "910B"),
+    bad=lambda make: [
+        refused("aligned", *[corners(make, 2)] * 2, "iou", 0.0, True, make((2, 1)), status=NOT_BUILT)
+    ],
+    client=lambda boxes, truths, mode, *_: npu.npu_iou(boxes, truths, int(mode == "iof")).T,
 )
 
 
@@ -268,6 +280,22 @@ def iou_loss(kind, on_npu):
 iou_loss("GIoU", lambda *boxes, **form: npu.npu_giou(*boxes, **form).T)
 iou_loss("DIoU", "npu_diou")
 iou_loss("CIoU", "npu_ciou")
+
+
+def complete_iou(a, b, trans, is_cross, _):
+    own, true = (torch.atan2(*(x[2:] if trans else x[2:] - x[:2])) for x in (a, b))
+    return iou_score("CIoU", a, b, trans, is_cross), (true[:, None] if is_cross else true[None]) - own
+
+
+op(
+    "aclnnCIoU",
+    complete_iou,
+    lambda make: ((a, b, *form.values(), "iou") for a, b, form in box_pairs(make)),
+    (F32,),
+    accuracy=SUMS,
+    chips=("950", "910B"),
+    client=lambda *arguments: npu._npu_ciou(*arguments[:4], 0, True),
+)
 
 
 def outline(x, y, width, height, degrees):

@@ -50,12 +50,16 @@ def confusions(make):
     yield make((6, 4)), {"perm": [2, 0, 1], "shape": [2, 3, 4], "transpose_first": False}
 
 
+def confused(x, perm, shape, transpose_first):
+    return x.permute(perm).reshape(shape) if transpose_first else x.reshape(shape).permute(perm)
+
+
+moving("ConfusionTransposeD", confused, confusions, client="npu_confusion_transpose")
 moving(
-    "ConfusionTransposeD",
-    lambda x, perm, shape, transpose_first: (
-        x.permute(perm).reshape(shape) if transpose_first else x.reshape(shape).permute(perm)
-    ),
-    confusions,
+    "aclnnConfusionTranspose",
+    confused,
+    lambda make: ((x, *form.values()) for x, form in confusions(make)),
+    chips=("950", "910B"),
     client="npu_confusion_transpose",
 )
 moving(

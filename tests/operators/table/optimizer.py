@@ -129,20 +129,13 @@ def bert_adam(weight, mean, square, lr, beta1, beta2, eps, gradient, most, norm,
     return weight - lr * (mean / (square.sqrt() + eps) + decay * weight), mean, square
 
 
-named_adam(
-    "ApplyAdamD",
-    tensorflow_adam,
-    [0.5, 0.75, 0.125, 0.875, 0.96875, 2**-10],
-    [{"use_locking": flag, "use_nesterov": flag} for flag in (False, True)],
-    "npu_apply_adam",
-)
-named_adam(
-    "ApplyAdamW",
-    second_adamw_step,
-    [0.875, 0.96875, 0.125, 0.25, 0.875, 0.96875, 2**-10],
-    [{"amsgrad": False, "maximize": flag} for flag in (False, True)],
-    "npu_apply_adam_w",
-)
+ADAM_NUMBERS = [0.5, 0.75, 0.125, 0.875, 0.96875, 2**-10]
+ADAMW_NUMBERS = [0.875, 0.96875, 0.125, 0.25, 0.875, 0.96875, 2**-10]
+ADAM_FORMS = [{"use_locking": flag, "use_nesterov": flag} for flag in (False, True)]
+ADAMW_FORMS = [{"amsgrad": False, "maximize": flag} for flag in (False, True)]
+
+named_adam("ApplyAdamD", tensorflow_adam, ADAM_NUMBERS, ADAM_FORMS, "npu_apply_adam")
+named_adam("ApplyAdamW", second_adamw_step, ADAMW_NUMBERS, ADAMW_FORMS, "npu_apply_adam_w")
 named_adam(
     "ApplyAdamV2",
     bert_adam,
@@ -151,3 +144,25 @@ named_adam(
     "npu_bert_apply_adam",
     after=lambda shape: [1.5, len(shape), 0.25],
 )
+
+
+def adam_of_tensors(name, reference, numbers, forms, on_npu, unused=()):
+    """The same for aclnn, whose numbers are in device memory, and whose flags come last."""
+
+    def samples(make):
+        for shape, form in zip([(3, 5), (67,)], forms, strict=True):
+            state = make(shape), make(shape), make.positive(shape)
+            yield *state, *(make.of([each]) for each in numbers), make(shape), *unused, *form.values()
+
+    def stepped(*arguments):
+        flags = dict(zip(forms[0], arguments[-2:], strict=True))
+        return reference(*arguments[:3], *numbers, arguments[3 + len(numbers)], **flags)
+
+    def client(*arguments):
+        return getattr(torch.ops.npu, on_npu).out(*numbers, *arguments[3 + len(numbers) :], out=arguments[:3])
+
+    op(name, stepped, samples, MODEL_FLOATS, chips=("950", "910B"), client=client)
+
+
+adam_of_tensors("aclnnApplyAdam", tensorflow_adam, ADAM_NUMBERS, ADAM_FORMS, "npu_apply_adam")
+adam_of_tensors("aclnnApplyAdamW", second_adamw_step, ADAMW_NUMBERS, ADAMW_FORMS, "npu_apply_adam_w", [None])

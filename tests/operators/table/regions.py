@@ -1,4 +1,4 @@
-"""By-name operators that sample images: pooling over regions, and deformable convolution."""
+"""Operators that sample images: pooling over regions, and deformable convolution."""
 
 import itertools
 import math
@@ -8,7 +8,9 @@ from torch.nn import functional
 
 from harness.accuracy import SUMS
 from harness.dtypes import F16, F32, F64
-from harness.entries import faults, op
+from harness.entries import faults, op, refused
+from harness.library import NOT_BUILT
+from harness.reference import default_dtype
 
 npu = torch.ops.npu
 TAKEN = (F32, F16, F64)
@@ -57,7 +59,16 @@ def bad_alignments(make):
     yield faults("rois", images, rois + 2, form, outputs=[make((4, 3, 2, 3))])
 
 
-op("ROIAlign", aligned, alignments, TAKEN, accuracy=SUMS, client="npu_roi_align", bad=bad_alignments)
+op(
+    "ROIAlign",
+    aligned,
+    alignments,
+    TAKEN,
+    accuracy=SUMS,
+    client="npu_roi_align",
+    client_mode="jit",
+    bad=bad_alignments,
+)
 op(
     "ROIAlignGrad",
     lambda dy, rois, xdiff_shape, **form: pulled_back(
@@ -67,6 +78,31 @@ op(
         (make((4, 3, 2, 3)), rois, {**form, "xdiff_shape": list(IMAGES)})
         for _, rois, form in alignments(make)
     ],
+    TAKEN,
+    accuracy=SUMS,
+    client="npu_roi_alignbk",
+    client_mode="jit",
+)
+op(
+    "aclnnROIAlign",
+    aligned,
+    lambda make: (
+        (images, rois, 0.5, 2, 3, form["sample_num"], form["roi_end_mode"])
+        for images, rois, form in alignments(make)
+    ),
+    TAKEN,
+    accuracy=SUMS,
+    client="npu_roi_align",
+)
+op(
+    "aclnnROIAlignBackward",
+    lambda dy, rois, shape, width, height, scale, *form: pulled_back(
+        lambda x: aligned(x, rois, scale, height, width, *form), dy, dy.new_zeros(shape)
+    ),
+    lambda make: (
+        (make((4, 3, 2, 3)), rois, list(IMAGES), 3, 2, 0.5, form["sample_num"], form["roi_end_mode"])
+        for _, rois, form in alignments(make)
+    ),
     TAKEN,
     accuracy=SUMS,
     client="npu_roi_alignbk",
@@ -179,4 +215,61 @@ op(
     (F32, F64),
     accuracy=SUMS,
     client=pulled_back_on_npu,
+)
+
+
+def convolutions(make):
+    for groups, (x, offsets, form) in enumerate(deformations(make), 1):
+        tensors = x.permute(0, 3, 1, 2), make((6, 4 // groups, 2, 3)), offsets.permute(0, 3, 1, 2)
+        lists = form["ksize"], [1, 1, *form["strides"][1:3]], form["pads"], [1, 1, *form["dilations"][1:3]]
+        yield (
+            *(each.contiguous() for each in tensors),
+            make((6,)) if groups == 1 else None,
+            *lists,
+            groups,
+            groups,
+            True,
+        )
+
+
+def convolved(x, weight, offsets, bias, ksize, strides, pads, dilations, groups, deformable_groups, _):
+    x, offsets = x.permute(0, 2, 3, 1), offsets.permute(0, 2, 3, 1)
+    points = deformed(x, offsets, ksize, strides[1:], pads, dilations[1:], deformable_groups).permute(
+        0, 3, 1, 2
+    )
+    return functional.conv2d(points, weight, bias, ksize, groups=groups), points
+
+
+def convolution_gradients(make):
+    for x, weight, offsets, _, *form in convolutions(make):
+        with default_dtype(F64):
+            y, points = convolved(x.double(), weight.double(), offsets.double(), None, *form)
+        yield x, make(y.shape), points.to(x.dtype).contiguous(), weight, offsets, *form
+
+
+def bad_convolutions(make):
+    x, weight, offsets, bias, *lists, _, _, _ = next(convolutions(make))
+    outputs = make((2, 6, 6, 5)), None
+    yield refused("groups", x, weight, offsets, bias, *lists, 3, 1, True, *outputs)
+    yield refused("offset", x, weight, offsets, bias, *lists, 1, 2, True, *outputs)
+    yield refused("modulation", x, weight, offsets, bias, *lists, 1, 1, False, *outputs, status=NOT_BUILT)
+
+
+ON_950 = {"dtypes": (F32,), "accuracy": SUMS, "chips": ("950", "910B")}
+op(
+    "aclnnDeformableConv2d",
+    convolved,
+    convolutions,
+    bad=bad_convolutions,
+    client="npu_deformable_conv2d",
+    **ON_950,
+)
+op(
+    "aclnnDeformableConv2dBackward",
+    lambda x, dy, _, weight, offsets, *form: pulled_back(
+        lambda *inputs: convolved(*inputs, *form)[0], dy, x, weight, offsets, dy.new_zeros(len(weight))
+    ),
+    convolution_gradients,
+    client="npu_deformable_conv2dbk",
+    **ON_950,
 )

@@ -141,3 +141,20 @@ op(
     # npu_indexing works out its result's shape without looking at the masks.
     client_when=lambda *_, **masks: not any(masks.values()),
 )
+
+
+def positional_slices(make):
+    for index in INDICES:
+        *lists, masks = encoded(index)
+        yield make((3, 4, 9)), *lists, *masks.values()
+
+
+op(
+    "aclnnStridedSlice",
+    lambda x, *rest: strided_slice(x, *rest[:3], **dict(zip(encoded(())[3], rest[3:], strict=True))),
+    positional_slices,
+    REALS,
+    accuracy=EXACT,
+    chips=("950", "910B"),
+    client="npu_indexing",
+)
