@@ -3,10 +3,18 @@
 #include "ops/flash_attention.h"
 #include "ops/op.h"
 
-// Every version has these parameters, in an order of its own.
-#define FLASH_ATTENTION_ARGUMENTS                                                                           \
-  query, key, value, pseOptional, dropMaskOptional, paddingMaskOptional, attenMaskOptional, prefixOptional, \
-      scaleValue, keepProb, preTokens, nextTokens, headNum, inputLayout, innerPrecise, sparseMode
+// Each version has some of these groups of parameters, in an order of its own.
+#define COMMON_ARGUMENTS                                                                          \
+  .query = query, .key = key, .value = value, .pse = pseOptional, .drop_mask = dropMaskOptional,  \
+  .padding_mask = paddingMaskOptional, .atten_mask = attenMaskOptional, .prefix = prefixOptional, \
+  .scale = scaleValue, .keep_prob = keepProb, .pre_tokens = preTokens, .next_tokens = nextTokens, \
+  .heads = headNum, .layout = inputLayout, .inner_precise = innerPrecise, .sparse_mode = sparseMode
+#define PSE_ARGUMENTS .pse_type = pseType, .query_start = qStartIdxOptional, .key_start = kvStartIdxOptional
+#define PACKED_ARGUMENTS .query_ends = actualSeqQLenOptional, .key_ends = actualSeqKvLenOptional
+#define ROPE_ARGUMENTS .query_rope = queryRope, .key_rope = keyRope
+#define ALL_ARGUMENTS                                                                                 \
+  COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS, ROPE_ARGUMENTS, .softmax_layout = softmaxLayout, \
+      .sink = sinkOptional
 
 namespace foothill::ops {
 namespace {
@@ -24,7 +32,17 @@ ACLNN_OP(FlashAttentionScore, "aclnn_flash_attention_score.h", In query, In key,
          Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
   expect_unused({softmaxOutOut});
-  flash_attention({FLASH_ATTENTION_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  flash_attention({COMMON_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+}
+
+ACLNN_OP(FlashAttentionScoreV2, "aclnn_flash_attention_score.h", In query, In key, In value,
+         Opt<In> pseOptional, Opt<In> dropMaskOptional, Opt<In> paddingMaskOptional,
+         Opt<In> attenMaskOptional, Opt<Ints> prefixOptional, Opt<Ints> qStartIdxOptional,
+         Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
+         Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut,
+         Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
+  expect_unused({softmaxOutOut});
+  flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionScoreV3, "aclnn_flash_attention_score.h", In query, In key, In value,
@@ -34,11 +52,8 @@ ACLNN_OP(FlashAttentionScoreV3, "aclnn_flash_attention_score.h", In query, In ke
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
   expect_unused({softmaxOutOut});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  flash_attention(call, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, .sink = sinkOptional}, softmaxMaxOut, softmaxSumOut,
+                  attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionScoreV4, "aclnn_flash_attention_score.h", In query, In key, In value,
@@ -49,17 +64,10 @@ ACLNN_OP(FlashAttentionScoreV4, "aclnn_flash_attention_score.h", In query, In ke
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Int outDtype, Int pseType, Opt<Text> softmaxLayout, Int seed,
          Int offset, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({queryRope, keyRope, dScaleQ, dScaleK, dScaleV, softmaxOutOut});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
+  expect_unused({dScaleQ, dScaleK, dScaleV, softmaxOutOut});
   expect_default(outDtype);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  call.dropout_key = {seed, offset};
-  flash_attention(call, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  flash_attention({ALL_ARGUMENTS, .dropout_key = prim::RandomKey{seed, offset}}, softmaxMaxOut, softmaxSumOut,
+                  attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionVarLenScore, "aclnn_flash_attention_score.h", In query, In key, In value,
@@ -69,10 +77,31 @@ ACLNN_OP(FlashAttentionVarLenScore, "aclnn_flash_attention_score.h", In query, I
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
   expect_unused({softmaxOutOut});
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  flash_attention(call, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  flash_attention({COMMON_ARGUMENTS, PACKED_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+}
+
+ACLNN_OP(FlashAttentionVarLenScoreV2, "aclnn_flash_attention_score.h", In query, In key, In value,
+         Opt<In> pseOptional, Opt<In> dropMaskOptional, Opt<In> paddingMaskOptional,
+         Opt<In> attenMaskOptional, Opt<Ints> prefixOptional, Opt<Ints> actualSeqQLenOptional,
+         Opt<Ints> actualSeqKvLenOptional, Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional,
+         Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
+         Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut, Out softmaxSumOut,
+         Opt<Out> softmaxOutOut, Out attentionOutOut) {
+  expect_unused({softmaxOutOut});
+  flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS}, softmaxMaxOut, softmaxSumOut,
+                  attentionOutOut);
+}
+
+ACLNN_OP(FlashAttentionVarLenScoreV3, "aclnn_flash_attention_score.h", In query, Opt<In> queryRope, In key,
+         Opt<In> keyRope, In value, Opt<In> pseOptional, Opt<In> dropMaskOptional,
+         Opt<In> paddingMaskOptional, Opt<In> attenMaskOptional, Opt<Ints> prefixOptional,
+         Opt<Ints> actualSeqQLenOptional, Opt<Ints> actualSeqKvLenOptional, Opt<Ints> qStartIdxOptional,
+         Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
+         Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut,
+         Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
+  expect_unused({softmaxOutOut});
+  flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS, ROPE_ARGUMENTS}, softmaxMaxOut,
+                  softmaxSumOut, attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionVarLenScoreV4, "aclnn_flash_attention_score.h", In query, In key, In value,
@@ -82,11 +111,8 @@ ACLNN_OP(FlashAttentionVarLenScoreV4, "aclnn_flash_attention_score.h", In query,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Opt<Text> softmaxLayout,
          Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
   expect_unused({softmaxOutOut});
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  flash_attention(call, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  flash_attention({COMMON_ARGUMENTS, PACKED_ARGUMENTS, .softmax_layout = softmaxLayout}, softmaxMaxOut,
+                  softmaxSumOut, attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionVarLenScoreV5, "aclnn_flash_attention_score.h", In query, Opt<In> queryRope, In key,
@@ -97,15 +123,8 @@ ACLNN_OP(FlashAttentionVarLenScoreV5, "aclnn_flash_attention_score.h", In query,
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Opt<Text> softmaxLayout, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut,
          Out attentionOutOut) {
-  expect_unused({queryRope, keyRope, softmaxOutOut});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  flash_attention(call, softmaxMaxOut, softmaxSumOut, attentionOutOut);
+  expect_unused({softmaxOutOut});
+  flash_attention({ALL_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
 ACLNN_OP(FlashAttentionScoreGrad, "aclnn_flash_attention_score_grad.h", In query, In key, In value, In dy,
@@ -115,7 +134,18 @@ ACLNN_OP(FlashAttentionScoreGrad, "aclnn_flash_attention_score_grad.h", In query
          Text inputLayout, Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut,
          Opt<Out> dpseOut) {
   expect_unused({softmaxInOptional});
-  flash_attention_backward({FLASH_ATTENTION_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
+  flash_attention_backward({COMMON_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
+                           {dqOut, dkOut, dvOut, dpseOut});
+}
+
+ACLNN_OP(FlashAttentionScoreGradV2, "aclnn_flash_attention_score_grad.h", In query, In key, In value, In dy,
+         Opt<In> pseOptional, Opt<In> dropMaskOptional, Opt<In> paddingMaskOptional,
+         Opt<In> attenMaskOptional, In softmaxMax, In softmaxSum, Opt<In> softmaxInOptional, In attentionIn,
+         Opt<Ints> prefixOptional, Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional, Real scaleValue,
+         Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise,
+         Int sparseMode, Int pseType, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
+  expect_unused({softmaxInOptional});
+  flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut});
 }
 
@@ -127,11 +157,8 @@ ACLNN_OP(FlashAttentionScoreGradV3, "aclnn_flash_attention_score_grad.h", In que
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out dqOut, Out dkOut,
          Out dvOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
   expect_unused({softmaxInOptional});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  flash_attention_backward(call, {dy, softmaxMax, softmaxSum, attentionIn},
+  flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, .sink = sinkOptional},
+                           {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut, dsinkOut});
 }
 
@@ -145,19 +172,11 @@ ACLNN_OP(FlashAttentionScoreGradV4, "aclnn_flash_attention_score_grad.h", In que
          Int headNum, Text inputLayout, Opt<Text> softmaxLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Int seed, Int offset, Int outDtype, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dqRopeOut,
          Opt<Out> dkRopeOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
-  expect_unused({softmaxInOptional, queryRope, keyRope, dScaleQ, dScaleK, dScaleV, dScaleDy, dScaleO,
-                 dqRopeOut, dkRopeOut});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
+  expect_unused({softmaxInOptional, dScaleQ, dScaleK, dScaleV, dScaleDy, dScaleO});
   expect_default(outDtype);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  call.dropout_key = {seed, offset};
-  flash_attention_backward(call, {dy, softmaxMax, softmaxSum, attentionIn},
-                           {dqOut, dkOut, dvOut, dpseOut, dsinkOut});
+  flash_attention_backward({ALL_ARGUMENTS, .dropout_key = prim::RandomKey{seed, offset}},
+                           {dy, softmaxMax, softmaxSum, attentionIn},
+                           {dqOut, dkOut, dvOut, dpseOut, dsinkOut, dqRopeOut, dkRopeOut});
 }
 
 ACLNN_OP(FlashAttentionUnpaddingScoreGrad, "aclnn_flash_attention_score_grad.h", In query, In key, In value,
@@ -167,10 +186,34 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGrad, "aclnn_flash_attention_score_grad.h",
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
   expect_unused({softmaxInOptional});
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  flash_attention_backward(call, {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
+  flash_attention_backward({COMMON_ARGUMENTS, PACKED_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
+                           {dqOut, dkOut, dvOut, dpseOut});
+}
+
+ACLNN_OP(FlashAttentionUnpaddingScoreGradV2, "aclnn_flash_attention_score_grad.h", In query, In key, In value,
+         In dy, Opt<In> pseOptional, Opt<In> dropMaskOptional, Opt<In> paddingMaskOptional,
+         Opt<In> attenMaskOptional, In softmaxMax, In softmaxSum, Opt<In> softmaxInOptional, In attentionIn,
+         Opt<Ints> prefixOptional, Opt<Ints> actualSeqQLenOptional, Opt<Ints> actualSeqKvLenOptional,
+         Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb,
+         Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
+         Int pseType, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
+  expect_unused({softmaxInOptional});
+  flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS},
+                           {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
+}
+
+ACLNN_OP(FlashAttentionUnpaddingScoreGradV3, "aclnn_flash_attention_score_grad.h", In query,
+         Opt<In> queryRope, In key, Opt<In> keyRope, In value, In dy, Opt<In> pseOptional,
+         Opt<In> dropMaskOptional, Opt<In> paddingMaskOptional, Opt<In> attenMaskOptional, In softmaxMax,
+         In softmaxSum, Opt<In> softmaxInOptional, In attentionIn, Opt<Ints> prefixOptional,
+         Opt<Ints> actualSeqQLenOptional, Opt<Ints> actualSeqKvLenOptional, Opt<Ints> qStartIdxOptional,
+         Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
+         Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out dqOut,
+         Opt<Out> dqRopeOut, Out dkOut, Opt<Out> dkRopeOut, Out dvOut, Opt<Out> dpseOut) {
+  expect_unused({softmaxInOptional});
+  flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS, ROPE_ARGUMENTS},
+                           {dy, softmaxMax, softmaxSum, attentionIn},
+                           {dqOut, dkOut, dvOut, dpseOut, Out(Name{}), dqRopeOut, dkRopeOut});
 }
 
 ACLNN_OP(FlashAttentionUnpaddingScoreGradV4, "aclnn_flash_attention_score_grad.h", In query, In key, In value,
@@ -181,11 +224,8 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV4, "aclnn_flash_attention_score_grad.h
          Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut,
          Opt<Text> softmaxLayout) {
   expect_unused({softmaxInOptional});
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  flash_attention_backward(call, {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
+  flash_attention_backward({COMMON_ARGUMENTS, PACKED_ARGUMENTS, .softmax_layout = softmaxLayout},
+                           {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
 }
 
 ACLNN_OP(FlashAttentionUnpaddingScoreGradV5, "aclnn_flash_attention_score_grad.h", In query,
@@ -197,16 +237,9 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV5, "aclnn_flash_attention_score_grad.h
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Opt<Text> softmaxLayout, Out dqOut, Opt<Out> dqRopeOut, Out dkOut, Opt<Out> dkRopeOut,
          Out dvOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
-  expect_unused({queryRope, keyRope, softmaxInOptional, dqRopeOut, dkRopeOut});
-  expect_no_starts(qStartIdxOptional, kvStartIdxOptional);
-  FlashAttention call{FLASH_ATTENTION_ARGUMENTS};
-  call.query_ends = std::move(actualSeqQLenOptional);
-  call.key_ends = std::move(actualSeqKvLenOptional);
-  call.softmax_layout = softmaxLayout;
-  call.sink = sinkOptional;
-  call.pse_type = pseType;
-  flash_attention_backward(call, {dy, softmaxMax, softmaxSum, attentionIn},
-                           {dqOut, dkOut, dvOut, dpseOut, dsinkOut});
+  expect_unused({softmaxInOptional});
+  flash_attention_backward({ALL_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
+                           {dqOut, dkOut, dvOut, dpseOut, dsinkOut, dqRopeOut, dkRopeOut});
 }
 
 }  // namespace foothill::ops

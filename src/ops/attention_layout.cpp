@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/plan.h"
+
 namespace foothill::ops {
 
 AttentionLayout::AttentionLayout(const Text& name, std::string_view choices) {
@@ -38,6 +40,13 @@ Tensor AttentionLayout::heads_first(const Tensor& x, int64_t heads) const {
     case Order::tnd: return apart.transpose(0, 1).unsqueeze(0);
     default: return apart.transpose(1, 2);
   }
+}
+
+Tensor AttentionLayout::laid_out(const Tensor& heads_first) const {
+  Plan& plan = heads_first.plan();
+  Tensor result = plan.empty(shape_of(heads_first.shape()), heads_first.dtype());
+  plan.write(this->heads_first(result, heads_first.size(1)), heads_first);
+  return result;
 }
 
 Dims AttentionLayout::shape_of(const Dims& heads_first) const {

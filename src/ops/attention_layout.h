@@ -21,6 +21,8 @@ class AttentionLayout {
   Tensor with_heads(const Tensor& x, Name name, const Int& heads) const;
   // The same without checks.
   Tensor heads_first(const Tensor& x, int64_t heads) const;
+  // From [B, N, S, D] to this layout.
+  Tensor laid_out(const Tensor& heads_first) const;
   // This layout's shape for [B, N, S, D].
   Dims shape_of(const Dims& heads_first) const;
 

@@ -29,6 +29,19 @@ std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t roo
   return spans;
 }
 
+std::vector<Span> pieces_of(Span whole, const Dims& elements) {
+  constexpr int64_t kPieceElements = int64_t{1} << 24;
+  constexpr int64_t kMostPieces = 256;
+  check_shape(elements);
+  const int64_t size = std::max(ceil_div(kPieceElements, std::max<int64_t>(elements.product(), 1)),
+                                ceil_div(whole.count, kMostPieces));
+  std::vector<Span> pieces;
+  for (int64_t first = whole.first; first < whole.end(); first += size) {
+    pieces.push_back({first, std::min(size, whole.end() - first)});
+  }
+  return pieces;
+}
+
 int64_t longest(const std::vector<Span>& spans) {
   return spans.empty() ? 0 : std::ranges::max(spans, {}, &Span::count).count;
 }
@@ -75,6 +88,17 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
   parts.push_back({{0, 1}, rest(query_spans.back(), queries), {}});
   parts.push_back({{0, 1}, {}, rest(key_spans.back(), keys)});
   return parts;
+}
+
+void expect_among(Family families, std::string_view what, int64_t size, const Dims& choices, Source source) {
+  chips_require(families, choices.contains(size), source, "{} is {}, but must be among {}.", what, size,
+                choices);
+}
+
+void expect_filled(std::initializer_list<In> tensors, Source source) {
+  for (const In& tensor : tensors) {
+    chip_requires(!tensor.present() || tensor.numel() > 0, source, "Tensor {} is empty.", tensor.name());
+  }
 }
 
 void expect_no_starts(const Ints& query_starts, const Ints& key_starts) {

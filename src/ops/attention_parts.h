@@ -24,12 +24,15 @@ enum class Sparse : uint8_t {
 // Such a mode's mask has a fixed size, and only stands for the mode's pattern.
 constexpr bool is_compressed(Sparse mode) { return mode > Sparse::mask && mode != Sparse::prefix_mask; }
 inline constexpr int64_t kCompressedMaskSize = 2048;
+// Training saves each max and sum of a softmax this many times over.
+inline constexpr int64_t kSoftmaxCopies = 8;
 
 struct Span {
   int64_t first = 0;
   int64_t count = 0;
 
   int64_t end() const { return first + count; }
+  Tensor of(const Tensor& x, int axis = 0) const { return x.narrow(axis, first, count); }
 };
 
 // From running totals of at most `tokens`. Trailing zeros stand for sequences that take no part.
@@ -37,6 +40,8 @@ std::vector<Span> packed_spans(const Ints& ends, int64_t tokens);
 // From lengths of at most `room`, each in a batch of its own. One length may serve for all, and none means
 // all the room.
 std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t room);
+// Cuts work that needs `elements` for each item, so that one piece's temporaries are of a modest size.
+std::vector<Span> pieces_of(Span whole, const Dims& elements);
 int64_t longest(const std::vector<Span>& spans);
 std::pair<Tensor, Tensor> starts_and_counts(Plan& plan, const std::vector<Span>& spans);
 
@@ -63,6 +68,10 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
                                         int64_t keys);
 inline constexpr int64_t kUnusedParts = 2;
 
+// A limit on a size, which the chips of `families` have.
+void expect_among(Family families, std::string_view what, int64_t size, const Dims& choices, Source source);
+// For operators that take no empty tensor.
+void expect_filled(std::initializer_list<In> tensors, Source source);
 void expect_no_starts(const Ints& query_starts, const Ints& key_starts);
 // Clients pass null or an empty tensor for what they do not use.
 void expect_unused(std::initializer_list<In> tensors);

@@ -8,17 +8,19 @@
 #include "prim/attend.h"
 #include "prim/dropout.h"
 #include "prim/elementwise.h"
+#include "prim/join.h"
 #include "prim/reduce.h"
+#include "prim/sequence.h"
 
 namespace foothill::ops {
 namespace {
 
 constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fusion_attention.md"};
-constexpr int64_t kSoftmaxCopies = 8;
 constexpr int64_t kMostHeadSize = 768;
 constexpr int64_t kMostTokens = int64_t{1} << 20;
 constexpr int64_t kPrefixMaskRows = 3072;
 constexpr int64_t kCompressedPseRows = 1024;
+constexpr int64_t kSlopes = 2;  // as pseType
 
 bool has_prefix(Sparse mode) { return mode == Sparse::prefix_mask || mode == Sparse::prefix; }
 
@@ -33,13 +35,19 @@ class Problem {
     key_ = key;
     value_ = value;
     check_options();
+    if (call.query_rope.present() || call.key_rope.present()) add_rope();
     cut();
     check_mask();
-    check_pse();
+    if (has_slopes()) {
+      draw_alibi();
+    } else {
+      check_pse();
+    }
     set_rules();
   }
 
   const std::vector<AttentionPart>& parts() const { return parts_; }
+  bool has_slopes() const { return call_.pse_type == kSlopes; }
   Dims out_shape() const { return layout_.shape_of(query_.shape().with(3, value_.size(3))); }
   Dims softmax_shape() const {
     const Dims shape = query_.shape().with(3, kSoftmaxCopies);
@@ -47,6 +55,17 @@ class Problem {
   }
   // A gradient for each batch and head, even where they share their pse.
   Dims grad_bias_shape() const { return call_.pse.shape().with(0, query_.size(0)); }
+
+  Tensor room_for_query() const { return room_for(query_); }
+  Tensor room_for_key() const { return room_for(key_); }
+  // Undoes the joining of a query or key with its rope.
+  void assign_apart(const Tensor& both, bool is_key, const Out& own, const Out& rope) const {
+    if (!call_.query_rope.present()) return own = both;
+    const Tensor parted = layout_.heads_first(both, (is_key ? key_ : query_).size(1));
+    const int64_t width = parted.size(3) - rope_size_;
+    own = layout_.laid_out(parted.narrow(3, 0, width));
+    rope = layout_.laid_out(parted.narrow(3, width, rope_size_));
+  }
 
   Tensor by_query(const AttentionPart& part, const Tensor& x) const {
     return part.of_queries(layout_.heads_first(x, call_.heads));
@@ -67,7 +86,7 @@ class Problem {
     return {.query = part.of_queries(query_),
             .key = part.of_keys(key_),
             .value = part.of_keys(value_),
-            .bias = part.of_batches(call_.pse),
+            .bias = has_slopes() ? alibi(part) : part.of_batches(call_.pse),
             .hidden = hidden(part),
             .kept = kept_,
             .sink = call_.sink,
@@ -75,6 +94,50 @@ class Problem {
   }
 
  private:
+  Tensor room_for(const Tensor& x) const { return x.plan().empty(layout_.shape_of(x.shape()), x.dtype()); }
+
+  void add_rope() {
+    const auto with = [&](const Tensor& own, const In& rope) {
+      rope.expect_present();
+      rope.expect_dtype_of(call_.query);
+      const Tensor parted = layout_.with_heads(rope, rope.name(), {call_.heads.name(), own.size(1)});
+      rope.expect_shape(layout_.shape_of(own.shape().with(3, parted.size(3))));
+      rope_size_ = parted.size(3);
+      return prim::joined({own, parted}, 3);
+    };
+    query_ = with(query_, call_.query_rope);
+    key_ = with(key_, call_.key_rope);
+    require(query_.size(3) == key_.size(3), "Tensors {} and {} must have the same head size.",
+            call_.query_rope.name(), call_.key_rope.name());
+  }
+
+  // ALiBi is the same along each diagonal, so one line for each head holds all of it.
+  void draw_alibi() {
+    const In& slopes = call_.pse;
+    slopes.expect_present();
+    slopes.allow(kF32, {"MindSpeed:docs/zh/ops/fusion_attention.md"});
+    const int64_t batches = layout_.is_packed() ? sequence_count_ : query_.size(0);
+    slopes.expect_shape(slopes.rank() == 1 ? Dims{call_.heads} : Dims{batches, call_.heads});
+    const auto start = [](const Ints& list) {
+      require(list.size() <= 1, "{} is {}, but must hold one value.", list.name(), list);
+      return list.empty() ? 0 : Int(list.name(), list[0]).within(-kMaxElements, kMaxElements);
+    };
+    const int64_t level = query_.size(2) + start(call_.query_start) - start(call_.key_start);
+    const Tensor distances = abs(prim::iota(query_.plan(), query_.size(2) + key_.size(2)) - level);
+    const Tensor lines = slopes.as({slopes.rank() == 1 ? 1 : batches, call_.heads, 1}) * -distances;
+    alibi_lines_ = query_.plan().copy(lines);
+  }
+
+  Tensor alibi(const AttentionPart& part) const {
+    if (part.queries.count == 0 || part.keys.count == 0) return {};
+    const int64_t length = alibi_lines_.size(2);
+    const Span own = layout_.is_packed() ? Span{&part - parts_.data(), 1} : part.batches;
+    const Span batches = alibi_lines_.size(0) == 1 ? Span{0, 1} : own;
+    return alibi_lines_.strided({batches.count, call_.heads, part.queries.count, part.keys.count},
+                                {call_.heads * length, length, -1, 1},
+                                batches.first * call_.heads * length + query_.size(2));
+  }
+
   void check_options() const {
     chip_requires(!call_.padding_mask.present(), kDocs, "{} must be null.", call_.padding_mask.name());
     chip_requires(
@@ -134,9 +197,10 @@ class Problem {
 
   void check_pse() const {
     const In& pse = call_.pse;
-    if (call_.pse_type.within(0, 3) > 1) {
-      not_built("Attention that makes its own pse ({} {})", call_.pse_type.name(), *call_.pse_type);
+    if (call_.pse_type.within(0, 3) > kSlopes) {
+      not_built("Attention with {} {}", call_.pse_type.name(), *call_.pse_type);
     }
+    expect_no_starts(call_.query_start, call_.key_start);
     if (!pse.present()) return;
     pse.allow(DTypeSet(call_.query.dtype()), kDocs);
     const int64_t queries = query_.size(2);
@@ -208,7 +272,8 @@ class Problem {
   const FlashAttention& call_;
   AttentionLayout layout_;
   Sparse mode_;
-  Tensor query_, key_, value_, kept_;
+  Tensor query_, key_, value_, kept_, alibi_lines_;
+  int64_t rope_size_ = 0;
   std::vector<AttentionPart> parts_;
   int64_t sequence_count_ = 0;  // the parts after these hold unused tokens
 };
@@ -248,12 +313,13 @@ void flash_attention_backward(const FlashAttention& call, const FlashAttentionSa
   gradients.query.expect_like(call.query);
   gradients.key.expect_like(call.key);
   gradients.value.expect_like(call.value);
+  if (!call.query_rope.present()) expect_unused({gradients.query_rope, gradients.key_rope});
 
   Plan& plan = call.query.plan();
-  const bool wants_pse = call.pse.present() && gradients.pse.present();
+  const bool wants_pse = call.pse.present() && gradients.pse.present() && !problem.has_slopes();
   const bool wants_sink = call.sink.present() && gradients.sink.present();
   const prim::AttentionGradients whole{
-      empty_for(gradients.query), empty_for(gradients.key), empty_for(gradients.value),
+      problem.room_for_query(), problem.room_for_key(), empty_for(gradients.value),
       wants_pse ? plan.empty(problem.grad_bias_shape(), DType::f32) : Tensor()};
   Tensor grad_sink = plan.full({call.heads}, 0, DType::f32);
   for (const AttentionPart& part : problem.parts()) {
@@ -266,10 +332,14 @@ void flash_attention_backward(const FlashAttention& call, const FlashAttentionSa
                            problem.by_key(part, whole.value), part.of_batches(whole.bias)});
     if (wants_sink) grad_sink = grad_sink + prim::sink_gradient(call.sink, results, grad_out);
   }
-  gradients.query = whole.query;
-  gradients.key = whole.key;
+  problem.assign_apart(whole.query, false, gradients.query, gradients.query_rope);
+  problem.assign_apart(whole.key, true, gradients.key, gradients.key_rope);
   gradients.value = whole.value;
   if (wants_pse) gradients.pse = call.pse.size(0) == 1 ? prim::sum(whole.bias, {0}, true) : whole.bias;
+  if (problem.has_slopes()) {
+    gradients.pse.expect_distinct_elements();
+    gradients.pse = full_like(call.pse, 0);  // they are constants
+  }
   if (wants_sink) gradients.sink = grad_sink;
 }
 

@@ -27,11 +27,15 @@ struct FlashAttention {
   Int inner_precise;
   Int sparse_mode;
 
+  Int pse_type{Name{}, 1};
+  Ints query_start{Name{}};
+  Ints key_start{Name{}};
   Ints query_ends{Name{"actualSeqQLenOptional"}};
   Ints key_ends{Name{"actualSeqKvLenOptional"}};
+  In query_rope{Name{}};
+  In key_rope{Name{}};
   Text softmax_layout{Name{}};
   In sink{Name{}};
-  Int pse_type{Name{}, 1};
   std::optional<prim::RandomKey> dropout_key;  // for versions that draw their own mask
 };
 
@@ -48,6 +52,8 @@ struct FlashAttentionGradients {
   const Out& value;
   const Out& pse;
   Out sink{Name{}};
+  Out query_rope{Name{}};
+  Out key_rope{Name{}};
 };
 
 void flash_attention(const FlashAttention& call, const Out& softmax_max, const Out& softmax_sum,

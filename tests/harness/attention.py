@@ -44,6 +44,13 @@ def seen_by_mode(queries, keys, mode, before, after, prefix):
     return everything.tril(corner) | (torch.arange(keys) < torch.tensor(prefix).view(-1, 1, 1, 1))
 
 
+def alibi(slopes, scores, *starts):
+    rows, columns = (
+        torch.arange(count) + (start or [0])[0] for count, start in zip(scores.shape[2:], starts, strict=True)
+    )
+    return -slopes[..., None, None] * (rows[:, None] - columns).abs()
+
+
 def weighed(scores, value, sink, kept):
     """The result, and the softmax's max and sum."""
     floor = torch.full_like(scores.sum(-1, keepdim=True).detach(), torch.finfo(torch.float32).min)
@@ -75,10 +82,17 @@ def attention(
     sink=None,
     dropout_mask=None,
     pse_type=1,
+    query_rope=None,
+    key_rope=None,
+    q_start_idx=None,
+    kv_start_idx=None,
 ):
     q = heads_first(query, input_layout, head_num)
     groups = key.shape[-1] // q.shape[-1]
     k, v = (heads_first(x, input_layout, groups) for x in (key, value))
+    if query_rope is not None:
+        q = torch.cat([q, heads_first(query_rope, input_layout, head_num)], -1)
+        k = torch.cat([k, heads_first(key_rope, input_layout, groups)], -1)
     k, v = (x.repeat_interleave(head_num // x.shape[1], 1) for x in (k, v))
     spans = [
         [slice(*pair) for pair in itertools.pairwise([0, *(ends or [x.shape[2]])])]
@@ -88,7 +102,10 @@ def attention(
     parts = []
     for index, (rows, columns) in enumerate(zip(*spans, strict=True)):
         scores = scale * q[:, :, rows] @ k[:, :, columns].mT
-        if pse is not None:
+        if pse_type == 2:
+            slopes = pse[index] if actual_seq_qlen and pse.dim() == 2 else pse
+            scores = scores + alibi(slopes.detach(), scores, q_start_idx, kv_start_idx)
+        elif pse is not None:
             scores = scores + pse * (scale if pse_type == 1 else 1)
         if atten_mask is not None:
             mode = {7: 4 if index == len(spans[0]) - 1 else 3, 8: 2 if index else 4}.get(

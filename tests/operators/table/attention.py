@@ -34,10 +34,16 @@ CLIENT_NAMES = {
     "softmaxLayout": "softmax_layout",
     "sinkOptional": "sink",
     "pseType": "pse_type",
+    "queryRope": "query_rope",
+    "keyRope": "key_rope",
+    "qStartIdxOptional": "q_start_idx",
+    "kvStartIdxOptional": "kv_start_idx",
 }
+SECOND_FORM_ONLY = ("pse_type", "query_rope", "key_rope", "q_start_idx", "kv_start_idx")
 DEFAULTS = {"scale": 0.4, "keep_prob": 1.0, "pre_tockens": FAR, "next_tockens": FAR, "sparse_mode": 0}
 DEFAULTS |= {"pse_type": 1, "softmax_layout": "", "innerPrecise": 0, "outDtype": 0, "seed": 0, "offset": 0}
-DIFFERENTIABLE = {"dqOut": "query", "dkOut": "key", "dvOut": "value", "dpseOut": "pse", "dsinkOut": "sink"}
+DIFFERENTIABLE = {"dqOut": "query", "dkOut": "key", "dvOut": "value", "dpseOut": "pse"}
+DIFFERENTIABLE |= {"dqRopeOut": "query_rope", "dkRopeOut": "key_rope", "dsinkOut": "sink"}
 
 
 def problem(make, layout="BNSD", batch=2, heads=(4, 2), lengths=(5, 7), widths=(8, 8), **options):
@@ -96,13 +102,27 @@ def unscaled_pse(make, call):
     return with_sink(make, call) | {"pse_type": 0}
 
 
+def with_slopes(make, call):
+    return {"pse_type": 2, "pse": make((call["head_num"],), F32, 0, 0.5)}
+
+
+def with_own_slopes(make, call):
+    batches = len(call.get("actual_seq_qlen") or call["query"])
+    slopes = make((batches, call["head_num"]), F32, 0, 0.5)
+    return {"pse_type": 2, "pse": slopes, "q_start_idx": [9], "kv_start_idx": [4]}
+
+
+def with_rope(make, call):
+    return {f"{name}_rope": make((*call[name].shape[:-1], 4)) for name in ("query", "key")}
+
+
 def softmax_by_token(_make, _call):
     return {"softmax_layout": "same_as_input"}
 
 
 def on_950(make):
     yield from also(batched, unscaled_pse)(make)
-    yield from also(packed, softmax_by_token)(make)
+    yield from also(packed, softmax_by_token, with_rope)(make)
     yield problem(make, "BSH", atten_mask=make.mask((5, 7)), pse=make((1, 4, 5, 7)))
 
 
@@ -132,37 +152,37 @@ def backward_results(call):
     leaves = {out: call[name] for out, name in DIFFERENTIABLE.items() if call.get(name) is not None}
     for leaf in leaves.values():
         leaf.requires_grad_()
-    gradients = dict(
-        zip(leaves, torch.autograd.grad(evaluate(call)[0], [*leaves.values()], call["dy"]), strict=True)
-    )
-    return {name: x.float() if name == "dsinkOut" else x for name, x in gradients.items()}
+    found = torch.autograd.grad(evaluate(call)[0], [*leaves.values()], call["dy"], materialize_grads=True)
+    in_f32 = ("dsinkOut", "dpseOut") if call.get("pse_type") == 2 else ("dsinkOut",)
+    return {name: x.float() if name in in_f32 else x for name, x in zip(leaves, found, strict=True)}
 
 
-def client_options(call):
-    options = {name: call[name] for name in CLIENT_NAMES.values() if name in call and name != "pse_type"}
+def client_options(call, second_form):
+    names = [name for name in CLIENT_NAMES.values() if second_form or name not in SECOND_FORM_ONLY]
+    spelt = (lambda name: name.replace("tockens", "tokens")) if second_form else str
+    options = {spelt(name): call[name] for name in names if name in call}
     return options | {"softmax_layout": "TND" if call.get("softmax_layout") else ""}
 
 
-def forward_on_npu(call):
-    results = torch.ops.npu.npu_fusion_attention(
-        call["query"], call["key"], call["value"], **client_options(call)
-    )
+def forward_on_npu(call, second_form):
+    function = torch.ops.npu.npu_fusion_attention_v2 if second_form else torch.ops.npu.npu_fusion_attention
+    results = function(call["query"], call["key"], call["value"], **client_options(call, second_form))
     return dict(zip(("attentionOutOut", "softmaxMaxOut", "softmaxSumOut"), results, strict=False))
 
 
-def backward_on_npu(call):
-    options = client_options(call)
+def backward_on_npu(call, second_form):
+    options = client_options(call, second_form)
     del options["dropout_mask"]
     options |= {"scale_value": options.pop("scale"), "attention_in": call["attentionIn"]}
     options |= {"softmax_max": call["softmaxMax"], "softmax_sum": call["softmaxSum"]}
-    results = torch.ops.npu.npu_fusion_attention_grad(
-        *(call[x] for x in ("query", "key", "value", "dy")), **options
-    )
-    pairs = zip(DIFFERENTIABLE.items(), results, strict=True)
-    return {out: result for (out, name), result in pairs if call.get(name) is not None}
+    function = getattr(torch.ops.npu, "npu_fusion_attention_grad" + "_v2" * second_form)
+    results = function(*(call[x] for x in ("query", "key", "value", "dy")), **options)
+    outputs = [out for out in DIFFERENTIABLE if second_form or "Rope" not in out]
+    pairs = zip(outputs, results, strict=True)
+    return {out: result for out, result in pairs if call.get(DIFFERENTIABLE[out]) is not None}
 
 
-def version(name, calls, chips=("910B", "910_93", "950"), bad=lambda _: ()):
+def version(name, calls, chips=("910B", "910_93", "950"), bad=lambda _: (), second_form=False):
     backward = "Grad" in name
     parameters = operators()[name].parameters
     given = [CLIENT_NAMES.get(p.name, p.name) for p in parameters if not p.is_output]
@@ -192,7 +212,8 @@ def version(name, calls, chips=("910B", "910_93", "950"), bad=lambda _: ()):
         # Its backward pass draws a mask anew, and on the 950 its forward pass leaves the sink out.
         own_mask = backward and call["keep_prob"] < 1
         lost_sink = chips[0] == "950" and call["sink"] is not None
-        return not (own_mask or lost_sink) and call.get("pse_type", 1) == 1
+        plain = call.get("pse_type", 1) == 1 and call.get("query_rope") is None
+        return not (own_mask or lost_sink) and (plain or second_form)
 
     op(
         name,
@@ -203,7 +224,7 @@ def version(name, calls, chips=("910B", "910_93", "950"), bad=lambda _: ()):
         accuracy=lambda query, *_: NARROW_SUMS if backward and query.dtype != F32 else SUMS,
         chips=chips,
         bad=bad_calls,
-        client=in_order(backward_on_npu if backward else forward_on_npu),
+        client=in_order(lambda call: (backward_on_npu if backward else forward_on_npu)(call, second_form)),
         client_when=by_name(client_can_ask),
     )
 
@@ -249,9 +270,15 @@ def bad_lengths(make):
 
 
 def unbuilt(make):
-    for name, value in [("queryRope", make((2, 4, 5, 8))), ("qStartIdxOptional", [3]), ("outDtype", 1)]:
-        yield name, {name: value}, {"status": NOT_BUILT}
-    yield "pseType", {"pse_type": 2}, {"status": NOT_BUILT}
+    for name, change in [
+        ("dScaleQ", {"dScaleQ": make((1,), F32)}),
+        ("qStartIdxOptional", {"q_start_idx": [3]}),
+        ("outDtype", {"outDtype": 1}),
+        ("pseType", {"pse_type": 3}),
+    ]:
+        yield name, change, {"status": NOT_BUILT}
+    yield "keyRope", {"query_rope": make((2, 4, 5, 8))}, {"status": NULL_PARAMETER}
+    yield "pseOptional", {"pse_type": 2, "pse": make((3, 4), F32)}, {}
 
 
 version("aclnnFlashAttentionScore", batched, bad=bad_batches)
@@ -266,3 +293,10 @@ version("aclnnFlashAttentionVarLenScoreV4", also(packed, softmax_by_token))
 version("aclnnFlashAttentionUnpaddingScoreGradV4", also(packed, softmax_by_token))
 version("aclnnFlashAttentionVarLenScoreV5", also(packed, with_sink))
 version("aclnnFlashAttentionUnpaddingScoreGradV5", also(packed, with_sink))
+for names, calls in [
+    (("ScoreV2", "ScoreGradV2"), also(batched, with_slopes, with_own_slopes, lambda *_: {"pse_type": 0})),
+    (("VarLenScoreV2", "UnpaddingScoreGradV2"), also(packed, with_slopes, with_own_slopes)),
+    (("VarLenScoreV3", "UnpaddingScoreGradV3"), also(packed, with_rope)),
+]:
+    for name in names:
+        version(f"aclnnFlashAttention{name}", calls, second_form=True)
