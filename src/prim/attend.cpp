@@ -59,10 +59,6 @@ Tensor dropped(const Tensor& weights, const AttentionInputs& in) {
   return where(unpack_bits(in.kept, in.rule.first_bit, weights.shape()), weights * in.rule.kept_scale, 0.0);
 }
 
-Tensor softmax_weights(const Tensor& scores, const Tensor& largest, const Tensor& total) {
-  return where(equal(total, 0), 0.0, exp(scores - largest) / total);
-}
-
 Tensor per_head(const Tensor& sink) { return sink.unsqueeze(1).unsqueeze(1); }
 
 bool try_attend(const Attention& attributes, const AttentionInputs& in, const Sequences& each,
@@ -116,6 +112,15 @@ void attend_backward(const AttentionInputs& in, const AttentionResults& results,
   if (!gradients.bias.present()) return;
   const Dims shared = gradients.bias.size(2) == 1 ? Dims{2} : Dims{};
   plan.write(gradients.bias, sum(grad_scores, shared, true) * in.rule.bias_scale);
+}
+
+SoftmaxStatistics softmax_statistics(const Tensor& scores) {
+  const Tensor largest = maximum(max(scores, {-1}, true), std::numeric_limits<float>::lowest());
+  return {largest, sum(exp(scores - largest), {-1}, true)};
+}
+
+Tensor softmax_weights(const Tensor& scores, const Tensor& largest, const Tensor& total) {
+  return where(equal(total, 0), 0.0, exp(scores - largest) / total);
 }
 
 Tensor sink_gradient(const Tensor& sink, const AttentionResults& results, const Tensor& grad_out) {

@@ -38,6 +38,13 @@ void attend(const AttentionInputs& in, const Sequences& sequences, const Attenti
 void attend_backward(const AttentionInputs& in, const AttentionResults& results, const Tensor& grad_out,
                      const AttentionGradients& gradients);
 
+// The softmax of scores that are held whole, along their last axis. Minus infinity hides a key.
+struct SoftmaxStatistics {
+  Tensor max, sum;
+};
+SoftmaxStatistics softmax_statistics(const Tensor& scores);
+Tensor softmax_weights(const Tensor& scores, const Tensor& largest, const Tensor& total);
+
 Tensor sink_gradient(const Tensor& sink, const AttentionResults& results, const Tensor& grad_out);
 
 }  // namespace foothill::prim

@@ -282,3 +282,28 @@ def test_memory_is_far_below_that_of_the_scores():
     workspace, resident = run_fresh(memory_for, length, FOOTHILL_THREADS=2)
     assert workspace == 0
     assert resident < length**2 / 2  # half a byte for each score
+
+
+def check_sparse_decoding():
+    """As DeepSeek-V3.2 does it. The lists are long enough for the tokens to be taken in several pieces."""
+    import torch_npu
+
+    make = Maker(BF16)
+    query, cache, table = make((20, 2, 512)), make((3, 16, 1, 512)), make.of([[2, 0, 1]], torch.int32)
+    lengths = [make.of([count], torch.int32).npu() for count in (20, 40)]
+    options = {"block_table": table.npu(), "actual_seq_lengths_query": lengths[0], "layout_query": "TND"}
+    indexer = (make(shape).npu() for shape in [(20, 8, 128), (3, 16, 1, 128), (20, 8)])
+    chosen, _ = torch_npu.npu_lightning_indexer(
+        *indexer, actual_seq_lengths_key=lengths[1], layout_key="PA_BSND", **options
+    )
+    options |= {"actual_seq_lengths_kv": lengths[1], "layout_kv": "PA_BSND", "attention_mode": 2}
+    got = torch_npu.npu_sparse_flash_attention(query.npu(), cache.npu(), cache.npu(), chosen, 0.05, **options)
+    # With fewer than 2048 keys every one is chosen, which is plain causal attention.
+    keys = cache[table[0]].flatten(0, 1)[:40].double()
+    hidden = torch.ones(20, 40, dtype=torch.bool).triu(21)
+    want = attention(query.double(), keys, keys, 2, "TND", scale=0.05, atten_mask=hidden)[0]
+    assert_close(got[0].cpu(), want, SUMS, [query, cache])
+
+
+def test_the_indexer_feeds_sparse_attention():
+    run_fresh(check_sparse_decoding)
