@@ -173,11 +173,8 @@ Tensor angles_at(const In& positions, const In& cache, const Ints& sections, boo
   const int64_t width = cache.size(1);
   require(width % 2 == 0, "Tensor cosSinCache has shape {}, whose rows cannot be halved.", cache.shape());
   const Tensor rows = slices_at(cache, 0, positions, {.name = "positions"});
-  if (positions.rank() == 1) {
-    require(std::ranges::all_of(sections, [](int64_t length) { return length == 0; }),
-            "mropeSection is {}, which needs a row of positions for each section.", sections);
-    return rows.unsqueeze(1);
-  }
+  // Sections mean nothing here, and torch_npu's default for them points at a dead temporary.
+  if (positions.rank() == 1) return rows.unsqueeze(1);
   chip_requires(sections.size() == 3 || sections.size() == 4, kCachePage,
                 "With 2-D positions, mropeSection must have 3 or 4 entries, but is {}.", sections);
   positions.expect_shape({static_cast<int64_t>(sections.size()), positions.size(1)});
