@@ -266,6 +266,18 @@ void compute_x(const ConvolutionJob& job) {
   });
 }
 
+template <class T>
+void add_up_parts(const View& weights, T* sums, int64_t parts) {
+  const int64_t count = weights.numel();
+  const Converter narrow = converter(compute_type(weights.dtype), weights.dtype);
+  parallel_for(count, parts * sizeof(T), [&](int64_t begin, int64_t end) {
+    for (int64_t part = 1; part < parts; ++part) {
+      for (int64_t i = begin; i < end; ++i) sums[i] += sums[part * count + i];
+    }
+    narrow(data(weights) + bytes_of(weights.dtype, begin), sums + begin, end - begin);
+  });
+}
+
 // Small weights make too few tiles, so their long sums are cut into parts, whose number depends on shapes
 // alone.
 template <class T>
@@ -291,14 +303,29 @@ void compute_weights(const ConvolutionJob& job) {
         group * shape.columns + tile.column, place, true,
         {sums + (tile.batch * shape.rows + tile.row) * shape.columns + tile.column, shape.columns});
   });
-  if (in_place) return;
-  const Converter narrow = converter(compute_type(job.weights.dtype), job.weights.dtype);
-  parallel_for(count, parts * sizeof(T), [&](int64_t begin, int64_t end) {
-    for (int64_t part = 1; part < parts; ++part) {
-      for (int64_t i = begin; i < end; ++i) sums[i] += sums[part * count + i];
-    }
-    narrow(data(job.weights) + bytes_of(job.weights.dtype, begin), sums + begin, end - begin);
-  });
+  if (!in_place) add_up_parts(job.weights, sums, parts);
+}
+
+// A batch of oneDNN's products reads the images as they lie, where its convolution would reorder them.
+bool try_as_products(const ConvolutionJob& job) {
+  const int64_t images = job.x.shape[0];
+  const int64_t places = plane_size(job.x);
+  const bool weights_are_small = job.weights.numel() <= 2 * places * (job.x_channels() + job.y_channels());
+  if (!is_pointwise(job) || job.groups > 1 || job.bias.present() || !weights_are_small) return false;
+  const View x = View::dense(data(job.x), {images, job.x_channels(), places}, job.x.dtype);
+  const View y = View::dense(data(job.y), {images, job.y_channels(), places}, job.y.dtype);
+  const View weights =
+      View::dense(data(job.weights), {1, job.y_channels(), job.x_channels()}, job.weights.dtype);
+  if (job.result == Result::y) return onednn::try_matmul(weights, x, {}, y, job.precision);
+  if (job.result == Result::x)
+    return onednn::try_matmul(weights.permuted({0, 2, 1}), y, {}, x, job.precision);
+  if (!onednn::is_native(y, x, job.precision)) return false;
+  const Scratch<float> sums(images * weights.numel());
+  const View each =
+      View::dense(reinterpret_cast<std::byte*>(sums.get()), weights.shape.with(0, images), DType::f32);
+  if (!onednn::try_matmul(y, x.permuted({0, 2, 1}), {}, each, job.precision)) return false;
+  add_up_parts(job.weights, sums.get(), images);
+  return true;
 }
 
 template <class T>
@@ -314,7 +341,7 @@ class ConvolutionKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const ConvolutionJob job(launch);
     if (job.x.dtype == DType::f64) return compute<double>(job);
-    if (!onednn::try_convolution(job)) compute<float>(job);
+    if (!try_as_products(job) && !onednn::try_convolution(job)) compute<float>(job);
   }
 };
 

@@ -61,13 +61,6 @@ Library& library() {
   return instance;
 }
 
-// Whether oneDNN is to multiply these as they are.
-bool is_native(const View& a, const View& b, prim::Precision precision) {
-  if (a.dtype != b.dtype) return false;
-  if (a.dtype == DType::f32) return settings().all_onednn && precision == prim::Precision::full;
-  return library().native.has(a.dtype);
-}
-
 bool is_worth_it(double work) { return work >= (settings().all_onednn ? 1 : kLeastWork); }
 
 memory::data_type type_of(DType dtype) {
@@ -213,6 +206,12 @@ dnnl::primitive_desc describe(const ConvolutionJob& job, const Geometry& g, DTyp
 }
 
 }  // namespace
+
+bool is_native(const View& a, const View& b, prim::Precision precision) {
+  if (a.dtype != b.dtype) return false;
+  if (a.dtype == DType::f32) return settings().all_onednn && precision == prim::Precision::full;
+  return library().native.has(a.dtype);
+}
 
 bool try_matmul(const View& a, const View& b, const View& bias, const View& product,
                 prim::Precision precision) {

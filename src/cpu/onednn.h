@@ -6,6 +6,9 @@
 
 namespace foothill::cpu::onednn {
 
+// Whether oneDNN is to multiply these as they are.
+bool is_native(const View& a, const View& b, prim::Precision precision);
+
 // Takes the operands of prim::Matmul.
 bool try_matmul(const View& a, const View& b, const View& bias, const View& product,
                 prim::Precision precision);
