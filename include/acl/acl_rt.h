@@ -123,6 +123,11 @@ aclError aclrtSynchronizeEvent(aclrtEvent event);
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status);
 aclError aclrtEventElapsedTime(float* ms, aclrtEvent startEvent, aclrtEvent endEvent);
 
+/* A stream writes, or waits for, the 64-bit word at devAddr. A write's flag is 0. */
+#define ACL_STREAM_WAIT_VALUE_EQ 0x1u
+aclError aclrtValueWrite(void* devAddr, uint64_t value, uint32_t flag, aclrtStream stream);
+aclError aclrtValueWait(void* devAddr, uint64_t value, uint32_t flag, aclrtStream stream);
+
 /* Memory */
 
 typedef enum {

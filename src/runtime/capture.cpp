@@ -87,7 +87,10 @@ Capture::Member& Capture::member(Stream& stream) {
   return found->second;
 }
 
+// Observers hear nothing of an update's tasks before their replay: those name blocks of the graph's pool,
+// which the client gave back during the capture.
 void Capture::take(Stream& stream, Task task) {
+  notify(&Observer::stored, stream.id(), task);
   const auto stored = std::make_shared<StoredTask>(std::move(task));
   const std::lock_guard lock(mutex_);
   const auto& [lane, open_group] = member(stream);

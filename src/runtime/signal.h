@@ -12,6 +12,8 @@ namespace foothill::runtime {
 
 class Signal {
  public:
+  static constexpr std::chrono::minutes kPatience{2};
+
   void set(bool value) {
     const std::lock_guard lock(mutex_);
     set_ = value;
@@ -19,14 +21,15 @@ class Signal {
   }
 
   void wait() {
-    constexpr std::chrono::minutes kPatience{2};
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, kPatience, [&] { return set_; })) {
-      fail(Status::wait_timed_out,
-           "An external event was not recorded within {} minutes. A graph that waits for one needs a record, "
-           "as its update makes, for each replay.",
-           kPatience.count());
-    }
+    if (!changed_.wait_for(lock, kPatience, [&] { return set_; })) give_up();
+  }
+
+  [[noreturn]] static void give_up() {
+    fail(Status::wait_timed_out,
+         "An external event was not recorded within {} minutes. A graph that waits for one needs a record, "
+         "as its update makes, for each replay.",
+         kPatience.count());
   }
 
  private:

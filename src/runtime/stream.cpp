@@ -48,7 +48,6 @@ Stream::~Stream() {
 void Stream::submit(Task task) {
   if (const auto receiver = diversion()) {
     task.replayed = true;
-    notify(&Observer::stored, id(), task);
     return receiver->take(*this, std::move(task));
   }
   notify(&Observer::submitted, id(), task);

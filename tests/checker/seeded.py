@@ -156,6 +156,25 @@ def sound_graph():
         y.sum().item()
 
 
+def sound_graph_update():
+    query, keys, graph = ones(1, 1, 1, 16).half(), ones(1, 1, 8, 16).half(), torch.npu.NPUGraph()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        options = {"input_layout": "BNSD", "actual_seq_lengths_kv": [1]}
+        y = torch_npu.npu_fused_infer_attention_score(query * 2, keys, keys, **options)[0] + 1
+    graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [5]}])
+    graph.replay()
+    y.sum().item()
+
+
+def sound_external_event():
+    x, event = ones(4), torch.npu.ExternalEvent()
+    event.record()
+    with torch.npu.stream(torch.npu.Stream()):
+        event.wait()
+        x.neg_()
+    torch.npu.synchronize()
+
+
 def run(name, *arguments):
     globals()[name](*arguments)
     torch.npu.synchronize()

@@ -29,6 +29,7 @@ BUGS = {
     "logarithm_of_a_negative": ("nan", "aclnnLog", "out", [5], None),
 }
 SOUND = ["sound_uses_of_empty_memory", "sound_nans", "sound_reads_on_two_streams", "sound_graph"]
+SOUND += ["sound_graph_update", "sound_external_event"]
 
 
 class Client:

@@ -166,6 +166,25 @@ TEST_CASE("an update reaches a replay that already waits for its external event"
   ok(aclrtSynchronizeStream(updates));
 }
 
+TEST_CASE("a stream waits for a value that another stream writes later") {
+  const Stream waiter;
+  const Stream writer;
+  const DeviceMemory word(8);
+  const DeviceMemory source(kSize);
+  const DeviceMemory result(kSize);
+  upload(word, Bytes(8, 0));
+  ok(aclrtValueWait(word, 7, ACL_STREAM_WAIT_VALUE_EQ, waiter));
+  ok(aclrtMemcpyAsync(result, kSize, source, kSize, ACL_MEMCPY_DEVICE_TO_DEVICE, waiter));
+  ok(aclrtValueWrite(word, 8, 0, writer));
+  CHECK(aclrtSynchronizeStreamWithTimeout(waiter, 20) != ACL_SUCCESS);
+  fill(source, 5, writer);
+  ok(aclrtValueWrite(word, 7, 0, writer));
+  ok(aclrtSynchronizeStream(waiter));
+  CHECK(download(result, kSize) == Bytes(kSize, 5));
+  CHECK(download(word, 8) == Bytes{7, 0, 0, 0, 0, 0, 0, 0});
+  refused(aclrtValueWrite(word.at(4), 1, 0, writer), kInvalid, "devAddr");
+}
+
 TEST_CASE("a queued replay outlives its graph and its memory") {
   const Stream stream;
   const DeviceMemory result(kSize);

@@ -1,5 +1,7 @@
 """Graphs as torch_npu captures them."""
 
+import time
+
 import pytest
 import torch
 
@@ -32,6 +34,26 @@ def replay_a_model():
 @QUEUE
 def test_graphs_that_share_a_pool_follow_their_input(in_client, queue):
     assert in_client(replay_a_model, TASK_QUEUE_ENABLE=queue) == 3
+
+
+def attend_to_updated_lengths():
+    values = torch.arange(8.0).view(1, 1, 8, 1).expand(1, 1, 8, 16).half().npu()
+    query, graph = torch.zeros(1, 1, 1, 16).half().npu(), torch.npu.NPUGraph()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        options = {"input_layout": "BNSD", "actual_seq_lengths_kv": [1]}
+        mean, _ = torch.ops.npu.npu_fused_infer_attention_score(query, values, values, **options)
+    means = []
+    for length in (3, 8, 2):
+        graph.replay()
+        time.sleep(0.02)  # a replay that did not wait would be over
+        graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [length]}])
+        means.append(mean.cpu().max().item())
+    return means
+
+
+@QUEUE
+def test_a_replay_waits_for_its_update(in_client, queue):
+    assert in_client(attend_to_updated_lengths, TASK_QUEUE_ENABLE=queue) == [1, 3.5, 0.5]
 
 
 def read_during_a_capture():

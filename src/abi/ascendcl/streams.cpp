@@ -5,6 +5,7 @@
 #include "abi/streams.h"
 #include "runtime/context.h"
 #include "runtime/event.h"
+#include "runtime/stream_values.h"
 
 using namespace foothill;
 using abi::answer;
@@ -154,6 +155,20 @@ aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
 
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
   return guard(__func__, [&] { events().at(event)->hold_back(*stream_of(stream)); });
+}
+
+aclError aclrtValueWrite(void* devAddr, uint64_t value, uint32_t flag, aclrtStream stream) {
+  return guard(__func__, [&] {
+    if (flag != 0) not_built("A write of a value with flag {:#x}", flag);
+    write_value(*stream_of(stream), devAddr, value);
+  });
+}
+
+aclError aclrtValueWait(void* devAddr, uint64_t value, uint32_t flag, aclrtStream stream) {
+  return guard(__func__, [&] {
+    if (flag != ACL_STREAM_WAIT_VALUE_EQ) not_built("A wait for a value with flag {:#x}", flag);
+    wait_for_value(*stream_of(stream), devAddr, value);
+  });
 }
 
 aclError aclrtSynchronizeEvent(aclrtEvent event) {
