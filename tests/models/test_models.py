@@ -91,6 +91,10 @@ def test_torch_compile(check, backend):
     check("workflows:compiled_model_trains", backend)
 
 
+def test_the_serving_example(check):
+    check("serving:serves_a_tiny_llama")
+
+
 def test_transfer_to_npu():
     worker = start_client()
     worker.call("models.workflows:cuda_script_runs")
@@ -118,6 +122,11 @@ def test_pretrained_language_model(check, name):
     on_cpu, on_npu = check("pretrained:greedy_tokens", name)
     assert len(on_cpu) == 64
     assert on_npu == on_cpu
+
+
+@pytest.mark.slow
+def test_the_serving_example_with_real_weights(check):
+    check("serving:serves_smollm2")
 
 
 @pytest.mark.slow
