@@ -1,14 +1,15 @@
-"""The script that the models suite runs on each device. Weights are random, so nothing is downloaded."""
+"""The script that the suites of models run on each device. Weights are random, so nothing is downloaded."""
 
 import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
+from torch.utils.flop_counter import FlopCounterMode
 
 PROMPT_TOKENS, NEW_TOKENS = 16, 32
 
@@ -29,13 +30,13 @@ def _resnet50() -> Any:
     return transformers.ResNetForImageClassification(config)
 
 
-def _text() -> dict[str, torch.Tensor]:
-    tokens = torch.randint(49152, (4, 128))
+def _text(scale: int) -> dict[str, torch.Tensor]:
+    tokens = torch.randint(49152, (4 * scale, 128))
     return {"input_ids": tokens, "labels": tokens}
 
 
-def _images() -> dict[str, torch.Tensor]:
-    return {"pixel_values": torch.randn(8, 3, 224, 224), "labels": torch.randint(1000, (8,))}
+def _images(scale: int) -> dict[str, torch.Tensor]:
+    return {"pixel_values": torch.randn(8 * scale, 3, 224, 224), "labels": torch.randint(1000, (8 * scale,))}
 
 
 MODELS = {"GPT-2": (_gpt2, _text), "SmolLM2": (_smollm2, _text), "ResNet-50": (_resnet50, _images)}
@@ -46,9 +47,25 @@ class Workload:
     model: str
     task: str  # "train" or "decode"
     precision: str  # "fp32", or "bf16": autocast for training, and the weights' dtype for decoding
+    scale: int  # multiplies the batch in training, and the new tokens in decoding
 
     def __str__(self) -> str:
         return f"{self.model} {self.task} {self.precision}"
+
+
+def workloads(precisions: tuple[str, ...], scale: int = 1) -> list[Workload]:
+    return [
+        Workload(model, task, precision, scale)
+        for task in ("train", "decode")
+        for precision in precisions
+        for model in MODELS
+        if (model, task) != ("ResNet-50", "decode")
+    ]
+
+
+class Step(NamedTuple):
+    seconds: float
+    peak: int  # the most bytes that have been resident
 
 
 def _training(model: Any, batch: dict[str, torch.Tensor], in_bf16: bool) -> Callable[[], object]:
@@ -65,14 +82,17 @@ def _training(model: Any, batch: dict[str, torch.Tensor], in_bf16: bool) -> Call
     return step
 
 
-def _decoding(model: Any, batch: dict[str, torch.Tensor]) -> Callable[[], object]:
+def _decoding(model: Any, batch: dict[str, torch.Tensor], tokens: int) -> Callable[[], object]:
     prompt = batch["input_ids"][:1, :PROMPT_TOKENS]
-    options = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "pad_token_id": 0}
+    options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
     return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options).tolist()
 
 
 def serve(workload: Workload, device: str, connection: Connection) -> None:
-    """Sends some logits to check, then the seconds of one step and the peak memory each time it is asked."""
+    """Sends some logits to check and the work in a step, then a `Step` each time that it is asked.
+
+    Training's work is the operations of its products, and decoding's the bytes of weights that it reads.
+    """
     transformers.logging.set_verbosity_error()
     torch.manual_seed(0)
     make_model, make_batch = MODELS[workload.model]
@@ -80,16 +100,26 @@ def serve(workload: Workload, device: str, connection: Connection) -> None:
     dtype = torch.bfloat16 if in_bf16 and workload.task == "decode" else torch.float32
     # Without bf16 instructions, PyTorch would take many minutes over the whole batch.
     share = 4 if in_bf16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported() else 1
-    batch = {name: tensor[: len(tensor) // share].to(device) for name, tensor in make_batch().items()}
+    batch = {
+        name: tensor[: len(tensor) // share].to(device) for name, tensor in make_batch(workload.scale).items()
+    }
     model = make_model().to(device, dtype).eval()
-    with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=in_bf16):
-        first = next(iter(batch.values()))[:1]
-        logits = model(first if first.is_floating_point() else first[:, :PROMPT_TOKENS]).logits
-    connection.send(logits.flatten()[-1000:].tolist())
-    step = _training(model, batch, in_bf16) if workload.task == "train" else _decoding(model, batch)
+    inputs = next(iter(batch.values()))
+    sample = inputs[:1] if inputs.is_floating_point() else inputs[:1, :PROMPT_TOKENS]
+    counter = FlopCounterMode(display=False)
+    with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=in_bf16), counter:
+        logits = model(sample).logits
+    if workload.task == "train":
+        # The backward pass has two products for each of the forward pass's.
+        work = 3 * counter.get_total_flops() * inputs.numel() / sample.numel()
+        step = _training(model, batch, in_bf16)
+    else:
+        tokens = NEW_TOKENS * workload.scale
+        work = tokens * sum(weight.nbytes for weight in model.parameters())
+        step = _decoding(model, batch, tokens)
+    connection.send((logits.flatten()[-1000:].tolist(), work))
     while connection.recv():
         start = time.perf_counter()
         step()
-        connection.send(
-            (time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-        )
+        seconds = time.perf_counter() - start
+        connection.send(Step(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024))

@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from rich.console import Console
 
+from bench._verdict import verdict
+
 MOST_RATIO = 1.5
 ROUNDS, SECONDS_PER_TURN = 7, 0.05
 CASES = [
@@ -62,8 +64,9 @@ def _measure(console: Console, case: str, workers: list[Any]) -> None:
         [each.call("bench.checker:seconds_per_step", case) for each in workers] for _ in range(1 + ROUNDS)
     ]
     plain, checked = (statistics.median(side) for side in zip(*turns[1:]))
-    verdict = "[green]met" if checked / plain <= MOST_RATIO else "[bold red]MISSED"
-    console.print(f" {case:<16}{plain * 1e3:>10.3f}{checked * 1e3:>13.3f}{checked / plain:>7.2f}x  {verdict}")
+    ratio = checked / plain
+    times = f"{plain * 1e3:>10.3f}{checked * 1e3:>13.3f}"
+    console.print(f" {case:<16}{times}{ratio:>7.2f}x  {verdict(ratio <= MOST_RATIO)}")
 
 
 def run(console: Console, only: str) -> bool:

@@ -18,6 +18,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bench._verdict import verdict
 from foothill.speed.timing import SETTLING_SECONDS, level_the_field
 
 RANKS, ROUNDS = 2, 9
@@ -131,9 +132,7 @@ def run(console: Console, only: str) -> bool:
         table.add_column(heading, justify="right")
     for label, (theirs, ours, right) in zip(labels, rows):
         speed, target = f"[bold]{theirs / ours:.2f}x" if right else "[bold red]WRONG", CASES[label].target
-        verdict = (
-            f"{target}x {'[green]met' if theirs / ours >= target else '[bold red]MISSED'}" if target else ""
-        )
+        outcome = f"{target}x {verdict(theirs / ours >= target)}" if target else ""
         table.add_row(label, f"{theirs * 1e3:.3f}", f"{ours * 1e3:.3f}", speed, verdict)
     console.print(table)
     return all(right for _, _, right in rows)

@@ -4,6 +4,7 @@ from statistics import geometric_mean
 
 from rich.console import Console
 
+from bench._verdict import verdict
 from foothill.speed.founding import CASES
 from foothill.speed.results import measure, table_of
 
@@ -21,8 +22,9 @@ LONG_ROW_SHARE = 0.8
 def _report(console: Console, name: str, figures: list[float], target: float, form: str) -> None:
     if figures:
         mean = geometric_mean(figures)
-        verdict = "[green]met" if mean >= target else "[bold red]MISSED"
-        console.print(f" {name:<22}{form.format(mean):>6}   target {form.format(target):<6}{verdict}")
+        console.print(
+            f" {name:<22}{form.format(mean):>6}   target {form.format(target):<6}{verdict(mean >= target)}"
+        )
 
 
 def run(console: Console, only: str) -> bool:

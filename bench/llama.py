@@ -8,6 +8,7 @@ import torch
 from rich.console import Console
 
 from bench import _llama
+from bench._verdict import verdict
 
 # The tokens of each task, and its target.
 TASKS = {"prompt": (512, 1.0), "generation": (64, 0.7)}
@@ -27,10 +28,9 @@ def _measure(console: Console, weight_type: str) -> bool:
         ours, theirs = (
             tokens / statistics.median(times[side, task][WARM_UP_ROUNDS:]) for side in ("CANN0", "CPU")
         )
-        verdict = "[green]met" if ours / theirs >= target else "[bold red]MISSED"
         console.print(
             f" {f'{weight_type} {task}':<18}{ours:>12.1f}{theirs:>12.1f}{ours / theirs:>8.2f}x{target:>7.1f}x"
-            f"  {verdict if len(answers[task]) == 1 else '[bold red]WRONG'}"
+            f"  {verdict(ours / theirs >= target, len(answers[task]) == 1)}"
         )
     return all(len(tokens) == 1 for tokens in answers.values())
 

@@ -1,90 +1,65 @@
 """Whole models: one script on npu and on cpu, each in a process of its own, taking steps in turns."""
 
-import contextlib
-import multiprocessing
-import os
 import statistics
 import time
-from collections.abc import Iterator
-from multiprocessing.connection import Connection
-from unittest import mock
+from pathlib import Path
 
-import torch
 from rich.console import Console
 
-from bench._workloads import MODELS, Workload, serve
-from foothill.speed.timing import SETTLING_SECONDS
+from bench import _ceilings, _chart, _sides
+from bench._verdict import verdict
+from bench._workloads import Step, Workload, workloads
 
-SPEEDUPS = {("train", "fp32"): 1.0, ("train", "bf16"): 1.2, ("decode", "fp32"): 0.9, ("decode", "bf16"): 1.2}
+SPEEDUPS = {("train", "fp32"): 1.3, ("train", "bf16"): 1.8, ("decode", "fp32"): 1.1, ("decode", "bf16"): 2.0}
+# There PyTorch's products are already at the processor's peak.
+if "GenuineIntel" in Path("/proc/cpuinfo").read_text():
+    SPEEDUPS["train", "fp32"] = 1.15
 MOST_MEMORY = 1.3
-# Convolution runs in HF32 by default, as on the chip.
-LARGEST_ERRORS = {"fp32": 5e-3, "bf16": 0.1}
 WARM_UP_STEPS, ROUNDS = 2, 5
 # Without bf16 instructions PyTorch takes minutes for a step, which then needs no repeating.
 SECONDS_PER_WORKLOAD = 60
-
-WORKLOADS = [
-    Workload(model, task, precision)
-    for task, precision in SPEEDUPS
-    for model in MODELS
-    if (model, task) != ("ResNet-50", "decode")
-]
+CHART = Path("build/models.svg")
 
 
-@contextlib.contextmanager
-def _process(workload: Workload, device: str) -> Iterator[Connection]:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=serve, args=(workload, device, theirs), daemon=True)
-    # The CPU's process does not load torch_npu, whose memory therefore counts against Foothill.
-    variables = {"TORCH_DEVICE_BACKEND_AUTOLOAD": str(int(device == "npu"))}
-    with mock.patch.dict(os.environ, variables, OMP_NUM_THREADS=str(torch.get_num_threads())):
-        process.start()
-    theirs.close()
-    yield ours
-    ours.send(False)
-    process.join()
+def _in_turns(npu: _sides.Side, cpu: _sides.Side) -> list[tuple[Step, Step]]:
+    for _ in range(WARM_UP_STEPS):
+        npu.step()
+    first = cpu.step()
+    if first.seconds > SECONDS_PER_WORKLOAD / WARM_UP_STEPS:
+        return [(npu.step(), first)]
+    deadline = time.monotonic() + SECONDS_PER_WORKLOAD
+    cpu.step()
+    rounds = [(npu.step(), cpu.step())]
+    while len(rounds) < ROUNDS and time.monotonic() < deadline:
+        rounds.append((npu.step(), cpu.step()))
+    return rounds
 
 
-def _step(connection: Connection) -> tuple[float, int]:
-    time.sleep(SETTLING_SECONDS)
-    connection.send(True)
-    seconds, peak = connection.recv()
-    return seconds, peak
-
-
-def _measure(console: Console, workload: Workload) -> bool:
-    with _process(workload, "npu") as npu, _process(workload, "cpu") as cpu:
-        got, expected = torch.tensor(npu.recv()), torch.tensor(cpu.recv())
-        for _ in range(WARM_UP_STEPS):
-            _step(npu)
-        ours, theirs = [], [_step(cpu)]
-        if theirs[0][0] > SECONDS_PER_WORKLOAD / WARM_UP_STEPS:
-            ours.append(_step(npu))
-        else:
-            deadline = time.monotonic() + SECONDS_PER_WORKLOAD
-            _step(cpu)
-            theirs.clear()
-            while len(ours) < ROUNDS and (not ours or time.monotonic() < deadline):
-                ours.append(_step(npu))
-                theirs.append(_step(cpu))
-    our_time, their_time = (statistics.median(seconds for seconds, _ in side) for side in (ours, theirs))
-    speedup, memory = their_time / our_time, ours[-1][1] / theirs[-1][1]
-    target = SPEEDUPS[workload.task, workload.precision]
-    is_right = bool((got - expected).norm() / expected.norm() < LARGEST_ERRORS[workload.precision])
-    met = speedup >= target and memory <= MOST_MEMORY
-    verdict = "[bold red]WRONG" if not is_right else "[green]met" if met else "[bold red]MISSED"
-    console.print(
-        f" {workload!s:<22}{our_time:>8.2f}{their_time:>8.2f}{speedup:>8.2f}x{target:>7.1f}x"
-        f"{ours[-1][1] / 2**20:>9.0f}{theirs[-1][1] / 2**20:>9.0f}{memory:>7.2f}x  {verdict}"
+def _measure(console: Console, workload: Workload) -> tuple[_chart.Bar, bool]:
+    with _sides.started(workload, "npu") as npu, _sides.started(workload, "cpu") as cpu:
+        ours, theirs = (
+            Step(statistics.median(step.seconds for step in steps), steps[-1].peak)
+            for steps in zip(*_in_turns(npu, cpu))
+        )
+    ceiling = _ceilings.flops(workload.precision) if workload.task == "train" else _ceilings.bandwidth()
+    bar = _chart.Bar(
+        str(workload), theirs.seconds / ours.seconds, SPEEDUPS[workload.task, workload.precision]
     )
-    return is_right
+    is_right = _sides.agree(workload, npu, cpu)
+    met = bar.speed >= bar.target and ours.peak <= MOST_MEMORY * theirs.peak
+    console.print(
+        f" {workload!s:<22}{_sides.columns(ours, theirs)}{cpu.work / ours.seconds / ceiling:>8.0%} of "
+        f"{ceiling / 1e9:>4.0f} {'GFLOP/s' if workload.task == 'train' else 'GB/s':<8}{bar.target:>5g}x"
+        f"  {verdict(met, is_right)}"
+    )
+    return bar, is_right
 
 
 def run(console: Console, only: str) -> bool:
-    console.print(
-        f" {'':<22}{'npu, s':>8}{'cpu, s':>8}{'speed':>9}{'target':>8}"
-        f"{'npu, MiB':>9}{'cpu, MiB':>9}{'memory':>8}"
-    )
-    results = [_measure(console, workload) for workload in WORKLOADS if only in str(workload).lower()]
-    return all(results)
+    console.print(f" {'':<22}{_sides.HEADINGS}{'share of the ceiling':>24}{'target':>7}")
+    chosen = [workload for workload in workloads(("fp32", "bf16")) if only in str(workload).lower()]
+    results = [_measure(console, workload) for workload in chosen]
+    if not only:
+        CHART.write_text(_chart.svg([bar for bar, _ in results]))
+        console.print(f" The chart is in {CHART}.")
+    return all(is_right for _, is_right in results)

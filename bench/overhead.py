@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from bench._verdict import verdict
 from foothill.commands.env import COMPILER_FLAGS, LINKER_FLAGS
 
 TARGET_MICROSECONDS = 2
@@ -19,9 +20,8 @@ def run(console: Console, only: str) -> bool:
         output = subprocess.run([program], check=True, capture_output=True, text=True).stdout
     rows = [line.split() for line in output.splitlines() if only in line]
     for name, microseconds, outcome in rows:
-        verdict = "[green]met" if float(microseconds) < TARGET_MICROSECONDS else "[bold red]MISSED"
         console.print(
             f" {name + ' 2x2':<10}{float(microseconds):.2f} us, {outcome}"
-            f"   target {TARGET_MICROSECONDS} us {verdict}"
+            f"   target {TARGET_MICROSECONDS} us {verdict(float(microseconds) < TARGET_MICROSECONDS)}"
         )
     return all(outcome == "right" for _, _, outcome in rows)

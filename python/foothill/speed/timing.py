@@ -26,6 +26,11 @@ def level_the_field() -> str:
     libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     threads = int(os.environ.get("FOOTHILL_THREADS", "").strip() or len(os.sched_getaffinity(0)))
     torch.set_num_threads(threads)
+    return describe_machine()
+
+
+def describe_machine() -> str:
+    threads = torch.get_num_threads()
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     cpu = f"{model[1] if model else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
     return f"{cpu}, {threads} thread{'s' * (threads > 1)}, torch {torch.__version__}"
