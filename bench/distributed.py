@@ -133,6 +133,6 @@ def run(console: Console, only: str) -> bool:
     for label, (theirs, ours, right) in zip(labels, rows):
         speed, target = f"[bold]{theirs / ours:.2f}x" if right else "[bold red]WRONG", CASES[label].target
         outcome = f"{target}x {verdict(theirs / ours >= target)}" if target else ""
-        table.add_row(label, f"{theirs * 1e3:.3f}", f"{ours * 1e3:.3f}", speed, verdict)
+        table.add_row(label, f"{theirs * 1e3:.3f}", f"{ours * 1e3:.3f}", speed, outcome)
     console.print(table)
     return all(right for _, _, right in rows)
