@@ -4,7 +4,6 @@
 #include "ops/quantised.h"
 #include "ops/routing.h"
 #include "prim/pad.h"
-#include "prim/reduce.h"
 #include "prim/sequence.h"
 
 namespace foothill::ops {
@@ -158,22 +157,16 @@ Tensor with_bits(const Tensor& values, int64_t added, int64_t kept) {
   return plan.copy(cast(map(Function::bit_and, bits + added, kept), DType::u32)).reinterpret(DType::f32);
 }
 
-Tensor padded_to(const Tensor& x, int64_t multiple) {
-  return prim::pad(x, {0, 0}, {0, round_up(x.size(1), multiple) - x.size(1)},
-                   x.plan().full({}, 0, x.dtype()));
-}
-
 Quantised quantise_blocks(const Tensor& x, const QuantMode& mode) {
   const bool is_mx = mode.scaling == Scaling::up_by_mx_block;
   const int64_t size = is_mx ? kMxBlock : 128;
-  const Tensor blocks = padded_to(x, size).as({x.size(0), ceil_div(x.size(1), size), size});
-  Tensor peak = prim::reduce(prim::Fold::max, blocks, {2}, false, prim::OnLoad::abs);
+  Tensor peak = block_maxima(x, 1, size);
   if (is_mx && x.dtype() == DType::f16) peak = with_bits(peak, 0, 0xFFFF0000);  // the chip takes it in bf16
   Tensor scale = maximum(peak, mode.least_peak) / largest_code(mode.dtype);
   if (mode.scaling != Scaling::by_paired_group) scale = with_bits(scale, 0x7FFFFF, 0x7F800000);
   const Tensor codes = quantised(in_units_of(x, prim::stretched(scale, 1, size, x.size(1))), mode.dtype);
   if (mode.scaling == Scaling::up_by_group) return {codes, scale};
-  scale = padded_to(scale, 2);
+  scale = prim::pad(scale, {0, 0}, {0, scale.size(1) % 2}, x.plan().full({}, 0, scale.dtype()));
   if (!is_mx) return {codes, scale.as({x.size(0), scale.size(1) / 2, 2})};
   const Tensor exponents = map(Function::floor_div, scale.reinterpret(DType::u32), 1 << 23);
   return {codes, x.plan().copy(cast(exponents, DType::u8)).reinterpret(DType::f8e8m0)};
