@@ -16,9 +16,6 @@ constexpr int kMostAxes = 8;
 
 // In the chip's order, so that a call with two faults gets the same message.
 void check_tensors(const In& data, const In& indices, const In& updates) {
-  data.allow(kDTypes, kDocs);
-  indices.expect(kIndices);
-  updates.expect_dtype_of(data);
   for (const In* tensor : {&data, &indices, &updates}) {
     chip_requires(tensor->numel() > 0, kDocs, "Tensor {} has shape {}, but must not be empty.",
                   tensor->name(), tensor->shape());
@@ -35,6 +32,14 @@ void check_tensors(const In& data, const In& indices, const In& updates) {
 
 void scatter_update(const In& data, const In& indices, const In& updates, const Int& axis,
                     const Out& result) {
+  data.allow(kDTypes, kDocs);
+  indices.expect(kIndices);
+  updates.expect_dtype_of(data);
+  scatter_converted(data, indices, updates, updates, axis, result);
+}
+
+void scatter_converted(const In& data, const In& indices, const In& updates, const Tensor& values,
+                       const Int& axis, const Out& result) {
   check_tensors(data, indices, updates);
   const int along = axis.axis_of(data);
   require(along > 0, "axis is {}, but must not be the first, which holds the batches.", *axis);
@@ -49,10 +54,10 @@ void scatter_update(const In& data, const In& indices, const In& updates, const 
   const Tensor rows = indices.as({count, indices.numel() / count});
   if (result.is(data)) {
     result.expect_distinct_elements();
-    prim::scatter_update(data, rows, updates, along);
+    prim::scatter_update(data, rows, values, along);
     result = data;
   } else {
-    result = prim::scatter_updated(data, rows, updates, along);
+    result = prim::scatter_updated(data, rows, values, along);
   }
 }
 
