@@ -1,0 +1,261 @@
+// Choosing the next token from logits, and stepping a batch on to it.
+#include <cmath>
+
+#include "ops/routing.h"
+#include "prim/check.h"
+#include "prim/pad.h"
+#include "prim/reduce.h"
+#include "prim/scan.h"
+#include "prim/sequence.h"
+#include "prim/softmax.h"
+#include "prim/sort.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kFilterPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_top_k_top_p.md"};
+constexpr Source kSamplePage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_top_k_top_p_sample.md"};
+constexpr Source kStepPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_advance_step_flashattn.md"};
+constexpr int64_t kLargestK = 1024;
+constexpr int64_t kUnitOfK = 8;
+
+void expect_logits(const In& logits) {
+  logits.expect(kModelFloats);
+  logits.expect_rank(2);
+  require(logits.size(1) > 0, "Tensor logits has shape {}, and so no tokens to choose from.", logits.shape());
+}
+
+// [B, 1]
+Tensor for_each_row(const In& setting, const In& logits) {
+  setting.expect_numel(logits.size(0));
+  return setting.as({logits.size(0), 1});
+}
+
+// `blank`, with each kept value put at its place in its row.
+Tensor placed(const Tensor& values, const Tensor& places, const Tensor& kept, const Tensor& blank) {
+  Tensor result = blank.plan().copy(blank);
+  prim::scatter(result, 1, where(kept, places, kNowhere), values, prim::Combine::replace,
+                {"the places", false, kNowhere});
+  return result;
+}
+
+struct Filters {
+  In k;
+  In p;
+  In min_p;
+  int64_t largest_k;
+  bool of_logits;  // or else of probabilities
+};
+
+// The tokens that pass the filters. They come best first, except in a row that no filter has to sort.
+class Candidates {
+ public:
+  Candidates(const In& logits, const Filters& filters) : logits_(logits), of_logits_(filters.of_logits) {
+    expect_logits(logits);
+    filters.k.allow(only_on(kA2 | kA3, kI32), kSamplePage);
+    filters.k.expect(kIndices);
+    filters.p.expect_dtype_of(logits);
+    filters.min_p.expect(kModelFloats);
+    const Tensor k = for_each_row(filters.k, logits);
+    const Tensor p = for_each_row(filters.p, logits);
+    const Tensor min_p =
+        filters.min_p.present() ? for_each_row(filters.min_p, logits) : logits.plan().full({}, 0, DType::f32);
+    const Tensor uses_k = greater(k, 0) & less_equal(k, std::min(filters.largest_k, logits.size(1)));
+    const Tensor uses_p = less(p, 1);
+    const Tensor keeps_one = greater_equal(min_p, 1);
+    const Tensor place = prim::positions_along(logits, 1);
+
+    const Tensor best_first = prim::first_positions(logits, 1, logits.size(1), prim::Order::descending);
+    tokens_ = where(uses_k | uses_p | keeps_one, best_first, place);
+    values_ = prim::gather(logits, 1, tokens_);
+    const Tensor within_k = ~uses_k | less(place, k);
+    shares_ = where(within_k, values_, blank());
+    if (of_logits_) shares_ = prim::softmax(shares_, 1, DType::f32);
+    const Tensor within_p = ~uses_p | less(prim::scan(prim::Fold::sum, shares_, 1) - shares_, p);
+    const Tensor near_best = ~less(shares_, prim::max(shares_, {1}, true) * min_p);
+    const Tensor is_best = equal(place, 0) & (uses_p | keeps_one);
+    kept_ = is_best | (within_k & within_p & near_best & ~keeps_one);
+    if (of_logits_) shares_ = where(less_equal(p, 0), 1, shares_);
+    ranks_ = prim::scan(prim::Fold::sum, cast(kept_, DType::i64), 1) - 1;
+  }
+
+  // [B]: the token with the best ratio of its share to its noise. Noise goes by a candidate's rank.
+  Tensor best(const In& noise, double eps) const {
+    Tensor ratios = shares_;
+    if (noise.present()) {
+      noise.expect(kF32);
+      noise.expect_shape(logits_.shape());
+      ratios = ratios / (abs(prim::gather(noise, 1, maximum(ranks_, 0))) + eps);
+    }
+    const Tensor place = prim::find_extreme(prim::Fold::max, where(kept_, ratios, -INFINITY), 1, true).second;
+    return prim::gather(tokens_, 1, place).squeeze(1);
+  }
+
+  Tensor filtered_logits() const { return placed(values_, tokens_, kept_, filled(blank(), DType::f32)); }
+  // Both are followed by zeros.
+  Tensor tokens() const { return placed(tokens_, ranks_, kept_, filled(0, DType::i64)); }
+  Tensor shares() const { return placed(shares_, ranks_, kept_, filled(0, DType::f32)); }
+
+ private:
+  double blank() const { return of_logits_ ? -INFINITY : 0; }
+  Tensor filled(const Scalar& value, DType dtype) const {
+    return logits_.plan().full(logits_.shape(), value, dtype);
+  }
+
+  Tensor logits_;
+  bool of_logits_;
+  Tensor tokens_;
+  Tensor values_;
+  Tensor shares_;
+  Tensor kept_;
+  Tensor ranks_;
+};
+
+void assign_choice(const Candidates& candidates, const Tensor& best, bool needs_logits, const Out& token,
+                   const Out& logits) {
+  token.expect(kIndices);
+  token.expect_numel(best.numel());
+  token = best.as(token.shape());
+  if (!needs_logits) return;
+  logits.expect_present();
+  logits = candidates.filtered_logits();
+}
+
+struct Batch {
+  Out tokens;
+  Out positions;
+  Out lengths;
+  Out slots;
+  In sampled;
+  In table;
+  Int block_size;
+
+  void check(int64_t sequences, int64_t queries, int64_t tokens_each) const {
+    for (const In& tensor : {In(tokens), In(positions), In(lengths), In(slots), sampled, table}) {
+      tensor.allow(only_on(kA2 | kA3, kI64), kStepPage);
+      tensor.expect(kIndices);
+    }
+    for (const Out& tensor : {tokens, positions, lengths, slots}) {
+      tensor.expect_shape({checked_mul(sequences, tokens_each)});
+    }
+    sampled.expect_shape({queries, tokens_each});
+    table.expect_rank(2);
+    table.expect_shape({sequences, table.size(1)});
+    block_size.at_least(1);
+  }
+
+  // Faults unless the table has a column for each position.
+  Tensor columns_of(const Tensor& next) const {
+    Tensor columns = map(Function::floor_div, next, *block_size);
+    prim::check(
+        greater_equal(columns, 0) & less(columns, table.size(1)),
+        text("Each new position must lie in one of the {} blocks that blockTables lists.", table.size(1)));
+    return columns;
+  }
+
+  Tensor slots_of(const Tensor& blocks, const Tensor& next) const {
+    return blocks * *block_size + map(Function::remainder, next, *block_size);
+  }
+};
+
+}  // namespace
+
+// The page limits k to 1024, but vllm-ascend passes the size of the vocabulary for a row without a limit.
+ACLNN_OP(ApplyTopKTopP, "aclnn_apply_top_k_top_p.h", In logits, Opt<In> p, Opt<In> k, Out out) {
+  expect_logits(logits);
+  p.expect(kModelFloats);
+  k.allow(only_on(kA2 | kA3 | kA5, kI32), kFilterPage);
+  k.expect(kIndices);
+  out.expect_dtype_of(logits);
+  const int64_t size = logits.size(1);
+  if (k.present()) {
+    prim::check(greater(k, 0) & less_equal(k, size), text("Each entry of k must be from 1 to {}.", size));
+  }
+  const auto [sorted, tokens] = prim::sort(logits, 1, prim::Order::ascending);
+  const Tensor least = k.present() ? prim::gather(sorted, 1, size - for_each_row(k, logits)) : Tensor();
+  const auto within_k = [&](const Tensor& x) {
+    return k.present() ? where(less(x, least), -INFINITY, x) : x;
+  };
+  if (!p.present()) return out = within_k(logits);
+  const Tensor sums = prim::scan(prim::Fold::sum, prim::softmax(within_k(sorted), 1, DType::f32), 1);
+  const Tensor dropped =
+      less_equal(sums, 1 - for_each_row(p, logits)) & less(prim::positions_along(sums, 1), size - 1);
+  out = placed(logits.plan().full({}, -INFINITY, logits.dtype()), tokens, dropped,
+               cast(within_k(logits), logits.dtype()));
+}
+
+ACLNN_OP(TopKTopPSample, "aclnn_top_k_top_p_sample.h", In logits, In topK, In topP, Opt<In> qOptional,
+         Real eps, Flag isNeedLogits, Int topKGuess, Out logitsSelectIdxOut, Opt<Out> logitsTopKpSelectOut) {
+  static_cast<void>(topKGuess);  // it only makes the chip faster
+  const Candidates candidates(logits, {topK, topP, In(Name{}), kLargestK, true});
+  assign_choice(candidates, candidates.best(qOptional, eps), isNeedLogits, logitsSelectIdxOut,
+                logitsTopKpSelectOut);
+}
+
+// With isNeedSampleResult the caller draws from the last two outputs, and q plays no part.
+ACLNN_OP(TopKTopPSampleV2, "aclnn_top_k_top_p_sample_v2.h", In logits, In topK, In topP, Opt<In> qOptional,
+         Opt<In> minPsOptional, Real eps, Flag isNeedLogits, Int topKGuess, Int ksMax, Flag inputIsLogits,
+         Flag isNeedSampleResult, Out logitsSelectIdxOut, Opt<Out> logitsTopKpSelectOut,
+         Opt<Out> logitsIdxOut, Opt<Out> logitsSortMaskedOut) {
+  static_cast<void>(topKGuess);
+  const int64_t largest_k = round_up(std::min(ksMax.at_least(1), kLargestK), kUnitOfK);
+  const Candidates candidates(logits, {topK, topP, minPsOptional, largest_k, inputIsLogits});
+  assign_choice(candidates, candidates.best(isNeedSampleResult ? In(Name{}) : qOptional, eps), isNeedLogits,
+                logitsSelectIdxOut, logitsTopKpSelectOut);
+  if (!isNeedSampleResult) return;
+  for (const Out& out : {logitsIdxOut, logitsSortMaskedOut}) out.expect_present();
+  logitsIdxOut.expect(kIndices);
+  logitsIdxOut = candidates.tokens();
+  logitsSortMaskedOut = candidates.shares();
+}
+
+// The page and the vendor's test agree that a sequence's block is the first sequence's, plus the length of
+// the table's rows for each sequence before it.
+ACLNN_OP(AdvanceStep, "aclnn_advance_step.h", InOut inputTokens, In sampledTokenIds, InOut inputPositions,
+         InOut seqLens, InOut slotMapping, In blockTables, Int numSeqs, Int numQueries, Int blockSize) {
+  const Batch batch{inputTokens,     inputPositions, seqLens,  slotMapping,
+                    sampledTokenIds, blockTables,    blockSize};
+  const int64_t queries = numQueries.within(1, numSeqs.at_least(1));
+  chips_require(kA2 | kA3, queries < numSeqs, kStepPage, "numSeqs is {}, but must exceed numQueries.",
+                *numSeqs);
+  batch.check(numSeqs, queries, 1);
+  const Tensor next = seqLens.narrow(0, 0, queries);
+  const Tensor blocks = rows_at(blockTables.select(0, 0), batch.columns_of(next)) +
+                        prim::iota(next.plan(), queries) * blockTables.size(1);
+  const auto padded = [&](const Tensor& x, int64_t filler) {
+    return prim::pad(x, {0}, {numSeqs - queries}, x.plan().full({}, filler, x.dtype()));
+  };
+  inputTokens = padded(sampledTokenIds.squeeze(1), 0);
+  inputPositions = padded(next, 0);
+  slotMapping = padded(batch.slots_of(blocks, next), kNowhere);
+  seqLens = where(less(prim::iota(next.plan(), numSeqs), queries), seqLens + 1, seqLens);
+}
+
+// A row of sampledTokenIds holds the accepted tokens, and then -1.
+ACLNN_OP(AdvanceStepV2, "aclnn_advance_step_v2.h", InOut inputTokens, In sampledTokenIds,
+         InOut inputPositions, InOut seqLens, InOut slotMapping, In blockTables, In specToken, In acceptedNum,
+         Int numSeqs, Int numQueries, Int blockSize) {
+  const Batch batch{inputTokens,     inputPositions, seqLens,  slotMapping,
+                    sampledTokenIds, blockTables,    blockSize};
+  for (const In& tensor : {specToken, acceptedNum}) tensor.expect(kIndices);
+  specToken.expect_rank(2);
+  const Dims shape = {numSeqs.at_least(1), specToken.size(1) + 1};
+  batch.check(shape[0], numQueries.within(shape[0], shape[0]), shape[1]);
+  specToken.expect_shape(shape.with(1, shape[1] - 1));
+  acceptedNum.expect_shape({shape[0]});
+  const auto advanced = [&] { return inputPositions.as(shape) + acceptedNum.unsqueeze(1) + 1; };
+  const Tensor blocks = prim::gather(blockTables, 1, batch.columns_of(advanced()));
+  const Tensor next = advanced();  // anew, or it would reach the output before that check
+  const Tensor is_valid = cast(greater_equal(sampledTokenIds, 0), DType::i64);
+  const Tensor last = prim::sum(prim::scan(prim::Fold::min, is_valid, 1), {1}, true) - 1;
+  Plan& plan = next.plan();
+  const Tensor tokens = plan.empty(shape, inputTokens.dtype());
+  plan.write(tokens.narrow(1, 0, 1), prim::gather(sampledTokenIds, 1, last, {"sampledTokenIds", true}));
+  plan.write(tokens.narrow(1, 1, shape[1] - 1), specToken);
+  inputTokens = tokens.as(inputTokens.shape());
+  inputPositions = next.as(inputTokens.shape());
+  seqLens = (next + 1).as(inputTokens.shape());
+  slotMapping = batch.slots_of(blocks, next).as(inputTokens.shape());
+}
+
+}  // namespace foothill::ops
