@@ -207,18 +207,9 @@ class MultinomialKernel final : public Kernel {
   }
 };
 
-class CheckProbabilitiesKernel final : public Kernel {
-  void run(const Launch& launch) const override {
-    for (const double chance : std::span(data<double>(launch[0]), launch[0].numel())) {
-      if (!(chance >= 0 && chance <= 1)) fault("A probability is {}, but must be from 0 to 1.", chance);
-    }
-  }
-};
-
 const Serves<prim::Random, RandomKernel> kRandom;
 const Serves<prim::Permutation, PermutationKernel> kPermutation;
 const Serves<prim::Multinomial, MultinomialKernel> kMultinomial;
-const Serves<prim::CheckProbabilities, CheckProbabilitiesKernel> kCheckProbabilities;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/op.h"
+#include "prim/check.h"
 #include "prim/dropout.h"
 
 namespace foothill::ops {
@@ -215,7 +216,7 @@ ACLNN_OP(InplaceBernoulli, "aclnn_bernoulli.h", InOut selfRef, Number prob, Int 
 
 ACLNN_OP(InplaceBernoulliTensor, "aclnn_bernoulli.h", InOut selfRef, In prob, Int seed, Int offset) {
   prob.expect(kFloats);
-  prim::check_probabilities(prob);
+  prim::check(less_equal(0, prob) & less_equal(prob, 1), "Each probability must be from 0 to 1.");
   selfRef = less(fractions(selfRef, {seed, offset}, prob.dtype()), prob.broadcast(selfRef.shape()));
 }
 

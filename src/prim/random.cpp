@@ -27,8 +27,4 @@ Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t
   return out;
 }
 
-void check_probabilities(const Tensor& probabilities) {
-  probabilities.plan().record(CheckProbabilities{}, {.reads = {cast(probabilities, DType::f64)}});
-}
-
 }  // namespace foothill::prim

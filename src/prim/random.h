@@ -55,16 +55,10 @@ struct Multinomial {
   bool replacement = false;
 };
 
-// Faults unless all lie from 0 to 1. Operands: probabilities (f64).
-struct CheckProbabilities {
-  static constexpr std::string_view kName = "CheckProbabilities";
-};
-
 Tensor random(Plan& plan, const Random& attributes, const Dims& shape, DType dtype,
               const Tensor* stored_key = nullptr);
 Tensor permutation(Plan& plan, RandomKey key, int64_t count);
 Tensor multinomial(const Multinomial& attributes, const Tensor& weights, int64_t samples,
                    const Tensor* stored_key = nullptr);
-void check_probabilities(const Tensor& probabilities);
 
 }  // namespace foothill::prim
