@@ -14,6 +14,7 @@
 
 #include "base/dims.h"
 #include "base/settings.h"
+#include "device/client_activity.h"
 
 namespace foothill::cpu {
 namespace {
@@ -67,8 +68,9 @@ class Pool {
   Pool() { workers_.reserve(thread_count()); }
 
   void run(Job& job, int64_t parts) {
-    // While another stream holds the workers, this one goes on alone.
-    while (taken_.exchange(true, std::memory_order_acquire)) {
+    // A stream goes on alone while another holds the workers, or the client the only other core.
+    while ((thread_count() == 2 && ClientActivity::is_busy()) ||
+           taken_.exchange(true, std::memory_order_acquire)) {
       if (!job.run_next_part()) return;
     }
     job_ = &job;

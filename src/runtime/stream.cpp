@@ -7,13 +7,14 @@
 
 #include "base/error.h"
 #include "device/backend.h"
+#include "device/client_activity.h"
 #include "runtime/execute.h"
 
 namespace foothill::runtime {
 namespace {
 
-// Bridges the gap between two operators of a busy client, so that neither side needs a futex call.
-constexpr std::chrono::microseconds kLinger{40};
+// Work that ends within this is waited for without a futex call.
+constexpr std::chrono::microseconds kShortWait{40};
 
 std::atomic<uint64_t> next_stream_id = 0;
 std::atomic<uint64_t> next_moment = 0;
@@ -21,9 +22,9 @@ thread_local const Stream* served_by_this_thread = nullptr;
 
 // Yields rather than spins: the thread that it waits for may need this very core.
 template <class Condition>
-bool linger_until(const Condition& holds) {
+bool linger_until(const Condition& holds, std::chrono::microseconds longest) {
   if (holds()) return true;
-  const Clock::time_point end = Clock::now() + kLinger;
+  const Clock::time_point end = Clock::now() + longest;
   do {
     std::this_thread::yield();
     if (holds()) return true;
@@ -117,7 +118,8 @@ void Stream::follow(Mark mark) {
 }
 
 bool Stream::wait_for(uint64_t position, Deadline deadline) {
-  if (linger_until([&] { return reached(position); })) return true;
+  if (served_by_this_thread == nullptr) ClientActivity::waits();
+  if (linger_until([&] { return reached(position); }, kShortWait)) return true;
   if (is_served_by_this_thread()) reject("A host function cannot wait for the stream that runs it.");
   std::unique_lock lock(mutex_);
   const auto arrived = [&] {
@@ -160,6 +162,7 @@ uint64_t Stream::enqueue(Entry&& entry) {
   const uint64_t done = completed_;
   if (tail() >= done + kDepth && served_by_this_thread == nullptr) wait_for(done + kDepth / 2);
 
+  ClientActivity::issues();
   std::unique_lock lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread(&Stream::serve, this);
   queue_.push_back(std::move(entry));
@@ -192,7 +195,7 @@ void Stream::serve() {
 }
 
 bool Stream::take_batch(std::vector<Entry>& batch) {
-  linger_until([&] { return !reached(tail()); });
+  linger_until([&] { return !reached(tail()); }, ClientActivity::kLongestPause);
   std::unique_lock lock(mutex_);
   while (queue_.empty() && !closing_) {
     asleep_ = true;
