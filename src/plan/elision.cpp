@@ -50,6 +50,7 @@ class Move {
 
   bool try_over(Lifetime life) {
     for (int step = life.first; step <= life.last; ++step) {
+      if (home_changed_ && step < copy_ && is_check(steps_[step])) return false;
       if (step != copy_ && !(plan_changes(step) && leaves_home_alone(step, step == life.first))) return false;
     }
     for (const auto& [operand, moved] : changes_) *operand = moved;
@@ -66,6 +67,9 @@ class Move {
       const std::optional<View> view = relocated(operand.view, home_.view, bytes_);
       if (!view || !backend().kernel(launch.primitive)->accepts(launch, index, *view)) return false;
       changes_.emplace_back(&operand, Operand{*view, operand.access, home_.temporary});
+      const bool copies_home =
+          launch.primitive == Copy::kName && identical(launch.operands[0], changes_.back().second);
+      home_changed_ |= home_.temporary == kCallerMemory && operand.access != Access::read && !copies_home;
     }
     return true;
   }
@@ -87,6 +91,7 @@ class Move {
   int32_t temporary_;
   Operand home_;
   int64_t bytes_;
+  bool home_changed_ = false;  // a check that faults after this would leave the caller's output spoilt
   std::vector<std::pair<Operand*, Operand>> changes_;
 };
 

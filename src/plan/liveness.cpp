@@ -12,13 +12,13 @@ constexpr int64_t kCacheLine = 64;
 
 bool is_temporary(const Operand& operand) { return operand.temporary != kCallerMemory; }
 
+}  // namespace
+
 bool is_check(const Launch& step) {
   return step.primitive != Map::kName && std::ranges::all_of(step.operands, [](const Operand& operand) {
            return operand.access == Access::read;
          });
 }
-
-}  // namespace
 
 bool has_temporaries(const Launch& step) { return std::ranges::any_of(step.operands, is_temporary); }
 

@@ -18,7 +18,10 @@ std::vector<Lifetime> lifetimes(std::span<const Launch> steps, size_t temporarie
 
 bool has_temporaries(const Launch& step);
 
-// Drops the steps whose results are empty or never read. A kernel without results is a check, and stays.
+// A kernel without results, which is there only to fault.
+bool is_check(const Launch& step);
+
+// Drops the steps whose results are empty or never read. Checks stay.
 void drop_dead_steps(std::vector<Launch>& steps, size_t temporaries);
 
 // Where a whole temporary is copied somewhere, has its producers write there instead.

@@ -6,6 +6,7 @@
 
 #include "abi/streams.h"
 #include "plan/executable.h"
+#include "prim/check.h"
 #include "prim/elementwise.h"
 #include "prim/reduce.h"
 #include "support.h"
@@ -174,6 +175,13 @@ TEST_CASE_FIXTURE(Recording, "a kernel writes straight into the output") {
   const Tensor x = matrix();
   plan.assign(matrix().select(0, 0), prim::sum(x, {1}));
   comes_to(1, 0);
+}
+
+TEST_CASE_FIXTURE(Recording, "a result reaches its output only after the checks that follow it") {
+  const Tensor sums = prim::sum(matrix(), {1});
+  prim::check(matrix(DType::boolean), "A rule.");
+  plan.assign(matrix().select(0, 0), sums);
+  comes_to(3, 16 * sizeof(float));
 }
 
 TEST_CASE_FIXTURE(Recording, "a result built in pieces is built in the output") {
