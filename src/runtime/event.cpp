@@ -1,6 +1,7 @@
 #include "runtime/event.h"
 
 #include "base/per_process.h"
+#include "runtime/interrupts.h"
 
 namespace foothill::runtime {
 
@@ -38,7 +39,7 @@ void Event::hold_back(Stream& stream) const {
 void Event::synchronize() const {
   const Mark mark = latest();
   if (!mark.stream) return;
-  mark.stream->wait_for(mark.position);
+  ClientWait().until(*mark.stream, mark.position);
   if (mark.moment) notify(&Observer::reached, *mark.moment);
   mark.stream->report_fault(mark.position);
 }

@@ -3,12 +3,14 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/execute.h"
+#include "runtime/interrupts.h"
 
 namespace foothill::runtime {
 namespace {
@@ -30,6 +32,15 @@ bool linger_until(const Condition& holds, std::chrono::microseconds longest) {
     if (holds()) return true;
   } while (Clock::now() < end);
   return false;
+}
+
+template <class Body>
+std::thread start_thread(Body body) {
+  try {
+    return std::thread(body);
+  } catch (const std::system_error& error) {
+    fail(Status::out_of_memory, "The host refused to start a stream's thread: {}.", error.what());
+  }
 }
 
 }  // namespace
@@ -160,11 +171,11 @@ std::shared_ptr<const Moment> Stream::observed_moment() const {
 
 uint64_t Stream::enqueue(Entry&& entry) {
   const uint64_t done = completed_;
-  if (tail() >= done + kDepth && served_by_this_thread == nullptr) wait_for(done + kDepth / 2);
+  if (tail() >= done + kDepth && served_by_this_thread == nullptr) wait_for_room(*this, done + kDepth / 2);
 
   ClientActivity::issues();
   std::unique_lock lock(mutex_);
-  if (!thread_.joinable()) thread_ = std::thread(&Stream::serve, this);
+  if (!thread_.joinable()) thread_ = start_thread([this] { serve(); });
   queue_.push_back(std::move(entry));
   const uint64_t position = tail() + 1;
   submitted_.store(position, std::memory_order_release);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/per_process.h"
+#include "runtime/interrupts.h"
 
 namespace foothill::runtime {
 namespace {
@@ -21,6 +22,7 @@ void drain_before_exit() {
   for (const auto& stream : all) {
     if (stream->is_served_by_this_thread()) continue;
     while (!stream->wait_for(stream->tail(), Clock::now() + kPatience) && any_busy()) {
+      end_process_if_interrupted();
     }
   }
 }
@@ -51,8 +53,11 @@ void destroy_stream(Handle handle) {
 }
 
 void drain(const Device& device, Deadline deadline) {
+  const ClientWait wait(deadline);
   for (const auto& stream : streams().all()) {
-    if (&stream->device() == &device && !stream->finish(deadline)) {
+    if (&stream->device() != &device) continue;
+    wait.until(*stream, stream->tail());
+    if (!stream->finish(deadline)) {
       fail(Status::wait_timed_out, "Device {} did not finish in time.", device.id());
     }
   }

@@ -5,6 +5,7 @@
 #include "abi/streams.h"
 #include "runtime/context.h"
 #include "runtime/event.h"
+#include "runtime/interrupts.h"
 #include "runtime/stream_values.h"
 
 using namespace foothill;
@@ -35,6 +36,12 @@ void destroy_stream(aclrtStream stream) {
          owner.id(), current->id());
   }
   runtime::destroy_stream(stream);
+}
+
+void synchronize_stream(runtime::Stream& stream, runtime::Deadline deadline) {
+  stream.refuse_if_captured("synchronise");
+  runtime::ClientWait(deadline).until(stream, stream.tail());
+  stream.synchronize(deadline);
 }
 
 void synchronize_device(runtime::Deadline deadline) {
@@ -79,11 +86,11 @@ aclError aclrtDestroyStreamForce(aclrtStream stream) {
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
-  return guard(__func__, [&] { stream_of(stream)->synchronize(); });
+  return guard(__func__, [&] { synchronize_stream(*stream_of(stream), std::nullopt); });
 }
 
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
-  return guard(__func__, [&] { stream_of(stream)->synchronize(deadline_after(timeout)); });
+  return guard(__func__, [&] { synchronize_stream(*stream_of(stream), deadline_after(timeout)); });
 }
 
 aclError aclrtSynchronizeDevice() {
