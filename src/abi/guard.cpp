@@ -15,15 +15,16 @@ struct Texts {
   std::string taken;
 };
 
+thread_local Texts* this_threads_texts = nullptr;
+
 // Clients still call from static destructors, after this thread's own have run. They get a fresh set.
 Texts& texts() {
-  thread_local Texts* current = nullptr;
   struct Owner {
-    ~Owner() { delete std::exchange(current, nullptr); }
+    ~Owner() { delete std::exchange(this_threads_texts, nullptr); }
   };
   thread_local const Owner owner;
-  if (current == nullptr) current = new Texts;
-  return *current;
+  if (this_threads_texts == nullptr) this_threads_texts = new Texts;
+  return *this_threads_texts;
 }
 
 // Users search the web for the vendor's wording, so it comes first and our explanation after it.
@@ -124,7 +125,8 @@ void add_error_text(std::string_view call, int32_t status, std::string_view mess
 }
 
 const char* take_error_text() noexcept {
-  auto& [pending, taken] = texts();
+  if (this_threads_texts == nullptr) return nullptr;
+  auto& [pending, taken] = *this_threads_texts;
   taken = std::exchange(pending, {});
   return taken.empty() ? nullptr : taken.c_str();
 }

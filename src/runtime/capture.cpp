@@ -49,10 +49,17 @@ class Update final : public Diversion {
 
 void Capture::begin(Stream& stream, CaptureMode mode) {
   const auto capture = std::make_shared<Capture>(stream, mode);
-  stream.divert(capture);
-  capture->handle_ = graphs().add(capture->graph_);
   auto& [mutex, active] = per_process<Captures>();
   const std::lock_guard lock(mutex);
+  active.reserve(active.size() + 1);
+  capture->handle_ = graphs().add(capture->graph_);
+  // Last, as other threads see the capture from here on, and nothing may fail with the stream diverted.
+  try {
+    stream.divert(capture);
+  } catch (...) {
+    graphs().remove(capture->handle_);
+    throw;
+  }
   active.push_back(capture);
 }
 
@@ -66,7 +73,7 @@ Handle Capture::end(Stream& stream) {
     if (std::erase(active, capture) == 0) reject("The stream is not being captured.");
   }
   const std::lock_guard lock(capture->mutex_);
-  for (const auto& [joined, member] : std::exchange(capture->members_, {})) joined->end_diversion();
+  for (const auto& [joined, member] : std::exchange(capture->members_, {})) joined->end_diversion(*capture);
   capture->graph_->seal();
   return capture->handle_;
 }
@@ -112,8 +119,9 @@ void Capture::follow(Stream& stream, Graph::Point point) {
   const std::lock_guard lock(mutex_);
   if (!members_.empty() && !members_.contains(stream.shared_from_this())) {
     if (&stream.device() != &origin_->device()) not_built("A graph that spans two devices");
+    decltype(members_) newcomer{{stream.shared_from_this(), Member{.lane = graph_->add_lane()}}};
     stream.divert(shared_from_this());
-    members_.emplace(stream.shared_from_this(), Member{.lane = graph_->add_lane()});
+    members_.merge(newcomer);
   }
   graph_->follow(member(stream).lane, point);
 }
@@ -151,8 +159,7 @@ void begin_update(Stream& stream, Handle task_group) {
 
 void end_update(Stream& stream) {
   const auto update = std::dynamic_pointer_cast<Update>(stream.diversion());
-  if (!update) reject("The stream is not updating a task group.");
-  stream.end_diversion();
+  if (!update || !stream.end_diversion(*update)) reject("The stream is not updating a task group.");
   stream.call(update->replacement());
 }
 

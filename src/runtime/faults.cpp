@@ -22,6 +22,17 @@ namespace {
 
 }  // namespace
 
+void Faults::add_stream() {
+  const std::lock_guard lock(mutex_);
+  pending_.reserve(pending_.size() + streams_ + 1);
+  ++streams_;
+}
+
+void Faults::remove_stream() {
+  const std::lock_guard lock(mutex_);
+  --streams_;
+}
+
 void Faults::add(Fault fault) {
   const std::lock_guard lock(mutex_);
   if (std::ranges::find(pending_, fault.stream, &Fault::stream) != pending_.end()) return;

@@ -21,6 +21,10 @@ struct Fault {
 
 class Faults {
  public:
+  // Each stream has room set aside for a fault, which may be that the host has no memory left.
+  void add_stream();
+  void remove_stream();
+
   // Keeps only a stream's first fault, as later ones mostly follow from it.
   void add(Fault fault);
 
@@ -32,6 +36,7 @@ class Faults {
   std::atomic<bool> any_ = false;
   std::mutex mutex_;
   std::vector<Fault> pending_;
+  size_t streams_ = 0;
 };
 
 }  // namespace foothill::runtime

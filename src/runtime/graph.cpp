@@ -16,12 +16,6 @@ Graph::Point Graph::mark(Lane lane) {
   return point;
 }
 
-// A replay ends only when every lane has, whether or not the client joined them.
-void Graph::seal() {
-  for (Lane lane = 1; lane <= side_streams_.size(); ++lane) follow(0, mark(lane));
-  sealed_ = true;
-}
-
 void Graph::replay(Stream& stream) {
   if (!sealed_) fail(Status::stream_captured, "The graph is still being captured.");
   stream.refuse_if_captured("replay a graph on");
@@ -48,8 +42,9 @@ void Graph::replay(Stream& stream) {
       target.follow(std::get<Mark>(action));
     }
   }
-  // The client knows only `stream`, so that is where it must hear of the other lanes' faults.
+  // The client knows only `stream`, so that must wait for the other lanes, and hear of their faults.
   for (Lane lane = 1; lane < lanes.size(); ++lane) {
+    stream.follow(lanes[lane]->mark());
     stream.call({.body = [side = lanes[lane], end = lanes[lane]->tail()] { side->report_fault(end); },
                  .name = "A graph"});
   }

@@ -33,7 +33,7 @@ class Graph {
   void follow(Lane lane, Mark outside) { steps_.emplace_back(lane, std::move(outside)); }
   Point mark(Lane lane);
   void own(Handle task_group) { task_groups_.push_back(task_group); }
-  void seal();
+  void seal() { sealed_ = true; }
 
   // Lane 0 runs on `stream`, and the others on streams of the graph's own, so that they overlap and can race
   // as they would on a card.

@@ -45,16 +45,37 @@ std::thread start_thread(Body body) {
 
 }  // namespace
 
-Stream::Stream(Device& device) : device_(device), id_(next_stream_id++) {}
+Stream::Stream(Device& device) : device_(device), id_(next_stream_id++) { device_.faults().add_stream(); }
 
 Stream::~Stream() {
-  if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
-    closing_ = true;
+    closed_ = true;
   }
+  join_thread();
+  device_.faults().remove_stream();
+}
+
+void Stream::close() {
+  refuse_if_captured("destroy");
+  wait_for(tail());  // first, as its host functions may queue more
+  {
+    const std::scoped_lock lock(diversion_mutex_, mutex_);
+    refuse_if_captured("destroy");
+    refuse_if_closed();
+    closed_ = true;
+  }
+  join_thread();
+  notify(&Observer::synchronized, id());
+}
+
+void Stream::refuse_if_closed() const {
+  if (closed_) reject("Another thread destroyed the stream during this call.");
+}
+
+void Stream::join_thread() {
   work_arrived_.notify_one();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void Stream::submit(Task task) {
@@ -91,15 +112,18 @@ void Stream::call(HostCall host_call) {
 
 void Stream::divert(std::shared_ptr<Diversion> diversion) {
   const std::lock_guard lock(diversion_mutex_);
+  refuse_if_closed();
   refuse_if_captured("start another capture or update on");
   diversion_ = std::move(diversion);
   diverted_ = true;
 }
 
-void Stream::end_diversion() {
+bool Stream::end_diversion(const Diversion& diversion) {
   const std::lock_guard lock(diversion_mutex_);
+  if (diversion_.get() != &diversion) return false;
   diversion_.reset();
   diverted_ = false;
+  return true;
 }
 
 std::shared_ptr<Diversion> Stream::diversion() const {
@@ -162,6 +186,8 @@ void Stream::synchronize(Deadline deadline) {
 
 bool Stream::is_served_by_this_thread() const { return served_by_this_thread == this; }
 
+bool Stream::any_is_served_by_this_thread() { return served_by_this_thread != nullptr; }
+
 std::shared_ptr<const Moment> Stream::observed_moment() const {
   if (observers().empty()) return nullptr;
   const auto moment = std::make_shared<Moment>(next_moment++, id());
@@ -175,6 +201,7 @@ uint64_t Stream::enqueue(Entry&& entry) {
 
   ClientActivity::issues();
   std::unique_lock lock(mutex_);
+  refuse_if_closed();
   if (!thread_.joinable()) thread_ = start_thread([this] { serve(); });
   queue_.push_back(std::move(entry));
   const uint64_t position = tail() + 1;
@@ -208,7 +235,7 @@ void Stream::serve() {
 bool Stream::take_batch(std::vector<Entry>& batch) {
   linger_until([&] { return !reached(tail()); }, ClientActivity::kLongestPause);
   std::unique_lock lock(mutex_);
-  while (queue_.empty() && !closing_) {
+  while (queue_.empty() && !closed_) {
     asleep_ = true;
     work_arrived_.wait(lock);
   }
@@ -246,8 +273,10 @@ void Stream::perform(Entry entry, uint64_t position) {
     const std::shared_ptr<const Task> latest = (*stored)->current();
     catch_fault(name_of(*latest), position, [&] { execute(*latest, id()); });
   } else if (const auto* host = std::get_if<HostCall>(&entry)) {
-    if (host->after) notify(&Observer::reached, *host->after);
-    catch_fault(host->name, position, host->body);
+    catch_fault(host->name, position, [&] {
+      if (host->after) notify(&Observer::reached, *host->after);
+      host->body();
+    });
   } else if (const auto* mark = std::get_if<Mark>(&entry)) {
     mark->stream->wait_for(mark->position);
   } else {

@@ -54,6 +54,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Device& device() const { return device_; }
   StreamId id() const { return {.number = id_, .device = device_.id()}; }
 
+  // Lets queued work end, and refuses any more. After this, any thread may drop the last reference.
+  void close();
+
   // Queues the task, or runs a tiny one at once if the stream is idle. Never reports a task's fault.
   void submit(Task task);
   void submit(std::shared_ptr<const StoredTask> task);
@@ -64,7 +67,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Fails if the stream is diverted already.
   void divert(std::shared_ptr<Diversion> diversion);
-  void end_diversion();
+  // False if the stream is not diverted to it, as when another thread was first.
+  bool end_diversion(const Diversion& diversion);
   std::shared_ptr<Diversion> diversion() const;
   // `action` completes "Cannot ... a stream".
   void refuse_if_captured(std::string_view action) const;
@@ -86,6 +90,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void synchronize(Deadline deadline = {});
 
   bool is_served_by_this_thread() const;
+  // True inside a host function.
+  static bool any_is_served_by_this_thread();
 
   // The client's wish for overflow detection, which it reads back.
   std::atomic<bool> overflow_switch = false;
@@ -96,7 +102,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
   std::shared_ptr<const Moment> observed_moment() const;
+  void refuse_if_closed() const;
   uint64_t enqueue(Entry&& entry);
+  void join_thread();
   void serve();
   bool take_batch(std::vector<Entry>& batch);
   size_t perform_next(std::span<Entry> waiting, uint64_t position);
@@ -115,7 +123,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::vector<Entry> queue_;
   std::atomic<uint64_t> submitted_ = 0;  // written under the mutex
   bool asleep_ = false;
-  bool closing_ = false;
+  bool closed_ = false;  // written under both mutexes
   std::condition_variable work_arrived_;
   std::condition_variable progressed_;
   std::thread thread_;

@@ -39,20 +39,22 @@ struct MainThreadExit {
   std::atexit(drain_before_exit);  // for an exit from another thread
 }
 
+// Any other stream may be waiting for the one that runs it.
+void refuse_in_host_function() {
+  if (Stream::any_is_served_by_this_thread()) reject("A host function cannot wait for a whole device.");
+}
+
 }  // namespace
 
 HandleTable<Stream>& streams() { return per_process<HandleTable<Stream>>(); }
 
 void destroy_stream(Handle handle) {
-  const std::shared_ptr<Stream> stream = streams().at(handle);
-  stream->refuse_if_captured("destroy");
-  stream->wait_for(stream->tail());
+  streams().at(handle)->close();
   streams().remove(handle);
-  // Its host functions may have queued more, and one of those must not end up as the stream's last owner.
-  stream->finish();
 }
 
 void drain(const Device& device, Deadline deadline) {
+  refuse_in_host_function();
   const ClientWait wait(deadline);
   for (const auto& stream : streams().all()) {
     if (&stream->device() != &device) continue;
@@ -64,6 +66,7 @@ void drain(const Device& device, Deadline deadline) {
 }
 
 void drain_all() {
+  refuse_in_host_function();
   for (const auto& stream : streams().all()) stream->finish();
 }
 

@@ -103,10 +103,12 @@ void map_memory(void* address, size_t bytes, Handle handle, size_t offset) {
   if (const auto block = allocations().find(range)) reject("{:#x} is already mapped.", block->range.begin);
   if (physical->mapped) not_built("Mapping one physical memory handle at two addresses at once");
 
-  state().mappings[address] = {.physical = physical, .offset = offset, .bytes = bytes};
+  // What allocates comes first, so that a host without memory leaves no half of a mapping.
+  std::map<void*, Mapping> mapping{{address, {.physical = physical, .offset = offset, .bytes = bytes}}};
+  allocations().insert({range, MemoryKind::mapped, physical->charge.device().id()}, reservation->pages);
+  state().mappings.merge(mapping);
   physical->mapped = true;
   backend().move_pages(static_cast<std::byte*>(address), physical->home.get() + offset, bytes);
-  allocations().insert({range, MemoryKind::mapped, physical->charge.device().id()}, reservation->pages);
 }
 
 void unmap_memory(void* address) {
@@ -116,8 +118,8 @@ void unmap_memory(void* address) {
   if (node.empty()) reject("{} is not the start of a mapping.", address);
   const auto& [physical, offset, bytes] = node.mapped();
   allocations().remove(address, MemoryKind::mapped);
-  backend().move_pages(physical->home.get() + offset, static_cast<std::byte*>(address), bytes);
   physical->mapped = false;
+  backend().move_pages(physical->home.get() + offset, static_cast<std::byte*>(address), bytes);
 }
 
 }  // namespace foothill::runtime

@@ -207,6 +207,26 @@ TEST_CASE("a host function that waits for its own stream is refused, not deadloc
   ok(aclrtSynchronizeStream(stream));
 }
 
+TEST_CASE("a host function that waits for the device is refused, since other streams may wait for it") {
+  const std::array<Stream, 3> streams;
+  const Event event;
+  Hold hold(streams[1]);
+  on_stream(streams[1], [] { refused(aclFinalize(), kInvalid, "host function"); });
+  ok(aclrtRecordEvent(event, streams[1]));
+  for (const Stream& stream : streams) ok(aclrtStreamWaitEvent(stream, event));
+  hold.release();
+  ok(aclrtSynchronizeDevice());
+}
+
+TEST_CASE("a stream that is destroyed during a call takes no more work") {
+  aclrtStream stream = nullptr;
+  ok(aclrtCreateStream(&stream));
+  const auto held = foothill::abi::stream_of(stream);
+  ok(aclrtDestroyStream(stream));
+  CHECK_THROWS_WITH(held->call({.body = [] {}}), doctest::Contains("destroyed"));
+  CHECK_THROWS_WITH(held->divert(nullptr), doctest::Contains("destroyed"));
+}
+
 TEST_CASE("a caller cannot get more than the stream's depth ahead") {
   constexpr uint64_t kDepth = foothill::runtime::Stream::kDepth;
   const Stream stream;
