@@ -52,7 +52,7 @@ Findings = Counter[Finding]
 
 def split_place(where: str) -> tuple[str, int | None]:
     path, _, line = where.rpartition(":")
-    return (path, int(line)) if path and line.isdecimal() else (where, None)
+    return (path, int(line)) if path and line.isdecimal() and len(line) < 10 else (where, None)
 
 
 def short_place(where: str | None) -> str:

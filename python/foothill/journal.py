@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import click
+
 from foothill import documented
 from foothill.findings import Finding, Findings, Other
 
@@ -43,23 +45,31 @@ def _finding(record: Any) -> Finding:
     )
 
 
+def _add(journal: Journal, record: Any) -> None:
+    match record["kind"]:
+        case "calls":
+            journal.operators[record["operator"]] += record["count"]
+        case "peak_memory":
+            journal.peak_memory = max(journal.peak_memory, record["bytes"])
+        case "finding":
+            journal.findings[_finding(record)] += record["count"]
+        case "peak_in_use":
+            journal.peak_in_use = max(journal.peak_in_use, record["bytes"])
+        case "use":
+            use = (record[name] for name in ("operator", "dtype", "family", "where"))
+            if finding := documented.unconfirmed(*use):
+                journal.findings[finding] += record["count"]
+
+
 def _merge(files: Iterable[Path]) -> Journal:
     journal = Journal()
     for file in files:
-        for record in _records(file):
-            match record["kind"]:
-                case "calls":
-                    journal.operators[record["operator"]] += record["count"]
-                case "peak_memory":
-                    journal.peak_memory = max(journal.peak_memory, record["bytes"])
-                case "finding":
-                    journal.findings[_finding(record)] += record["count"]
-                case "peak_in_use":
-                    journal.peak_in_use = max(journal.peak_in_use, record["bytes"])
-                case "use":
-                    use = (record[name] for name in ("operator", "dtype", "family", "where"))
-                    if finding := documented.unconfirmed(*use):
-                        journal.findings[finding] += record["count"]
+        try:
+            for record in _records(file):
+                _add(journal, record)
+        # The program maps the file, so a wild write can reach it. To skip a line could hide a finding.
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise click.ClickException(f"The journal of process {_pid(file)} is damaged.") from error
     return journal
 
 

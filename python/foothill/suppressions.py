@@ -1,11 +1,13 @@
 """The TOML file that mutes chosen findings."""
 
+import glob
 import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,9 @@ def _is_at(typed: str, where: str | None) -> bool:
     """`typed` is the end of a path, with `*` for any text, and perhaps a line."""
     wanted_path, wanted_line = split_place(re.sub(r"\s*:\s*(?=\d+$)", ":", typed))
     path, line = split_place(where or "")
-    pattern = ".*".join(map(re.escape, os.path.normpath(wanted_path).split("*")))
-    return bool(where and re.search(f"(^|/){pattern}$", path, re.IGNORECASE)) and wanted_line in (None, line)
+    # Unlike a plain regular expression, this takes no longer for many stars.
+    pattern = "*".join(map(glob.escape, os.path.normpath(wanted_path).lower().split("*")))
+    return bool(where) and fnmatchcase(f"/{path.lower()}", f"*/{pattern}") and wanted_line in (None, line)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ def load(path: Path | None) -> list[Suppression]:
         cause = error.strerror
     except UnicodeDecodeError:
         cause = "it must be saved as UTF-8"
+    except RecursionError:
+        cause = "it is nested too deeply"
     except ValueError as error:
         cause = str(error)
     raise SuppressionError(f"Cannot use the suppression file {path}: {cause}.")

@@ -51,8 +51,8 @@ std::optional<Message> Link::take() {
   if (inbox_.size() - sizeof header < header.bytes) return std::nullopt;
   Message message{.topic = header.topic, .body = inbox_.substr(sizeof header, header.bytes)};
   inbox_.erase(0, sizeof header + header.bytes);
-  if (header.topic == Topic::failure) throw Error(header.status, message.body);
-  return message;
+  if (header.topic != Topic::failure) return message;
+  throw Error(header.status == Status::ok ? Status::rank_lost : header.status, message.body);
 }
 
 std::optional<Message> Link::receive(Clock::time_point deadline) {
