@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import click
+
 from foothill.environment import LIBRARIES
 
 CHECK = "FOOTHILL_CHECK"
@@ -59,11 +61,14 @@ def journal_folder(inside: str | None = None) -> Iterator[Path]:
             file=sys.stderr,
         )
     with contextlib.ExitStack() as stack:
-        if inside:
-            name = tempfile.mkdtemp(dir=inside)
-        else:
-            name = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True)
-            )
+        try:
+            if inside:
+                name = tempfile.mkdtemp(dir=inside)
+            else:
+                name = stack.enter_context(
+                    tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True)
+                )
+        except OSError as error:
+            raise click.ClickException(f"Cannot make a folder for the results: {error.strerror}.") from error
         stack.enter_context(_exported({JOURNAL: name, "LD_PRELOAD": _preloads(Path(name))}))
         yield Path(name)

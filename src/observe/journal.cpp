@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -108,6 +109,7 @@ class Journal {
   }
 
   void write_at(off_t offset, std::string_view letters) {
+    errno = ENOSPC;  // a short write sets none
     if (file_ >= 0 && pwrite(file_, letters.data(), letters.size(), offset) != letters.size()) give_up();
   }
 

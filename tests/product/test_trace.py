@@ -1,4 +1,5 @@
 import json
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -82,13 +83,25 @@ def test_an_empty_trace_is_json(foothill):
     assert json.loads(Path("trace.json").read_text()) == []
 
 
-def test_a_full_disk_gives_one_message_and_whole_events(foothill, script):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))"
-    job = script(SET_UP, limit, f"for _ in range(500): {NEG}", "synchronize(); print('done')")
+@pytest.mark.parametrize("room", [50, 20000])
+def test_a_full_disk_gives_one_message_and_whole_events(foothill, script, room):
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    job = script(limit, SET_UP, f"for _ in range(500): {NEG}", "synchronize(); print('done')")
     result = foothill("run", "--trace", "trace.json", job)
     assert (result.returncode, result.stdout) == (0, "done\n")
     assert result.stderr.startswith("foothill: cannot write the trace ") and result.stderr.count("\n") == 1
-    assert 10 < len(starts("aclnnNeg")) < 500
+    assert room // 2000 <= len(starts("aclnnNeg")) <= room // 100
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("--trace=trace.json", "Cannot write the trace"), ("--check", "Cannot make a folder")],
+)
+def test_a_disk_that_is_full_already_stops_the_run(foothill, option, cause):
+    result = foothill(
+        "run", option, "true", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    )
+    assert result.returncode != 0 and result.stderr.splitlines()[-1].startswith(f"Error: {cause}")
 
 
 @pytest.mark.slow

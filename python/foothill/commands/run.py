@@ -39,7 +39,9 @@ def _watch(
     os.environ.pop("FOOTHILL_REPORT", None)
     if suppress:
         os.environ["FOOTHILL_SUPPRESS"] = str(suppress.absolute())
-    with checking.journal_folder() as folder, shared_file(trace) if trace else contextlib.nullcontext():
+    with shared_file(trace) if trace else contextlib.nullcontext(), checking.journal_folder() as folder:
+        if not (report or checking.is_checking()):
+            del os.environ[checking.JOURNAL]  # nobody would read it, and on a full disk it would complain too
         status = supervise(lambda: launch(command)).status
         merged = journal.read(folder)
     suppressed = suppressions.matched(muted, merged.findings)
