@@ -239,6 +239,9 @@ constexpr std::array kKinds = {
     OUTSIDE(2, aclrtSynchronizeEvent(any_event(c))),
     ANYWHERE(2, aclrtQueryEventStatus(any_event(c), c.or_null(&ignored.event))),
     ANYWHERE(2, aclrtEventElapsedTime(c.or_null(&ignored.time), any_event(c), any_event(c))),
+    ANYWHERE(2, aclrtValueWrite(device_memory(c), 1, c.or_wild(0), c.stream())),
+    ANYWHERE(2,
+             aclrtValueWait(c.or_null(world.zero_word), 0, c.or_wild(ACL_STREAM_WAIT_VALUE_EQ), c.stream())),
 
     CREATES(5, blocks, aclrtFree, allocate(c, made)),
     ANYWHERE(1, aclrtFree(shifted(c.handle(world.blocks), c.or_wild(0)))),

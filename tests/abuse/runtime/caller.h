@@ -47,7 +47,9 @@ struct World {
   // These outlast the rounds.
   void* lasting_block = nullptr;
   void* lasting_pinned = nullptr;
-  aclrtEvent signalled = nullptr;  // a wait for any other external event could rightly take minutes
+  // A wait for any other external event or word could rightly take minutes.
+  aclrtEvent signalled = nullptr;
+  void* zero_word = nullptr;
 
   int threads = 1;
   std::atomic<int> starves_one_in = 0;  // allocations; 0 for none

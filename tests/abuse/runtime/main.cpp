@@ -94,7 +94,8 @@ void check_device(int device) {
   size_t free = 0;
   size_t total = 0;
   must(aclrtGetMemInfo(ACL_HBM_MEM, &free, &total), "Asking for free memory");
-  if (total - free != (device == 0 ? kBlockBytes : 0)) give_up("A round", 0, "Device memory has leaked.");
+  if (total - free != (device == 0 ? kBlockBytes + sizeof(uint64_t) : 0))
+    give_up("A round", 0, "Device memory has leaked.");
 
   std::byte last{};
   must(aclrtMemsetAsync(world.lasting_block, kBlockBytes, device + 1, kBlockBytes, nullptr), "A memset");
@@ -128,6 +129,8 @@ void set_up() {
   setenv("FOOTHILL_DEVICES", std::to_string(kDevices).c_str(), /*replace=*/1);
   must(aclrtSetDevice(0), "Setting a device");
   must(aclrtMalloc(&world.lasting_block, kBlockBytes, ACL_MEM_MALLOC_HUGE_FIRST), "Allocating");
+  must(aclrtMalloc(&world.zero_word, sizeof(uint64_t), ACL_MEM_MALLOC_HUGE_FIRST), "Allocating");
+  must(aclrtMemset(world.zero_word, sizeof(uint64_t), 0, sizeof(uint64_t)), "A memset");
   must(aclrtMallocHost(&world.lasting_pinned, kBlockBytes), "Allocating");
   for (void* memory : {world.lasting_block, world.lasting_pinned}) allow_races(memory, kBlockBytes);
   must(aclrtCreateEventWithFlag(&world.signalled, ACL_EVENT_EXTERNAL), "Creating an event");
