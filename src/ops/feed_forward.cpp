@@ -102,7 +102,12 @@ struct Layer {
     const int64_t columns = weight.size(-1);
     prim::Weights weights = weights_of(weight, rows.size(1));
     weights.scale = routing.table(antiquant_scale, columns);
-    weights.offset = routing.table(antiquant_offset, columns);
+    if (antiquant_offset.present()) {
+      // The chip rounds the sum, and so loses much of a small offset
+      // (op-plugin:test/test_custom_ops/test_npu_ffn.py).
+      const Tensor shifted = cast(weights.values + routing.table(antiquant_offset, columns), rows.dtype());
+      weights = {cast(shifted * weights.scale, rows.dtype()), weights.depth};
+    }
     return dequantised(prim::weight_matmul(rows, weights, DType::f32, routing.runs()),
                        routing.per_column(dequant_scale, columns), {}, routing.per_column(bias, columns));
   }
@@ -180,6 +185,7 @@ ACLNN_OP(FFNV2, "aclnn_ffn_v2.h", In x, In weight1, In weight2, Opt<Ints> expert
   y = down.of(inner, routing).as(x.shape().with(x.rank() - 1, weight2.size(-1)));
 }
 
+// The product is rounded before the last step (op-plugin:test/test_custom_ops/test_npu_fused_matmul.py).
 ACLNN_OP(FusedMatmul, "aclnn_fused_matmul.h", In x1, In x2, Opt<In> bias, Opt<In> x3, Text fusedOpType,
          Int8 cubeMathType, Out y) {
   constexpr int64_t kUseFp32Add = 4;
@@ -197,8 +203,8 @@ ACLNN_OP(FusedMatmul, "aclnn_fused_matmul.h", In x1, In x2, Opt<In> bias, Opt<In
   };
   if (type.empty() || type == "16cast32") return y = product(y.dtype());
   if (type == "relu") return y = relu(product(y.dtype()));
-  if (type == "gelu_erf") return y = exact_gelu(product(compute_type(y.dtype())));
-  if (type == "gelu_tanh") return y = tanh_gelu(product(compute_type(y.dtype())));
+  if (type == "gelu_erf") return y = exact_gelu(product(y.dtype()));
+  if (type == "gelu_tanh") return y = tanh_gelu(product(y.dtype()));
   if (!is_binary) not_built("The fusedOpType {:?}", type);
   const Tensor left = product(cubeMathType == kUseFp32Add ? compute_type(y.dtype()) : y.dtype());
   y = map(type == "add" ? Function::add : Function::mul, left, x3.broadcast(left.shape()));

@@ -287,15 +287,23 @@ def complete_iou(a, b, trans, is_cross, _):
     return iou_score("CIoU", a, b, trans, is_cross), (true[:, None] if is_cross else true[None]) - own
 
 
+def bad_complete_pairs(make):
+    for fragment, is_cross, shape in ("isCross", True, (2, 2)), ("1024", False, (1, 2)):
+        yield refused(
+            fragment, columns(make, 2), columns(make, 2), True, is_cross, "iou", make(shape), make(shape)
+        )
+
+
 op(
     "aclnnCIoU",
     complete_iou,
-    lambda make: ((a, b, *form.values(), "iou") for a, b, form in box_pairs(make)),
+    lambda make: [(columns(make, 1024), columns(make, 1024), True, False, "iou")],
     (F32,),
     accuracy=SUMS,
-    chips=("950", "910B"),
+    chips=("950",),
+    bad=bad_complete_pairs,
     client=lambda *arguments: npu._npu_ciou(*arguments[:4], 0, True),
-)
+).also_on("910B", samples=lambda make: ((a, b, *form.values(), "iou") for a, b, form in box_pairs(make)))
 
 
 def outline(x, y, width, height, degrees):

@@ -135,12 +135,14 @@ EPILOGUES |= {"gelu_erf": functional.gelu, "gelu_tanh": tanh_gelu}
 
 
 def products(make):
+    def halves(*shape):
+        """Their products are exact, so rounding those changes nothing."""
+        return (make(shape, I64, -3, 3) / 2).to(make.dtype)
+
     for number, kind in enumerate(EPILOGUES):
-        yield make((3, 9)), make((9, 5)), make((5,)) if number % 2 == 0 else None, None, kind, 0
-    # Whole numbers, since the product may be rounded before the last step.
-    left, right = make((2, 3, 4), I64, -5, 5).to(make.dtype), make((4, 5), I64, -5, 5).to(make.dtype)
-    yield left, right, None, make((2, 3, 5)), "add", 0
-    yield left, right, None, make((3, 5)), "mul", 0
+        yield halves(3, 9), halves(9, 5), halves(5) if number % 2 == 0 else None, None, kind, 0
+    yield halves(2, 3, 4), halves(4, 5), None, make((2, 3, 5)), "add", 0
+    yield halves(2, 3, 4), halves(4, 5), None, make((3, 5)), "mul", 0
     yield make((3, 9)), make((9, 5)), None, make((3, 5)), "add", 4
 
 
