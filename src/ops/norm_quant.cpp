@@ -89,6 +89,9 @@ void add_and_quantise(const In& x1, const RmsNorm& norm, const Int& axis, bool d
     norm.quantise(each.scale, each.zero_point, divides, each.y);
   }
   if (is_given(second.zero_point)) second.scale.expect_present();
+  // op-plugin's tests for the 950 take a missing second scale for 1.
+  if (chip().in(kA5) && !second.scale.present() && is_given(second.y))
+    second.y = quantised(norm.y(), second.y.dtype());
 }
 
 }  // namespace

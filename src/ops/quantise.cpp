@@ -23,15 +23,17 @@ Tensor along_axis(const In& factor, const Tensor& x, const Int& axis) {
 
 Tensor plus(const Tensor& x, const Tensor& offset) { return offset.present() ? x + offset : x; }
 
-Tensor smoothed(const In& x, const In& smooth, const In& group_index) {
+Tensor smoothed(const In& x, const In& smooth, const In& group_index, bool by_channels) {
   smooth.allow(only_on(kA2 | kA3, kF16 | kBf16), kDynamicDocs);
   smooth.expect(kModelFloats);
   if (is_given(group_index)) smooth.expect_present();
   if (!smooth.present()) return x;
   if (!is_given(group_index)) {
-    smooth.expect_shape({x.size(-1)});
-    return x * smooth;
+    // It lies along the axis that shares a scale.
+    smooth.expect_shape({x.size(by_channels ? -2 : -1)});
+    return x * (by_channels ? smooth.unsqueeze(1) : Tensor(smooth));
   }
+  if (by_channels) not_built("Quantising perchannel with {}", group_index.name());
   smooth.expect_shape({group_index.numel(), x.size(-1)});
   const int64_t rows = x.shape().first(x.rank() - 1).product();
   return x * runs_of(group_index, 0, rows, smooth.size(0)).spread(smooth).as(x.shape());
@@ -61,8 +63,8 @@ void quantise_dynamically(const DynamicCall& call, const Out& y, const Out& scal
   call.x.expect(kModelFloats);
   call.x.expect_rank(2, kMaxRank);
   y.expect(call.dtype);
-  const Tensor x = smoothed(call.x, call.smooth, call.group_index);
-  const Dims axes = axes_of_mode(call.mode, x);
+  const Dims axes = axes_of_mode(call.mode, call.x);
+  const Tensor x = smoothed(call.x, call.smooth, call.group_index, axes == Dims{-2});
   const auto assign = [&](const Out& out, const Tensor& value) {
     out.expect(kF32);
     out = value.as(prim::reduced_shape(x, axes, false));

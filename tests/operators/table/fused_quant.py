@@ -107,7 +107,12 @@ def bad_added_norms(make):
     yield "x2", good | {"x2": make((3, 40))}
 
 
-keyed("aclnnAddRmsNormQuant", added_and_fixed, added_norms(False), HALVES, added_on_npu, **A5)
+def with_both_results(v, call):
+    first, second, added = added_and_fixed(v, call)
+    return first, second or Result(normalised(v)[0], I8), added
+
+
+keyed("aclnnAddRmsNormQuant", with_both_results, added_norms(False), HALVES, added_on_npu, **A5)
 keyed("aclnnAddRmsNormQuantV2", added_and_fixed, added_norms(True), HALVES, added_on_npu, bad_added_norms)
 
 

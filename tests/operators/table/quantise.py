@@ -187,7 +187,7 @@ def dynamic_calls(dtypes, modes=("pertoken",)):
     def calls(make):
         for dtype, mode, symmetric in ((d, m, s) for d in dtypes for m in modes for s in (True, False)):
             call = {"x": make((2, 3, 16)), "dstType": dtype, "isSymmetrical": symmetric, "quantMode": mode}
-            yield call | ({"smoothScales": make((16,))} if symmetric else {})
+            yield call | ({"smoothScales": make((3 if mode == "perchannel" else 16,))} if symmetric else {})
         symmetric = call | {"isSymmetrical": True}
         yield symmetric | {"smoothScales": make((3, 16)), "groupIndex": make.of([1, 4, 6], I32)}
         yield symmetric | {"x": torch.zeros((2, 8), dtype=make.dtype)}
@@ -201,7 +201,7 @@ def dynamic(v, _):
     if v.groupIndex is not None:
         x = x * v.smoothScales[groups_of_rows(v.groupIndex, 0, 6)].view(x.shape)
     elif v.smoothScales is not None:
-        x = x * v.smoothScales
+        x = x * (v.smoothScales[:, None] if v.quantMode == "perchannel" else v.smoothScales)
     axes = {"pertoken": -1, "perchannel": -2, "pertensor": tuple(range(x.dim()))}[v.quantMode]
 
     def statistic(values):
