@@ -64,10 +64,23 @@ class ExpertProduct {
     return stack;
   }
 
+  // Only the 950 has 4-bit floats. Elsewhere such a weight is a mistake.
+  bool carries_float4(const In& weight) const {
+    const DType x = tokens_.x.dtype();
+    return chip().in(kA5) && weight.dtype() == DType::f32 && weight.rank() <= 3 &&
+           (kF16 | kBf16 | kFloat8).has(x);
+  }
+
+  bool has_float4() const {
+    return kFloat4.has(experts_.weight[0].dtype()) || carries_float4(experts_.weight[0]);
+  }
+
   prim::Weights chosen_weights() const {
     const In& model = experts_.weight[experts_.is_stacked() ? 0 : first_];
     if (!experts_.is_stacked()) model.expect_rank(2);
     const DType x = tokens_.x.dtype();
+    if (carries_float4(model))
+      return float4_weights(chosen(experts_.weight), model.name(), tokens_.x.size(1));
     model.built_for(kModelFloats.has(x) ? kCodes | x : kCodes);
     prim::Weights weights = (model.rank() == 5 ? weights_in_blocks : weights_of)(model, tokens_.x.size(1));
     if (experts_.is_stacked()) {
@@ -128,7 +141,7 @@ class ExpertProduct {
     refuse_given({&experts_.scale, &experts_.offset}, tokens_.x.dtype());
     if (tokens_.scale.present()) not_built("A grouped product of floats with {}", tokens_.scale_name);
     const Tensor scale = factors(experts_.antiquant_scale);
-    require(scale.present() == kCodes.has(weights_.values.dtype()),
+    require(scale.present() == (kCodes.has(weights_.values.dtype()) || has_float4()),
             "antiquantScale is for quantised weights, which cannot do without it.");
     if (scale.present()) give_to_weights(scale, experts_.antiquant_scale);
     weights_.offset = factors(experts_.antiquant_offset);
@@ -165,7 +178,7 @@ class ExpertProduct {
 
   Tensor of_codes(DType result) {
     // The MX scales of 4-bit weights for an 8-bit x come as antiquantScale.
-    const bool widens = kFloat8.has(tokens_.stored_as) && kFloat4.has(weights_.values.dtype());
+    const bool widens = kFloat8.has(tokens_.stored_as) && has_float4();
     const bool antiquantises = widens && experts_.scale.empty();
     const Ins& scales = antiquantises ? experts_.antiquant_scale : experts_.scale;
     if (!antiquantises) refuse_given({&experts_.antiquant_scale}, tokens_.x.dtype());

@@ -140,20 +140,6 @@ void multiply_permuted(const PermutedCall& call, DType dtype, const Out& out) {
   out = (dtype == DType::hif8 ? quantised(product, dtype) : product).transpose(0, 1);
 }
 
-// The e2m1 values of a matrix that holds two in each byte.
-Tensor e2m1_values(const Tensor& bytes) {
-  Plan& plan = bytes.plan();
-  const Tensor values = plan.empty({bytes.size(0), 2 * bytes.size(1)}, DType::bf16);
-  for (const int64_t half : {0, 1}) {
-    const Tensor nibble = map(Function::shift_right, bytes.reinterpret(DType::u8), 4 * half);
-    const Tensor code = cast(map(Function::bit_and, nibble, 7), DType::f32);
-    const Tensor size = maximum(maximum(code / 2, code - 2), code * 2 - 8);
-    plan.write(values.narrow(1, half, bytes.size(1), 2),
-               where(equal(map(Function::bit_and, nibble, 8), 0), size, -size));
-  }
-  return values;
-}
-
 }  // namespace
 
 ACLNN_OP(QuantMatmulDequant, "aclnn_quant_matmul_dequant.h", In x, In weight, In weightScale, Opt<In> bias,
@@ -233,20 +219,20 @@ ACLNN_OP(DualLevelQuantMatmulWeightNz, "aclnn_dual_level_quant_matmul_nz.h", In 
   for (const In& factor : {x1, x2}) factor.expect_rank(2);
   const int64_t depth = x1.size(1);
   const int64_t columns = x2.size(0);
-  const Tensor weight = x2.dtype() == DType::f4e2m1 ? Tensor(x2) : e2m1_values(x2);
-  require(weight.size(1) == depth, "Tensor x2 has rows of {} values, but x1 of {}.", weight.size(1), depth);
+  const bool in_bytes = x2.dtype() != DType::f4e2m1;
+  x2.expect_shape({columns, in_bytes ? depth / 2 : depth});
+  prim::Weights weights =
+      in_bytes ? float4_weights(x2.transpose(0, 1), x2.name(), depth) : oriented(x2, depth, true);
   for (const In& scale : {x1Level0Scale, x2Level0Scale}) scale.expect(kF32);
   x1Level0Scale.expect_shape({x1.size(0), ceil_div(depth, kOuterBlock)});
   x2Level0Scale.expect_shape({ceil_div(depth, kOuterBlock), columns});
   for (const In& tensor : {bias, In(out)}) tensor.expect(kModelFloats);
   const Tensor x =
       x1 * mx_factors(x1Level1Scale, x1.shape(), 1) * prim::stretched(x1Level0Scale, 1, kOuterBlock, depth);
-  const Tensor scale = mx_scales(x2Level1Scale, weight.shape(), 1).transpose(0, 1) *
+  const Tensor scale = mx_scales(x2Level1Scale, {columns, depth}, 1).transpose(0, 1) *
                        prim::stretched(x2Level0Scale, 0, kOuterBlock / kMxBlock, ceil_div(depth, kMxBlock));
-  const prim::Weights weights{.values = weight.transpose(0, 1).unsqueeze(0),
-                              .depth = depth,
-                              .scale = scale.unsqueeze(0),
-                              .group_size = kMxBlock};
+  weights.scale = scale.unsqueeze(0);
+  weights.group_size = kMxBlock;
   out = dequantised(prim::weight_matmul(x, weights, DType::f32), {}, {}, per_channel(bias, columns));
 }
 

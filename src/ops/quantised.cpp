@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "plan/blocked.h"
+#include "prim/index.h"
 #include "prim/pad.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
@@ -56,6 +57,24 @@ prim::Weights weights_of(const In& weight, int64_t depth) {
   return {.values = weight.as({weight.shape().first(weight.rank() - 2).product(), rows, weight.size(-1)}),
           .depth = depth,
           .blocks = matrix_blocks(weight.plan(), *weight.descriptor(), weight.name().parameter)};
+}
+
+prim::Weights float4_weights(const Tensor& carriers, Name name, int64_t depth) {
+  const bool in_words = carriers.dtype() == DType::f32;
+  const int64_t count = in_words ? prim::kNibblesPerWord : 2;
+  const int64_t rows = carriers.size(-2);
+  require(rows == depth || rows * count == depth,
+          "Tensor {} has shape {}, so it cannot be multiplied by rows of {} elements.", name,
+          carriers.shape(), depth);
+  const Dims shape{carriers.shape().first(carriers.rank() - 2).product(), rows, carriers.size(-1)};
+  const int axis = rows == depth ? 2 : 1;
+  const Tensor bits = carriers.as(shape).reinterpret(in_words ? DType::u32 : DType::u8).unsqueeze(axis + 1);
+  const Tensor shifts = prim::along(prim::iota(carriers.plan(), count) * 4, axis + 1, bits.rank());
+  const Tensor nibble = map(Function::shift_right, bits, shifts);
+  const Tensor code = cast(map(Function::bit_and, nibble, 7), DType::f32);
+  const Tensor size = maximum(maximum(code / 2, code - 2), code * 2 - 8);
+  const Tensor values = cast(where(equal(map(Function::bit_and, nibble, 8), 0), size, -size), DType::bf16);
+  return {values.as(shape.with(axis, shape[axis] * count)), depth};
 }
 
 Tensor batch_product(const Tensor& x, const prim::Weights& weights, const Dims& batch, DType result) {

@@ -18,6 +18,8 @@ inline constexpr int64_t kLeftOutOfInt8 = 8;
 
 // The matrices in the last two axes of `weight`, by which rows of `depth` elements are to be multiplied.
 prim::Weights weights_of(const In& weight, int64_t depth);
+// The same for e2m1 that lies in wider elements, as int4 does in words: in bytes, or in those of DT_FLOAT.
+prim::Weights float4_weights(const Tensor& carriers, Name name, int64_t depth);
 
 // x [..., M, K] by the weights, which were [batch..., K, N]. Batches broadcast.
 Tensor batch_product(const Tensor& x, const prim::Weights& weights, const Dims& batch, DType result);

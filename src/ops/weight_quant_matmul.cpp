@@ -24,10 +24,11 @@ void check_dtypes(const WeightQuantCall& call) {
   call.x.allow(only_on(kDocumented, kF16 | kBf16), kDocs);
   call.x.expect(kModelFloats);
   call.weight.allow(only_on(kA2 | kA3, kI8 | kI4 | kI32), kDocs);
-  call.weight.built_for(kCodes);
+  call.weight.built_for(call.x.dtype() == DType::f32 ? kCodes : kCodes | kF32);
   const bool packed = kPackedScales.has(call.scale.dtype());
   call.scale.allow(only_on(kDocumented, DTypeSet(call.x.dtype()) | kPackedScales), kDocs);
-  call.scale.expect(kModelFloats | kPackedScales | kE8m0);
+  // torch_npu passes the MX scales of such weights as plain bytes.
+  call.scale.expect(kModelFloats | kPackedScales | (call.weight.dtype() == DType::f32 ? kE8m0 | kU8 : kE8m0));
   call.offset.allow(only_on(kDocumented, packed ? kI32 : call.x.dtype()), kDocs);
   call.offset.expect(kModelFloats | kI32);
   call.bias.allow(only_on(kDocumented, call.x.dtype() == DType::f16 ? kF16 : kF32), kDocs);
@@ -59,7 +60,9 @@ void multiply(const WeightQuantCall& call, const Out& y) {
 prim::Weights antiquantised(const In& x, const In& weight, const In& scale, const In& offset,
                             const Int& group_size, Source docs) {
   x.expect_rank(2, kMaxRank);
-  prim::Weights weights = weights_of(weight, x.size(-1));
+  weight.expect_rank(2, kMaxRank);
+  prim::Weights weights = weight.dtype() == DType::f32 ? float4_weights(weight, weight.name(), x.size(-1))
+                                                       : weights_of(weight, x.size(-1));
   const int64_t columns = weights.columns();
   chips_require(kDocumented, std::max(weights.depth, columns) <= kLongestSide, docs,
                 "K is {} and N is {}, but neither may pass {}.", weights.depth, columns, kLongestSide);
@@ -72,7 +75,8 @@ prim::Weights antiquantised(const In& x, const In& weight, const In& scale, cons
     return given.unsqueeze(0);
   };
   offset.expect_numel(scale.numel());
-  weights.scale = unpacked_scale(factor(scale));
+  const Tensor scales = factor(scale);
+  weights.scale = scales.dtype() == DType::u8 ? scales.reinterpret(DType::f8e8m0) : unpacked_scale(scales);
   weights.offset = factor(offset);
   require(weights.scale.present(), "Tensor {} is empty.", scale.name());
   return weights;

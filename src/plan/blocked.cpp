@@ -110,6 +110,10 @@ int64_t block_width(const Descriptor& descriptor) {
   const int64_t natural = kBlockBits / bits_of(descriptor.view.dtype);
   const Dims& stated = descriptor.storage_shape;
   if (stated.size() > 1 && stated.back() == natural) return natural;
+  // torch_npu packs blocks of 16 into two words, and keeps their format.
+  if (stated.size() > 1 && stated.back() == 2 && bits_of(descriptor.view.dtype) == 32 &&
+      descriptor.format == Format::fractal_nz)
+    return 2;
   return descriptor.format == Format::fractal_nz ? std::max(natural, kBlock) : kBlock;
 }
 
