@@ -98,10 +98,9 @@ Tensor gradient(const Tensor& dy, const Tensor& x, bool gate_first, double limit
   const auto passed = [&](const Tensor& size, const Tensor& value) {
     return limit > 0 ? where(less(size, limit), value, 0) : value;
   };
-  const Tensor open = sigmoid(gate);
   const Tensor dx = x.plan().empty(x.shape(), DType::f32);
-  x.plan().write(part(dx, true), passed(gate, dy * linear * open * (1 + gate * (1 - open))));
-  x.plan().write(part(dx, false), passed(abs(linear), dy * gate * open));
+  x.plan().write(part(dx, true), passed(gate, dy * linear * silu_slope(gate)));
+  x.plan().write(part(dx, false), passed(abs(linear), dy * silu(gate)));
   return dx;
 }
 
