@@ -41,11 +41,15 @@ Communicator::Communicator(const Root& root, uint32_t ranks, uint32_t rank, runt
 
 Communicator::~Communicator() = default;
 
-void Communicator::check(const runtime::Stream& stream, const Operation& operation) const {
+void Communicator::check(const runtime::Stream& stream) const {
   if (&stream.device() != &device_) {
     reject("The stream is on device {}, but the communicator was made on device {}.", stream.device().id(),
            device_.id());
   }
+}
+
+void Communicator::check(const runtime::Stream& stream, const Operation& operation) const {
+  check(stream);
   check_operation(operation);
   runtime::Pins pins;
   pin(pins, operation, nullptr);
@@ -75,11 +79,6 @@ void Communicator::run(std::span<const Operation> operations) {
   const std::lock_guard lock(running_);
   repeat_failure();
   if (!session_) reject("Its communicator has been destroyed.");
-  const auto give_up = [&](const Error& error) {
-    std::exchange(session_, nullptr)->abort(error);
-    const std::lock_guard failing(failing_);
-    failure_ = error;
-  };
   try {
     session_->run(operations);
   } catch (const Error& error) {
@@ -89,6 +88,26 @@ void Communicator::run(std::span<const Operation> operations) {
     give_up(Error(Status::out_of_memory, text("The host of rank {} has no memory left.", rank_)));
     throw;
   }
+}
+
+void Communicator::exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
+                            std::vector<Share> shares) {
+  Operation operation{{.kind = Kind::all_to_all_v, .dtype = dtype}, source, target, std::move(shares)};
+  purpose.copy(operation.terms.purpose.data(), operation.terms.purpose.size() - 1);
+  check_own_shares({&operation, 1}, rank_);
+  run({&operation, 1});
+}
+
+void Communicator::desert(std::string_view operator_name, std::string_view cause) {
+  const std::lock_guard lock(running_);
+  if (session_)
+    give_up(Error(Status::rank_lost, text("Rank {} failed in {}: {}", rank_, operator_name, cause)));
+}
+
+void Communicator::give_up(const Error& error) {
+  std::exchange(session_, nullptr)->abort(error);
+  const std::lock_guard failing(failing_);
+  failure_ = error;
 }
 
 void Communicator::repeat_failure() const {

@@ -10,21 +10,23 @@ namespace foothill::comm {
 
 class Session;
 
-class Communicator : public std::enable_shared_from_this<Communicator> {
+class Communicator final : public Peers, public std::enable_shared_from_this<Communicator> {
  public:
   static constexpr std::string_view kNoun = "communicator";
 
   // Waits for all the ranks. If `name` is empty, they all get the same made-up one.
   Communicator(const Root& root, uint32_t ranks, uint32_t rank, runtime::Device& device, std::string name);
-  ~Communicator();
+  ~Communicator() override;
 
   uint32_t ranks() const { return ranks_; }
   uint32_t rank() const { return rank_; }
   const std::string& name() const { return name_; }
+  const runtime::Device& device() const { return device_; }
 
   // Checks one collective, or a batch of sends and receives, and makes it a task. `name` is of static
   // lifetime, and `call`, which may be null, gains the buffers as arguments.
   Task task_of(std::string_view name, std::vector<Operation> operations, const std::shared_ptr<Call>& call);
+  void check(const runtime::Stream& stream) const;
   void check(const runtime::Stream& stream, const Operation& operation) const;
 
   // Queues a task of this communicator's, behind its earlier ones on any stream.
@@ -34,10 +36,16 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   void run(std::span<const Operation> operations);
   void repeat_failure() const;
 
+  void exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
+                std::vector<Share> shares) override;
+  void desert(std::string_view operator_name, std::string_view cause) override;
+
   // Lets queued calls end, and then leaves the other ranks.
   void close();
 
  private:
+  void give_up(const Error& error);
+
   uint32_t ranks_;
   uint32_t rank_;
   runtime::Device& device_;

@@ -109,7 +109,8 @@ std::string Signature::spelled(uint32_t peer) const {
   } else if (kind == Kind::reduce_scatter_v || kind == Kind::all_gather_v || kind == Kind::all_to_all_v) {
     counts = text("{} to rank {} and {} from it", gives, peer, takes);
   }
-  return text("{}({}, {}{}{})", name_of(kind), counts, terms.dtype,
+  const std::string_view purpose = terms.purpose.data();
+  return text("{}({}, {}{}{})", purpose.empty() ? name_of(kind) : purpose, counts, terms.dtype,
               kReductions.at(static_cast<size_t>(terms.reduction)),
               terms.root < 0 ? "" : text(", root {}", terms.root));
 }

@@ -1,10 +1,11 @@
 // One rank's part in a collective, a send or a receive, as plain data.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
-#include "base/view.h"
+#include "device/all_to_all.h"
 
 namespace foothill::comm {
 
@@ -29,28 +30,14 @@ enum class Reduction : uint8_t { sum, prod, max, min, none };
 // The entry point, of static lifetime.
 std::string_view name_of(Kind kind);
 
-// A run of elements in a buffer.
-struct Piece {
-  uint64_t offset = 0;
-  uint64_t count = 0;
-
-  bool operator==(const Piece&) const = default;
-};
-
-// What passes between this rank and one rank, which may be itself.
-struct Share {
-  uint32_t peer;
-  Piece given;  // of the source
-  Piece taken;  // of the target
-};
-
 // What every rank in a call must say alike.
 struct Terms {
   Kind kind;
   DType dtype;
   Reduction reduction = Reduction::none;
   int32_t root = -1;
-  uint64_t count = 0;  // of a call that has just one
+  uint64_t count = 0;              // of a call that has just one
+  std::array<char, 32> purpose{};  // of an all-to-all inside an operator; ends in a null
 
   bool operator==(const Terms&) const = default;
 };

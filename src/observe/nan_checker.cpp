@@ -5,6 +5,7 @@
 #include <exception>
 #include <limits>
 
+#include "device/all_to_all.h"
 #include "device/map.h"
 #include "observe/checker.h"
 #include "observe/findings.h"
@@ -45,8 +46,9 @@ Worst worst_in(const View& view) {
   }
 }
 
-// As in full(nan) and masked_fill(mask, nan).
+// As in full(nan) and masked_fill(mask, nan), or perhaps by another rank.
 bool is_given_a_nan(const Compute& compute) {
+  if (peers_of(compute.launches) != nullptr) return true;
   return std::ranges::any_of(compute.launches, [](const Launch& launch) {
     return launch.primitive == Map::kName &&
            std::ranges::any_of(launch.as<Map>().program, [](const Instruction& line) {

@@ -1,6 +1,7 @@
 #include "plan/executable.h"
 
 #include "base/error.h"
+#include "comm/lookup.h"
 #include "device/backend.h"
 #include "plan/narrow_types.h"
 #include "runtime/stream.h"
@@ -24,9 +25,11 @@ void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stre
     }
   }
   if (executable.call) executable.call->add_accesses_of(executable.compute.launches);
+  Peers* const peers = peers_of(executable.compute.launches);
   Task task{std::move(executable.compute), std::move(executable.pins).release(), std::move(executable.call)};
   task.keep_alive.insert(task.keep_alive.end(), executable.owned_memory.begin(),
                          executable.owned_memory.end());
+  if (peers != nullptr) return comm::submit_among(*peers, stream, std::move(task));
   stream.submit(std::move(task));
 }
 

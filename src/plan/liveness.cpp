@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "device/all_to_all.h"
 #include "device/map.h"
 #include "plan/passes.h"
 
@@ -43,7 +44,8 @@ void drop_dead_steps(std::vector<Launch>& steps, size_t temporaries) {
   };
   for (size_t index = steps.size(); index-- > 0;) {
     Launch& step = steps[index];
-    if (!is_check(step) && std::ranges::none_of(step.operands, wanted)) step.operands.clear();
+    const bool stays = is_check(step) || step.primitive == AllToAll::kName;
+    if (!stays && std::ranges::none_of(step.operands, wanted)) step.operands.clear();
     for (const Operand& operand : step.operands) {
       if (operand.access == Access::write || !is_temporary(operand)) continue;
       read_later.resize(temporaries);

@@ -21,7 +21,7 @@ bool has_temporaries(const Launch& step);
 // A kernel without results, which is there only to fault.
 bool is_check(const Launch& step);
 
-// Drops the steps whose results are empty or never read. Checks stay.
+// Drops the steps whose results are empty or never read. Checks stay, as do steps that other ranks wait for.
 void drop_dead_steps(std::vector<Launch>& steps, size_t temporaries);
 
 // Where a whole temporary is copied somewhere, has its producers write there instead.

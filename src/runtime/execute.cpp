@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/settings.h"
+#include "device/all_to_all.h"
 #include "device/backend.h"
 #include "device/map.h"
 
@@ -20,7 +21,7 @@ bool tiny(const Compute& compute) {
       if (elements > kTinyElements) return false;
     }
   }
-  return true;
+  return peers_of(compute.launches) == nullptr;  // which would hold the caller until they came
 }
 
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
@@ -44,7 +45,14 @@ class Running {
 }  // namespace
 
 void execute(const Compute& compute) {
-  for (const Launch& launch : compute.launches) backend().run(launch);
+  for (std::span left = compute.launches; !left.empty(); left = left.subspan(1)) {
+    try {
+      backend().run(left.front());
+    } catch (const std::exception& error) {
+      if (Peers* waiting = peers_of(left)) waiting->desert(compute.operator_name, error.what());
+      throw;
+    }
+  }
 }
 
 void execute(const Transfer& transfer) {

@@ -11,7 +11,6 @@ using abi::non_null;
 using comm::Communicator;
 using comm::Kind;
 using comm::Operation;
-using comm::Piece;
 using comm::Terms;
 
 namespace {
