@@ -80,7 +80,7 @@ def new_value(random, call, kind, old=None):
         return Scalar(dtype(random), random.randbytes(16))
     if kind == "Number":
         return random.choice((integer(random), random.choice(REALS), True, complex(random.choice(REALS), 1)))
-    if kind == "Text" and old and random.random() < 0.5:
+    if kind == "Text" and isinstance(old, str) and old and random.random() < 0.5:
         letters = "".join(random.choices(old, k=len(old)))
         return random.choice(
             (old.upper(), old.lower(), old[1:], old[:-1], f"{old}_", f"{old}_{old}", letters)

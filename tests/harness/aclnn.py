@@ -119,10 +119,13 @@ class AclnnCall:
             scribble(text)
         return size.value
 
-    def launch(self, workspace, size):
-        """Phase two, which frees the executor."""
+    def launch(self, workspace, size, stream=None):
+        """Phase two, which frees the executor. A harness.ranks.Seat brings the other ranks along."""
         executor, self.executor = self.executor, c_void_p()
-        self.second(workspace, size, executor, device.stream())
+        self.second(workspace, size, executor, stream or device.stream())
+        for value in self.arguments:
+            if hasattr(value, "start_the_others"):
+                value.start_the_others()
 
     def shape_of(self, view):
         """The shape that the operator wrote back to the descriptor of `view`."""

@@ -25,8 +25,15 @@ def stream():
     return handle
 
 
+awaited = []  # functions that wait for what other ranks do alongside the stream
+
+
 def synchronize():
-    acl.aclrtSynchronizeStream(stream())
+    try:
+        acl.aclrtSynchronizeStream(stream())
+    finally:
+        while awaited:
+            awaited.pop()()
 
 
 @functools.cache

@@ -165,6 +165,18 @@ def join(info, count, index):
     return Rank(index, comm.value)
 
 
+class Config(ctypes.Structure):
+    _fields_ = (("size", c_uint64), ("unused", ctypes.c_char * 24), ("name", ctypes.c_char * 128))
+
+
+def join_as(name, info, count, index):
+    """Joins on device 0, under a group name of this rank's own. Gives the communicator."""
+    acl.aclrtSetDevice(0)
+    comm, config = c_void_p(), Config(size=ctypes.sizeof(Config), name=name.encode())
+    hccl("CommInitRootInfoConfig", count, info, index, byref(config), byref(comm))
+    return comm
+
+
 def at_once(*functions):
     """Runs each on a thread, and gives its result or its exception."""
     with ThreadPoolExecutor(len(functions)) as pool:

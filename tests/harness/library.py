@@ -76,6 +76,7 @@ PROTOTYPES = {
         "aclrtSetDevice": (STATUS, c_int),
         "aclrtSetDeviceSatMode": (c_int, c_int),
         "aclrtCreateStream": (STATUS, P),
+        "aclrtDestroyStream": (STATUS, P),
         "aclrtSynchronizeStream": (STATUS, P),
         "aclrtLaunchHostFunc": (STATUS, P, P, P),
         "aclrtMalloc": (STATUS, P, c_size_t, c_int),
