@@ -68,10 +68,36 @@ def two_ranks(**variables):
             worker.close()
 
 
-def test_two_ranks_make_every_call_and_train_with_ddp(tmp_path):
+def test_two_ranks_make_every_call_train_with_ddp_and_run_fused_layers(tmp_path):
     with two_ranks() as call:
         assert call(in_client, "client_calls.py", tmp_path / "calls") == [None, None]
         assert call(in_client, "training.py", tmp_path / "training", "ddp") == [None, None]
+        assert call(in_client, "fused_layers.py", tmp_path / "fused") == [None, None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", ["910B", "950"])
+def test_every_operator_that_holds_a_collective(chip, tmp_path):
+    with two_ranks(FOOTHILL_CHIP=chip) as call:
+        assert call(in_client, "client_table.py", tmp_path / "store") == [None, None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["refused", "faulty"])
+def test_one_bad_rank_leaves_none_waiting(kind, tmp_path):
+    with two_ranks(TORCH_HCCL_ASYNC_ERROR_HANDLING=0) as call:
+        assert call(in_client, "bad_rank.py", tmp_path / "store", kind) == [None, None]
+
+
+@pytest.mark.slow
+def test_checked_fused_layers_have_no_finding(tmp_path):
+    report = tmp_path / "report.json"
+    options = ["--check", "--devices=2", "--report", report]
+    status, output = run(*foothill_run(*options, *torchrun(2, "fused_layers.py")))
+    assert status == 0, output
+    found = json.loads(report.read_text())
+    assert [finding for finding in found["findings"] if finding["check"] != "unconfirmed"] == []
+    assert found["operators"]["aclnnMoeDistributeCombineV4"] > 0
 
 
 @pytest.mark.slow
