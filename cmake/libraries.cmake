@@ -33,6 +33,7 @@ client_library(ascend_hal NEEDS foothill)
 client_library(hcomm NEEDS foothill)
 client_library(hccl NEEDS foothill ascendcl hcomm)
 client_library(ms_tools_ext NEEDS foothill)
+client_library(atb NEEDS foothill)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)

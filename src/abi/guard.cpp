@@ -124,6 +124,8 @@ void add_error_text(std::string_view call, int32_t status, std::string_view mess
   });
 }
 
+std::string_view pending_error_text() noexcept { return texts().pending; }
+
 const char* take_error_text() noexcept {
   if (this_threads_texts == nullptr) return nullptr;
   auto& [pending, taken] = *this_threads_texts;

@@ -33,5 +33,7 @@ void add_error_text(std::string_view call, int32_t status, std::string_view mess
 // The text of this thread's last failure, which reading clears; null if there is none. It stays valid until
 // the thread's next call of this function.
 const char* take_error_text() noexcept;
+// The same text, left in place; empty if there is none.
+std::string_view pending_error_text() noexcept;
 
 }  // namespace foothill::abi
