@@ -18,7 +18,6 @@ SWITCHES = [
     "aclrtMemcpyAsyncWithCondition",
     "aclrtMemcpyBatch",
     "aclrtPointerGetAttributes",
-    "aclrtValueWait",
 ]
 
 
