@@ -32,6 +32,8 @@ def main():
     chosen = os.environ.get("FOOTHILL_CHIP")
     for chip in [chosen] if chosen else CHIPS:
         campaign.run_on(chip, names, at_home=not chosen)
+    if not replays and (shallow := campaign.never_ran(names)):
+        print(f"no call ran to its end: {' '.join(shallow)}")
     print(campaign.summary())
     sys.exit(campaign.failures.value > 0)
 

@@ -1,5 +1,6 @@
 """Runs numbered cases in a child process, and starts another after a crash or a hang."""
 
+import functools
 import gc
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from abuse.arena import foreign_addresses
 from abuse.attempt import Attempt, Ending, Misbehaviour, workspace_buffer
 from abuse.calls import Corpus, blank_call
 from harness.cases import settings
+from harness.catalog import operators
 from harness.entries import table
 
 CASES_PER_SAMPLE = 24
@@ -27,6 +29,11 @@ LONG_JOB_SECONDS = 0.3  # planning a job of billions of elements may rightly tak
 CAUSES = {-signal.SIGPROF: "runaway time", -signal.SIGALRM: "a hang"}
 
 forking = multiprocessing.get_context("fork")
+
+
+@functools.cache
+def list_position(name):
+    return list(operators()).index(name)
 
 
 def cap_memory():
@@ -46,6 +53,7 @@ class Campaign:
 
     def __post_init__(self):
         self.endings = forking.RawArray("q", len(Ending))
+        self.has_run = forking.RawArray("b", len(operators()))
         self.failures = forking.RawValue("q")
         self.place = forking.RawArray("q", 3)  # the operator, its case, and its failures so far
         self.is_long_job = forking.RawValue("b")
@@ -73,6 +81,7 @@ class Campaign:
         self.is_long_job.value = attempt.is_too_long
         try:
             self.endings[attempt.run()] += 1
+            self.has_run[list_position(call.name)] |= attempt.ending == Ending.RAN
         except Misbehaviour as error:
             self.report(call.name, error)
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -126,6 +135,10 @@ class Campaign:
                     jobs[min(self.place[0], len(jobs) - 1)][0], CAUSES.get(status, f"exit status {status}")
                 )
             self.place[1] += 1
+
+    def never_ran(self, names):
+        """Of these, nothing past the checks has been tried."""
+        return [name for name in names if not self.has_run[list_position(name)]]
 
     def summary(self):
         calls = sum(self.endings)
