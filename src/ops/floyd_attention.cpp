@@ -44,9 +44,7 @@ class Problem {
   Problem(const In& query, const In& key1, const In& value1, const In& key2, const In& value2, const In& mask,
           double scale)
       : query_(query), keys_{key1, key2}, mask_(mask), scale_(scale) {
-    constexpr int64_t kRowUnit = 16;
-    constexpr int64_t kColumnUnit = 128;
-    query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16), kDocs);
+    query.allow(on(kA2 | kA3, kF16 | kBf16), kDocs);
     query.expect_rank(5);
     key1.expect_rank(5);
     expect_filled({query, key1}, kDocs);
@@ -60,11 +58,6 @@ class Problem {
     mask.allow(kBool | kU8, kDocs);
     mask.expect_shape({query.size(0), 1, query.size(kI), 1, middles});
     expect_among(kA2 | kA3, "The head size", query.size(4), {32, 64, 128}, kDocs);
-    chips_require(
-        kA2 | kA3,
-        query.size(kI) % kRowUnit == 0 && query.size(3) % kColumnUnit == 0 && middles % kColumnUnit == 0,
-        kDocs, "N, M and K are {}, {} and {}, but must be multiples of {}, {} and {}.", query.size(kI),
-        query.size(3), middles, kRowUnit, kColumnUnit, kColumnUnit);
   }
 
   const Edges& keys() const { return keys_; }

@@ -105,7 +105,7 @@ EDGES = "query", "key1", "value1", "key2", "value2"
 def floyd_calls(make):
     i, k, j = 3, 4, 5
     edges = dict(zip(EDGES, [(i, k), (i, j), (i, j), (j, k), (j, k)], strict=True))
-    tensors = {name: make((2, 2, *ends, 8)) for name, ends in edges.items()}
+    tensors = {name: make((2, 2, *ends, 32)) for name, ends in edges.items()}
     yield tensors | {"scaleValue": 0.3}
     yield tensors | {"attenMask": make.mask((2, 1, i, 1, j)), "scaleValue": 0.1}
 
@@ -134,9 +134,9 @@ def floyd_on_npu(torch_npu, t, _):
 
 
 def bad_floyds(make):
-    small = {name: make((1, 1, 2, 2, 32)) for name in (*EDGES, "attentionOut")}
+    small = {name: make((1, 1, 2, 2, 16)) for name in (*EDGES, "attentionOut")}
     small |= {name: make((1, 1, 2, 2, 8), F32) for name in ("softmaxMaxOut", "softmaxSumOut")}
-    yield "multiples", small, {"chip": "910B"}
+    yield "head size", small
 
 
 def backward_floyd_calls(make):
@@ -145,10 +145,7 @@ def backward_floyd_calls(make):
         yield call | {"dy": make(call["query"].shape)}
 
 
-# The least that a 910B takes has half a million elements.
-keyed(
-    "aclnnFusedFloydAttention", floyd, floyd_calls, (BF16,), floyd_on_npu, bad_floyds, chips=("950", "910B")
-)
+keyed("aclnnFusedFloydAttention", floyd, floyd_calls, (BF16,), floyd_on_npu, bad_floyds)
 keyed(
     "aclnnFusedFloydAttentionGrad",
     backward_of(floyd, 2, "dy", *EDGES),
@@ -156,7 +153,6 @@ keyed(
     (F16,),
     floyd_on_npu,
     accuracy=NARROW_SUMS,
-    chips=("950", "910B"),
 )
 
 
