@@ -12,6 +12,7 @@ namespace {
 constexpr Source kSinkDocs{
     "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fused_infer_attention_score_v2.md"};
 constexpr int64_t kMostHeadSize = 512;
+constexpr int64_t kMostBatches = 65536;
 
 // Names such as BNSD_BSND give the inputs' layout and then the output's.
 struct Layouts {
@@ -147,6 +148,8 @@ Tensor infer(const Inference& call, const Out& out) {
   const auto [layout, out_layout] = layouts(call.layout);
   const Tensor query = layout.with_heads(call.query, call.query.name(), call.heads);
   check_options(call, query.size(3));
+  chip_requires(query.size(0) <= kMostBatches, call.docs, "There are {} batches, but the most is {}.",
+                query.size(0), kMostBatches);
   const std::vector<Span> queries = layout.is_packed()
                                         ? packed_spans(call.query_lengths, query.size(2))
                                         : padded_spans(call.query_lengths, query.size(0), query.size(2));

@@ -142,10 +142,16 @@ class KeyReader {
   }
 
   Dims factor_shape(const Tensor& values, Scaling mode, int64_t width) {
-    if (mode == Scaling::channel) return values.numel() == 1 ? Dims{1, 1, 1, 1} : Dims{1, heads_, 1, width};
+    if (values.numel() == 1) return {1, 1, 1, 1};
+    if (mode == Scaling::channel) return {1, heads_, 1, width};
     if (mode == Scaling::head) return {1, heads_, 1, 1};
     const int64_t heads = mode == Scaling::token || mode == Scaling::paged_token ? 1 : heads_;
-    if (mode >= Scaling::paged_token) {
+    const bool in_pages = mode >= Scaling::paged_token;
+    if (scales_by_token_ && keys_.sequences.rule.paged_scales != in_pages) {
+      not_built("Attention with the scales of only one of key and value in pages");
+    }
+    scales_by_token_ = true;
+    if (in_pages) {
       require(paged_, "Scales in pages need {}.", call_.block_table.name());
       keys_.sequences.rule.paged_scales = true;
       return {keys_.key.size(0), heads, call_.block_size, 1};
@@ -160,6 +166,7 @@ class KeyReader {
   const Tensor& query_;
   int64_t heads_;
   bool paged_;
+  bool scales_by_token_ = false;
   int64_t room_ = 0;
   InferenceKeys keys_;
 };

@@ -40,6 +40,7 @@ struct Compression {
   Tensor packed_rows(const Ints& ends) const {
     const std::vector<Span> tokens = packed_spans(ends, input.size(0));
     std::vector<Span> windows;
+    windows.reserve(tokens.size());
     for (const Span sequence : tokens) {
       windows.push_back({windows.empty() ? 0 : windows.back().end(),
                          sequence.count < size ? 0 : (sequence.count - size) / stride + 1});

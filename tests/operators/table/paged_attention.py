@@ -150,6 +150,8 @@ def bad_calls(make):
     good |= paged(make, "BSH", 3, held=I8)
     yield "antiquant scales", good
     yield "keyAntiquantScale", good | separately(make, 1, (2, 38))
+    mixed = {"valueAntiquantMode": 4, "valueAntiquantScale": scales(make, (4, BLOCK))}
+    yield "in pages", good | separately(make, 1, (2, 48), False) | mixed, {"status": NOT_BUILT}
     yield "keyAntiquantMode 6", good | separately(make, 6, (2, 48)), {"status": NOT_BUILT}
 
 
