@@ -8,6 +8,10 @@
 #include "ops/op.h"
 #include "prim/attend.h"
 
+#define BLOCK_SPARSE_ARGUMENTS                                                                     \
+  query, key, value, blockSparseMask, attenMask, blockShape, actualSeqLengths, actualSeqLengthsKv, \
+      qInputLayout, kvInputLayout, numKeyValueHeads, maskType, scaleValue, preTokens, nextTokens
+
 namespace foothill::ops {
 namespace {
 
@@ -139,21 +143,7 @@ ACLNN_OP(BlockSparseAttention, "aclnn_block_sparse_attention.h", In query, In ke
          Opt<Ints> actualSeqLengthsKv, Opt<In> blockTable, Text qInputLayout, Text kvInputLayout,
          Int numKeyValueHeads, Int maskType, Real scaleValue, Int innerPrecise, Int blockSize, Int preTokens,
          Int nextTokens, Int softmaxLseFlag, Out attentionOut, Opt<Out> softmaxLse) {
-  const BlockSparseCall call{query,
-                             key,
-                             value,
-                             blockSparseMask,
-                             attenMask,
-                             blockShape,
-                             actualSeqLengths,
-                             actualSeqLengthsKv,
-                             qInputLayout,
-                             kvInputLayout,
-                             numKeyValueHeads,
-                             maskType,
-                             scaleValue,
-                             preTokens,
-                             nextTokens};
+  const BlockSparseCall call{BLOCK_SPARSE_ARGUMENTS};
   const Problem problem(call);
   expect_unused({blockTable});
   std::ignore = blockSize;  // it is the table's
@@ -180,21 +170,7 @@ ACLNN_OP(BlockSparseAttentionGrad, "aclnn_block_sparse_attention_grad.h", In dOu
          Opt<Ints> actualSeqLengths, Opt<Ints> actualSeqLengthsKv, Text qInputLayout, Text kvInputLayout,
          Int numKeyValueHeads, Int maskType, Real scaleValue, Int preTokens, Int nextTokens, Out dQuery,
          Out dKey, Out dValue) {
-  const BlockSparseCall call{query,
-                             key,
-                             value,
-                             blockSparseMask,
-                             attenMask,
-                             blockShape,
-                             actualSeqLengths,
-                             actualSeqLengthsKv,
-                             qInputLayout,
-                             kvInputLayout,
-                             numKeyValueHeads,
-                             maskType,
-                             scaleValue,
-                             preTokens,
-                             nextTokens};
+  const BlockSparseCall call{BLOCK_SPARSE_ARGUMENTS};
   const Problem problem(call);
   expect_among(kA2 | kA3, "The head size", query.size(-1), {128}, kDocs);
   for (const In& each : std::initializer_list<In>{dOut, attentionOut, dQuery}) each.expect_like(query);
