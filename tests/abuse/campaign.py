@@ -18,12 +18,14 @@ from abuse.calls import Corpus, blank_call
 from harness.cases import settings
 from harness.catalog import operators
 from harness.entries import table
+from harness.ranks import Seat
 
 CASES_PER_SAMPLE = 24
 NOISE_SHARE = 0.03
 MOST_REPAIRS = 3
 MOST_FAILURES = 3  # of one operator, which is then left
 SPARE_MEMORY = 1 << 30
+SPARE_FOR_RANKS = 6 << 30  # their threads reserve addresses that they never touch
 DEADLOCK_SECONDS = 300
 LONG_JOB_SECONDS = 0.3  # planning a job of billions of elements may rightly take long, and is not waited for
 CAUSES = {-signal.SIGPROF: "runaway time", -signal.SIGALRM: "a hang"}
@@ -36,12 +38,12 @@ def list_position(name):
     return list(operators()).index(name)
 
 
-def cap_memory():
+def cap_memory(call):
     """So that a runaway call fails in this process and does not exhaust the machine."""
-    workspace_buffer(), foreign_addresses()
-    size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + SPARE_MEMORY
-    resource.setrlimit(resource.RLIMIT_AS, (size, size))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    has_ranks = any(isinstance(argument.value, Seat) for argument in call.arguments)
+    size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    size += SPARE_FOR_RANKS if has_ranks else SPARE_MEMORY
+    resource.setrlimit(resource.RLIMIT_AS, (size, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
 @dataclass
@@ -105,12 +107,14 @@ class Campaign:
             if group != self.place[1] // CASES_PER_SAMPLE:
                 group = self.place[1] // CASES_PER_SAMPLE
                 valid = corpus.draw(Random(f"{self.seed} {name} sample {group}"))
+                cap_memory(valid)
             self.run_case(valid)
             self.place[1] += 1
 
     def run_rest(self, jobs):
         gc.freeze()  # collections would walk all of PyTorch
-        cap_memory()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        workspace_buffer(), foreign_addresses()
         while self.place[0] < len(jobs):
             self.run_operator(*jobs[self.place[0]])
             self.place[:] = self.place[0] + 1, self.cases.start, 0
