@@ -13,8 +13,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// The gradients write an infinite order as -1.
-double order_of_gradient(const Real& p) { return *p == -1 ? kInfinity : p.within(0, kInfinity); }
+// The gradients and the by-name operators write an infinite order as -1.
+double decoded_order(const Real& p) { return *p == -1 ? kInfinity : p.within(0, kInfinity); }
 
 // [batch..., rows of x1, rows of x2]
 Dims pairs_shape(const In& x1, const In& x2) {
@@ -91,7 +91,7 @@ ACLNN_OP(Pdist, "aclnn_pdist.h", In self, Real32 p, Out out) {
 }
 
 ACLNN_OP(CdistBackward, "aclnn_cdist_backward.h", In grad, In x1, In x2, In cdist, Real32 p, Out out) {
-  const double order = order_of_gradient(p);
+  const double order = decoded_order(p);
   const Dims pairs = pairs_shape(x1, x2);
   cdist.expect_dtype_of(x1);
   cdist.expect_shape(pairs);
@@ -103,12 +103,19 @@ ACLNN_OP(CdistBackward, "aclnn_cdist_backward.h", In grad, In x1, In x2, In cdis
   });
 }
 
-// The client expands every input to [batch..., rows of x1, rows of x2, length].
+// For these two, the client expands every input to [batch..., rows of x1, rows of x2, length].
+NAMED_OP(Cdist, In x1, In x2, Attr<Real> p, Out y) {
+  x1.expect(kFloats);
+  x1.expect_rank(3, kMaxRank);
+  x2.expect_like(x1);
+  y = prim::vector_norm(x1 - x2, decoded_order(p), {-1});
+}
+
 NAMED_OP(CdistGrad, In grad, In x1, In x2, In cdist, Attr<Real> p, Out y) {
   x1.expect(kFloats);
   x1.expect_rank(3, kMaxRank);
   for (const In* each : {&grad, &x2, &cdist}) each->expect_like(x1);
-  y = gradient_of(x1 - x2, grad, cdist, order_of_gradient(p));
+  y = gradient_of(x1 - x2, grad, cdist, decoded_order(p));
 }
 
 }  // namespace foothill::ops

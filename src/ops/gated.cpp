@@ -161,6 +161,8 @@ ACLNN_OP(FastGelu, "aclnn_fast_gelu.h", In self, Out out) {
 ACLNN_OP(FastGeluBackward, "aclnn_fast_gelu_backward.h", In gradOutput, In self, Out gradInput) {
   gradInput = backward(kFastGelu, gradOutput, self);
 }
+NAMED_OP(FastGelu, In x, Out y) { y = forward(kFastGelu, x); }
+NAMED_OP(FastGeluGrad, In dy, In x, Out z) { z = backward(kFastGelu, dy, x); }
 
 ACLNN_OP(Silu, "aclnn_silu.h", In self, Out out) {
   self.expect(kFloats | kComplex);

@@ -59,8 +59,14 @@ ACLNN_OP(InplaceBitwiseAndTensor, "aclnn_bitwise_and_tensor.h", InOut selfRef, I
 ACLNN_OP(BitwiseOrScalar, "aclnn_bitwise_or_scalar.h", In self, Number other, Out out) {
   bitwise_into(out, Function::bit_or, self, other);
 }
+ACLNN_OP(InplaceBitwiseOrScalar, "aclnn_bitwise_or_scalar.h", InOut selfRef, Number other) {
+  bitwise_into(selfRef, Function::bit_or, selfRef, other);
+}
 ACLNN_OP(BitwiseOrTensor, "aclnn_bitwise_or_tensor.h", In self, In other, Out out) {
   bitwise_into(out, Function::bit_or, self, other);
+}
+ACLNN_OP(InplaceBitwiseOrTensor, "aclnn_bitwise_or_tensor.h", InOut selfRef, In other) {
+  bitwise_into(selfRef, Function::bit_or, selfRef, other);
 }
 ACLNN_OP(BitwiseXorScalar, "aclnn_bitwise_xor_scalar.h", In self, Number other, Out out) {
   bitwise_into(out, Function::bit_xor, self, other);
@@ -84,6 +90,8 @@ ACLNN_OP(LeftShifts, "aclnn_left_shift.h", In self, Number shiftBits, Out out) {
 ACLNN_OP(RightShift, "aclnn_right_shift.h", In input, In shiftBits, Out out) {
   integral_into(out, Function::shift_right, input, shiftBits);
 }
+NAMED_OP(LeftShift, In x, In y, Out z) { integral_into(z, Function::shift_left, x, y); }
+NAMED_OP(RightShift, In x, In y, Out z) { integral_into(z, Function::shift_right, x, y); }
 
 ACLNN_OP(Gcd, "aclnn_gcd.h", In self, In other, Out out) { integral_into(out, Function::gcd, self, other); }
 

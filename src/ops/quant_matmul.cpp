@@ -209,6 +209,11 @@ void multiply_and_activate(const QuantCall& call, const Text& activation, const 
 
 Tensor quant_product(const QuantCall& call, Source docs) { return QuantProduct(call, docs).as(DType::f32); }
 
+ACLNN_OP(QuantMatmulV4, "aclnn_quant_matmul_v4.h", In x1, In x2, In x2Scale, Opt<In> x2Offset,
+         Opt<In> x1Scale, Opt<In> bias, Flag transposeX1, Flag transposeX2, Out out) {
+  multiply({x1, x2, x1Scale, x2Scale, x2Offset, bias, 0, transposeX1, transposeX2}, out);
+}
+
 ACLNN_OP(QuantMatmulV5, "aclnn_quant_matmul_v5.h", In x1, In x2, Opt<In> x1Scale, In x2Scale, Opt<In> yScale,
          Opt<In> x1Offset, Opt<In> x2Offset, Opt<In> yOffset, Opt<In> bias, Flag transposeX1,
          Flag transposeX2, Int groupSize, Out out) {

@@ -77,7 +77,9 @@ ACLNN_OP(Ceil, "aclnn_ceil.h", In self, Out out) { rounded_into(out, Function::c
 ACLNN_OP(Floor, "aclnn_floor.h", In self, Out out) { rounded_into(out, Function::floor, self); }
 ACLNN_OP(InplaceFloor, "aclnn_floor.h", InOut selfRef) { rounded_into(selfRef, Function::floor, selfRef); }
 ACLNN_OP(Trunc, "aclnn_trunc.h", In self, Out out) { rounded_into(out, Function::trunc, self); }
+ACLNN_OP(InplaceTrunc, "aclnn_trunc.h", InOut selfRef) { rounded_into(selfRef, Function::trunc, selfRef); }
 ACLNN_OP(Round, "aclnn_round.h", In self, Out out) { rounded_into(out, Function::round, self); }
+ACLNN_OP(InplaceRound, "aclnn_round.h", InOut selfRef) { rounded_into(selfRef, Function::round, selfRef); }
 ACLNN_OP(RoundDecimals, "aclnn_round.h", In self, Int decimals, Out out) {
   round_decimals_into(out, self, decimals);
 }

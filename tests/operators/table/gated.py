@@ -64,6 +64,16 @@ op(
     MODEL_FLOATS,
     client="npu_fast_gelu_backward",
 )
+BY_NAME = {"client_mode": "jit", "client_when": lambda x, *_: x.numel() > 0}
+op("FastGelu", fast_gelu, finite, MODEL_FLOATS, client="npu_fast_gelu", **BY_NAME)
+op(
+    "FastGeluGrad",
+    gradient_of(fast_gelu),
+    gradients,
+    MODEL_FLOATS,
+    client="npu_fast_gelu_backward",
+    **BY_NAME,
+)
 op("aclnnSilu", F.silu, finite)
 op("aclnnSilu", F.silu, lambda make: (make(shape, low=-2, high=2) for shape in SHAPES), COMPLEX)
 op("aclnnSiluBackward", aten.silu_backward, gradients)

@@ -178,6 +178,20 @@ op(
 )
 
 
+def expanded_rows(make):
+    for p in (0.0, 1.0, 2.0, 3.0, -1.0):
+        a, b = torch.broadcast_tensors(make((2, 3, 1, 5)), make((2, 1, 4, 5)))
+        yield a.contiguous(), b.contiguous(), {"p": p}
+
+
+def expanded_cdist(a, b, p):
+    order = math.inf if p == -1 else p
+    return torch.ops.aten._cdist_forward(a[..., 0, :].contiguous(), b[..., 0, :, :].contiguous(), order, None)
+
+
+op("Cdist", expanded_cdist, expanded_rows, FLOATS, accuracy=SUMS, expand=False, client_mode="jit")
+
+
 def expanded_gradients(make):
     for grad, a, b, distance, p in gradients(make):
         parts = torch.broadcast_tensors(

@@ -32,8 +32,11 @@ for name in ("And", "Or", "Xor"):
     for form, samples in (("Tensor", binary), ("Scalar", with_number)):
         method = f"bitwise_{name.lower()}"
         entry = op(f"aclnnBitwise{name}{form}", getattr(torch, method), samples, WHOLE)
-        if name != "Or":
-            entry.in_place(f"aclnnInplaceBitwise{name}{form}", getattr(torch.Tensor, f"{method}_"))
+        entry.in_place(
+            f"aclnnInplaceBitwise{name}{form}",
+            getattr(torch.Tensor, f"{method}_"),
+            no_client="older releases call it, in tests/releases" if name == "Or" else None,
+        )
 
 
 def shifts(make):
@@ -50,6 +53,8 @@ def float_pairs(make):
 op("aclnnLeftShift", operator.lshift, shifts, INTEGERS, bad=float_pairs)
 op("aclnnLeftShifts", operator.lshift, with_number, INTEGERS)
 op("aclnnRightShift", operator.rshift, shifts, INTEGERS)
+for name, shift in ("LeftShift", operator.lshift), ("RightShift", operator.rshift):
+    op(name, shift, shifts, INTEGERS, client_mode="jit")
 op(
     "aclnnGcd",
     torch.gcd,

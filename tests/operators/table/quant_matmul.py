@@ -163,6 +163,13 @@ keyed(
     bad_products,
     client_when=lambda call: call.dtype_of("x1") != I4,
 )
+keyed(
+    "aclnnQuantMatmulV4",
+    formula,
+    lambda make: (call for call in integer_products(make) if "groupSize" not in call),
+    (I8,),
+    no_client="older releases call it, in tests/releases",
+)
 keyed("aclnnQuantMatmulV5", formula, float_products, (F32,), multiplied, chips=("950",))
 keyed("aclnnQuantMatmulWeightNz", formula, nz_products, (I8,), multiplied, bad_nz_products, **A2)
 

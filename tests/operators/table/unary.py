@@ -71,7 +71,9 @@ op("aclnnNeg", torch.neg, unary, without(NUMBERS, I16, U8), accuracy=EXACT).also
 )
 op("aclnnSign", torch.sgn, unary, EVERY)
 for name in ("Ceil", "Trunc", "Round"):
-    op(f"aclnn{name}", getattr(torch, name.lower()), unary, REALS, accuracy=EXACT, bad=bools)
+    entry = op(f"aclnn{name}", getattr(torch, name.lower()), unary, REALS, accuracy=EXACT, bad=bools)
+    if name != "Ceil":
+        entry.in_place(f"aclnnInplace{name}", no_client="older releases call it, in tests/releases")
 both_forms("Floor", unary, REALS, accuracy=EXACT)
 both_forms("Frac", unary, FLOATS, accuracy=EXACT)
 
