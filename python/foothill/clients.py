@@ -1,6 +1,7 @@
 """What is installed of PyTorch and the Ascend clients, found without importing any of them."""
 
 import importlib.util
+import mmap
 import re
 import runpy
 import shlex
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 TORCH_VERSION = "2.13.0"
+# These pass the short check in tests/releases.
+ALSO_RUN = ("2.7", "2.9", "2.10", "2.12")
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 # Module names and their requirements. mindiesd imports einops and safetensors without declaring them.
@@ -29,9 +32,25 @@ def _version_file(module: str) -> dict[str, Any]:
     return runpy.run_path(str(folder / "version.py")) if folder else {}
 
 
-def _release(version: str) -> list[str]:
-    """2.7.1.post2 and 2.7.1+cpu are both of release 2.7.1."""
-    return re.findall(r"\d+", version)[:3]
+def _pybind11_abi(module: str, library: str) -> str | None:
+    """The name under which a library shares its classes with others that pybind11 has wrapped."""
+    folder = _folder(module)
+    if folder is None:
+        return None
+    try:
+        with (
+            (folder / "lib" / library).open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
+        ):
+            found = re.search(rb"__pybind11_internals_(v\d+_\w+?)__", contents)
+            return found[1].decode() if found else None
+    except (OSError, ValueError):
+        return None
+
+
+def series(version: str) -> str:
+    """2.9.0.post2 and 2.9.1+cpu are both of series 2.9."""
+    return ".".join(re.findall(r"\d+", version)[:2])
 
 
 def version(module: str) -> str | None:
@@ -44,10 +63,6 @@ def is_installed(client: str) -> bool:
     return all(_folder(module) for module in REQUIREMENTS[client])
 
 
-def is_tested(torch_npu_version: str) -> bool:
-    return _release(torch_npu_version) == _release(TORCH_VERSION)
-
-
 def conflict() -> str | None:
     """Why torch_npu cannot be imported beside the installed torch, or None if nothing speaks against it."""
     torch, client = _version_file("torch"), version("torch_npu")
@@ -56,8 +71,19 @@ def conflict() -> str | None:
     for field, accelerator in ACCELERATORS.items():
         if torch.get(field):
             return f"torch {torch['__version__']} is a {accelerator} build, but torch-npu needs the CPU build"
-    if client and _release(client) != _release(torch["__version__"]):
-        return f"torch-npu {client} does not match torch {torch['__version__']}: they must be of one release"
+    if client and series(client) != series(torch["__version__"]):
+        return f"torch-npu {client} does not match torch {torch['__version__']}: they must be of one series"
+    return None
+
+
+def binary_conflict() -> str | None:
+    """Why importing torch_npu would crash beside a torch that others built. It reads both libraries."""
+    client, torch = (
+        _pybind11_abi("torch_npu", "libtorch_npu.so"),
+        _pybind11_abi("torch", "libtorch_python.so"),
+    )
+    if client and torch and client != torch:
+        return f"torch-npu needs a torch whose pybind11 ABI is {client}, but this build's is {torch}"
     return None
 
 

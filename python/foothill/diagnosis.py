@@ -70,14 +70,17 @@ def _check_settings() -> Finding:
 def _check_torch_npu() -> Finding:
     mend = clients.install_command("torch_npu")
     version = clients.version("torch_npu")
-    if conflict := clients.conflict():
+    if conflict := clients.conflict() or clients.binary_conflict():
         return Finding("fault" if version else "note", "torch-npu", conflict, mend)
     if version is None:
         return Finding("note", "torch-npu", "not installed; PyTorch scripts need it", mend)
-    if not clients.is_tested(version):
-        text = f"{version} is installed; Foothill is tested with {clients.TORCH_VERSION} only"
-        return Finding("note", "torch-npu", text, mend)
-    return Finding("ok", "torch-npu", f"{version}, on torch {clients.version('torch')}")
+    text = f"{version}, on torch {clients.version('torch')}"
+    if clients.series(version) == clients.series(clients.TORCH_VERSION):
+        return Finding("ok", "torch-npu", text)
+    full_tests = f"Foothill's full tests use {clients.TORCH_VERSION}"
+    if clients.series(version) in clients.ALSO_RUN:
+        return Finding("ok", "torch-npu", f"{text}; this series passes a short check, and {full_tests}")
+    return Finding("note", "torch-npu", f"{text}; this series has not been run, and {full_tests}", mend)
 
 
 def _check_mindiesd() -> Finding:

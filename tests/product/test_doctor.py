@@ -42,11 +42,29 @@ def test_the_wrong_torch(site, version, fields, cause):
     assert cause in text
 
 
-def test_a_post_release_matches_its_torch(site):
-    site.add("torch", "2.7.1+cpu")
-    site.add("torch_npu", "2.7.1.post2")
+@pytest.mark.parametrize(
+    ("torch", "client", "expected", "standing"),
+    [
+        ("2.7.1+cpu", "2.7.1.post2", "ok", "passes a short check"),
+        ("2.12.1", "2.12.0", "ok", "passes a short check"),
+        ("2.14.0+cpu", "2.14.0", "note", "has not been run"),
+    ],
+)
+def test_other_releases(site, torch, client, expected, standing):
+    site.add("torch", torch)
+    site.add("torch_npu", client)
     verdict, text, _ = finding(site.foothill("doctor"), "torch-npu")
-    assert verdict == "note" and "tested with 2.13.0" in text
+    assert verdict == expected and standing in text
+
+
+def test_a_torch_with_another_pybind11(site):
+    for module, library, abi in ("torch", "torch_python", "v11_gcc"), ("torch_npu", "torch_npu", "v12_gcc"):
+        site.add(module, "2.13.0")
+        (site.folder / module / "lib").mkdir()
+        (site.folder / module / f"lib/lib{library}.so").write_text(f"\0__pybind11_internals_{abi}__\0")
+    verdict, text, mend = finding(site.foothill("doctor"), "torch-npu")
+    assert (verdict, mend) == ("fault", [*PIP, "torch-npu==2.13.0", *CPU_TORCH])
+    assert "v11_gcc" in text and "v12_gcc" in text
 
 
 def test_missing_clients_are_no_fault(site):
