@@ -37,6 +37,7 @@ class Threads final : public dnnl::threadpool_interop::threadpool_iface {
 
 struct Library {
   Library() {
+#ifdef __x86_64__  // oneDNN numbers only these instruction sets, and on Arm gives the numbers other meanings
     if (settings().isa != Isa::best) {
       dnnl::set_max_cpu_isa(settings().isa == Isa::avx2 ? dnnl::cpu_isa::avx2 : dnnl::cpu_isa::sse41);
     }
@@ -47,6 +48,7 @@ struct Library {
     };
     if (has(dnnl::cpu_isa::avx512_core_bf16)) native = kBf16;
     if (has(dnnl::cpu_isa::avx512_core_amx_fp16)) native = kBf16 | kF16;
+#endif
     engine = dnnl::engine(dnnl::engine::kind::cpu, 0);
   }
 

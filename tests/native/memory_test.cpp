@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +18,7 @@ constexpr size_t kPage = 2 * kMiB;
 constexpr aclrtPhysicalMemProp kOnDevice0 = {.location = {.id = 0, .type = ACL_MEM_LOCATION_TYPE_DEVICE}};
 
 size_t resident_pages(void* address, size_t size) {
-  Bytes flags(size / 4096);
+  Bytes flags(size / sysconf(_SC_PAGESIZE));
   REQUIRE(mincore(address, size, flags.data()) == 0);
   return std::ranges::count_if(flags, [](uint8_t flag) { return flag & 1; });
 }
