@@ -95,6 +95,10 @@ void expect_among(Family families, std::string_view what, int64_t size, const Di
                 choices);
 }
 
+void expect_at_most(Family families, std::string_view what, int64_t size, int64_t most, Source source) {
+  chips_require(families, size <= most, source, "{} is {}, but the most is {}.", what, size, most);
+}
+
 void expect_filled(std::initializer_list<In> tensors, Source source) {
   for (const In& tensor : tensors) {
     chip_requires(!tensor.present() || tensor.numel() > 0, source, "Tensor {} is empty.", tensor.name());

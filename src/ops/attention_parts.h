@@ -68,8 +68,9 @@ std::vector<AttentionPart> packed_parts(const Ints& query_ends, int64_t queries,
                                         int64_t keys);
 inline constexpr int64_t kUnusedParts = 2;
 
-// A limit on a size, which the chips of `families` have.
+// Limits on a size, which the chips of `families` have.
 void expect_among(Family families, std::string_view what, int64_t size, const Dims& choices, Source source);
+void expect_at_most(Family families, std::string_view what, int64_t size, int64_t most, Source source);
 // For operators that take no empty tensor.
 void expect_filled(std::initializer_list<In> tensors, Source source);
 void expect_no_starts(const Ints& query_starts, const Ints& key_starts);

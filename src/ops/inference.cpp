@@ -3,14 +3,13 @@
 #include <tuple>
 
 #include "ops/inference_keys.h"
+#include "ops/inference_limits.h"
 #include "ops/quantised.h"
 #include "prim/join.h"
 
 namespace foothill::ops {
 namespace {
 
-constexpr Source kSinkDocs{
-    "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fused_infer_attention_score_v2.md"};
 constexpr int64_t kMostHeadSize = 512;
 constexpr int64_t kMostBatches = 65536;
 
@@ -144,7 +143,8 @@ void check_packed(const Inference& call, const AttentionLayout& layout) {
 
 Tensor infer(const Inference& call, const Out& out) {
   if ((kI8 | kFloat8).has(call.query.dtype())) not_built("Attention with a quantised {}", call.query.name());
-  call.query.allow(kF16 | kBf16, call.docs);
+  call.query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16) | on(k310P, call.is_fused ? DTypeSet() : DTypeSet(kF16)),
+                   call.docs);
   const auto [layout, out_layout] = layouts(call.layout);
   const Tensor query = layout.with_heads(call.query, call.query.name(), call.heads);
   check_options(call, query.size(3));
@@ -155,6 +155,7 @@ Tensor infer(const Inference& call, const Out& out) {
                                         : padded_spans(call.query_lengths, query.size(0), query.size(2));
   const InferenceKeys keys = keys_of(call, layout, query, std::ssize(queries));
   const prim::Sequences each = sequences_of(call, query, queries, keys, layout.is_packed());
+  check_limits(call, layout, query, keys);
   const bool in_place = each.rule.masks_in_place;
   const Dims scores{each.rule.count, call.heads, in_place ? query.size(2) : longest(queries),
                     in_place ? keys.key.size(2) : longest(keys.spans)};
@@ -182,15 +183,16 @@ Tensor infer(const Inference& call, const Out& out) {
 }
 
 void infer_fused(Inference call, bool wants_log_sum, const Out& out, const Out& log_sum_out) {
+  call.is_fused = true;
   const AttentionLayout layout = layouts(call.layout).in;
   if (layout.is_packed()) check_packed(call, layout);
   if (is_given(call.sink)) {
-    chips_require(kA2 | kA3, layout.is_packed(), kSinkDocs, "{} needs layout TND.", call.sink.name());
     call.sink.expect(kModelFloats);
     call.sink.expect_shape({call.heads});
   }
   // A single query is a step of decoding, for which its length and the sparse modes do not count.
   if (!layout.is_packed() && layout.with_heads(call.query, call.query.name(), call.heads).size(2) == 1) {
+    call.is_step = true;
     call.query_lengths = Ints(call.query_lengths.name());
     if (!is_given(call.query_rope)) call.mode = Sparse::mask;
   }

@@ -46,6 +46,10 @@ struct Inference {
   In query_rope{Name{}};
   In key_rope{Name{}};
   In sink{Name{}};
+
+  // These choose among the chips' limits.
+  bool is_fused = false;
+  bool is_step = false;  // of decoding
 };
 
 // Gives the logarithm of each query's sum of exp(score), as [B, N, S, 1], or [T, N, 1] for TND and NTD.

@@ -78,6 +78,7 @@ ACLNN_OP(IncreFlashAttentionV4, "aclnn_incre_flash_attention_v4.h", In query, In
   call.block_size = blockSize;
   call.key_padding = kvPaddingSize;
   call.antiquant = {antiquantScale, antiquantOffset};
+  call.is_step = true;
   infer(call, attentionOut);
 }
 

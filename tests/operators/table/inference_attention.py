@@ -26,6 +26,7 @@ CLIENT_NAMES = {
     "softmaxLseFlag": "softmax_lse_flag",
 }
 DEFAULTS = {"num_heads": 4, "num_key_value_heads": 2, "scale": 0.25, "pre_tokens": FAR, "next_tokens": FAR}
+ON_310P = {"chip": "310P"}
 
 
 def problem(make, layout="BNSD", queries=5, batch=2, **options):
@@ -113,7 +114,8 @@ def version(name, calls, client_name, renamed=None, bad=lambda _: (), **fields):
 
     def bad_calls(make):
         for fragment, change, how in bad(make):
-            yield refused(fragment, *arguments(problem(make) | change), make((2, 4, 5, 16)), None, **how)
+            results = [make((2, 4, 5, 16)), None][:outputs]
+            yield refused(fragment, *arguments(problem(make) | change), *results, **how)
 
     op(
         name,
@@ -135,10 +137,30 @@ def bad_options(make):
     yield "DT_FLOAT,", {name: make((2, 4, 5, 16), F32) for name in ("query", "key", "value")}, {}
     yield "quantScale1", {"quantScale1": make((1,), F32)}, {"status": NOT_BUILT}
     yield "BNSD_TND", {"input_layout": "BNSD_TND"}, {}
+    yield "DT_FLOAT16", {}, ON_310P
 
 
-version("aclnnPromptFlashAttentionV3", prompts, "npu_prompt_flash_attention")
-version("aclnnIncreFlashAttentionV4", steps, "npu_incre_flash_attention")
+def bad_prompts(make):
+    yield "numKeyValueHeads must be 0", {}, ON_310P
+    yield "batches is 129", problem(make, queries=1, batch=129), ON_310P
+    yield "keys is 65536", wide_keys(make, 65536), ON_310P
+    yield "pseShift must be null", {"pse_shift": make((1, 4, 5, 7))}, ON_310P
+    yield "actualSeqLengthsKv must be null", {"actual_seq_lengths_kv": [6]}, ON_310P
+    yield "sparseMode", {"query": make((2, 2, 5, 16)), "num_heads": 2, "sparse_mode": 1}, ON_310P
+    yield "DT_FLOAT16", {}, {"chip": "910"}
+
+
+def bad_steps(make):
+    yield "must be BSH, BNSD or BSND", problem(make, "BNSD_BSND", 1), {}
+    yield "keys is 65537", wide_keys(make, 65537), ON_310P
+
+
+def wide_keys(make, count):
+    return {"query": make((1, 4, 1, 1))} | dict.fromkeys(["key", "value"], make((1, 2, count, 1)))
+
+
+version("aclnnPromptFlashAttentionV3", prompts, "npu_prompt_flash_attention", bad=bad_prompts)
+version("aclnnIncreFlashAttentionV4", steps, "npu_incre_flash_attention", bad=bad_steps)
 
 SECOND_NAMES = {
     "actual_seq_lengths": "actual_seq_qlen",

@@ -16,15 +16,18 @@ COMMON = {"numKeyValueHeads": KEY_HEADS, "scaleValue": 0.1, "preTokens": FAR, "n
 
 
 def paged(make, layout, rank, size=32, rope=False, queries=1, heads=HEADS, held=None, **more):
+    block = more.get("blockSize", 2 * BLOCK if held == I8 else BLOCK)
+    key_heads = more.get("numKeyValueHeads", KEY_HEADS)
+
     def query(width):
         shape = (1, heads, queries + 1, width) if "T" in layout else (2, heads, queries, width)
         return in_layout(make(shape), layout.split("_")[0]).contiguous()
 
     def cache(width, dtype=None):
         shapes = {
-            3: (4, BLOCK, KEY_HEADS * width),
-            4: (4, KEY_HEADS, BLOCK, width),
-            5: (4, KEY_HEADS, width // 16, BLOCK, 16),
+            3: (4, block, key_heads * width),
+            4: (4, key_heads, block, width),
+            5: (4, key_heads, width // 16, block, 16),
         }
         return codes(make, shapes[rank], dtype) if dtype else make(shapes[rank])
 
@@ -35,7 +38,7 @@ def paged(make, layout, rank, size=32, rope=False, queries=1, heads=HEADS, held=
         "queryRope": query(64) if rope else None,
         "keyRope": cache(64) if rope else None,
         "blockTable": make.of(TABLE, I32),
-        "blockSize": BLOCK,
+        "blockSize": block,
         "actualSeqLengths": [queries, queries + 1] if "T" in layout else None,
         "actualSeqLengthsKv": LENGTHS,
         "numHeads": heads,
@@ -44,14 +47,16 @@ def paged(make, layout, rank, size=32, rope=False, queries=1, heads=HEADS, held=
     }
 
 
-def plain(make, layout="BNSD", queries=3, held=None, **more):
+def plain(make, layout="BNSD", queries=3, held=None, size=32, heads=HEADS, keys=9, batch=2, **more):
     def tensor(heads, length, dtype=None):
-        shape = in_layout(torch.empty(2, heads, length, 32), layout.split("_")[0]).shape
+        shape = in_layout(torch.empty(batch, heads, length, size), layout.split("_")[0]).shape
         return codes(make, shape, dtype) if dtype else make(shape)
 
-    tensors = {name: [tensor(KEY_HEADS, 9, held)] for name in ("key", "value")}
+    tensors = {
+        name: [tensor(more.get("numKeyValueHeads", KEY_HEADS), keys, held)] for name in ("key", "value")
+    }
     return (
-        COMMON | tensors | {"query": tensor(HEADS, queries), "numHeads": HEADS, "inputLayout": layout, **more}
+        COMMON | tensors | {"query": tensor(heads, queries), "numHeads": heads, "inputLayout": layout, **more}
     )
 
 
@@ -68,14 +73,14 @@ def separately(make, mode, shape, offsets=True):
 
 def serving_calls(make):
     yield paged(make, "BSH", 3, softmaxLseFlag=True)
-    yield paged(make, "TND", 3, queries=3, learnableSink=make((HEADS,)))
+    yield paged(make, "TND", 3, queries=3, learnableSink=make((HEADS,), BF16))
     yield paged(
-        make, "TND", 3, queries=2, heads=40, learnableSink=make((40,)), attenMask=CAUSAL, sparseMode=3
+        make, "TND", 3, queries=2, heads=40, learnableSink=make((40,), BF16), attenMask=CAUSAL, sparseMode=3
     )
     yield paged(make, "TND", 4, queries=20, attenMask=CAUSAL, sparseMode=4, preTokens=6, nextTokens=0)
     yield paged(make, "BNSD", 4, heads=12, attenMask=make.mask((2, 1, 1, 48)), pseShift=make((1, 12, 1, 48)))
-    yield paged(make, "BNSD_NBSD", 4, 128, rope=True)
-    yield paged(make, "TND_NTD", 5, 128, rope=True, queries=9, softmaxLseFlag=True)
+    yield paged(make, "BNSD_NBSD", 4, 512, rope=True, numKeyValueHeads=1)
+    yield paged(make, "TND", 5, 128, rope=True, queries=9, softmaxLseFlag=True)
     unpaged = {name: [make((KEY_HEADS, 24, 128))] for name in ("key", "value")}
     rest = {"keyRope": make((KEY_HEADS, 24, 64)), "blockTable": None, "actualSeqLengthsKv": [19, 24]}
     yield paged(make, "NTD_TND", 3, 128, rope=True, queries=3) | unpaged | rest
@@ -83,12 +88,13 @@ def serving_calls(make):
 
 def quantised_calls(make):
     yield paged(make, "BNSD", 5, held=I8, **separately(make, 0, (KEY_HEADS, 1, 32), False))
-    yield paged(make, "BSH", 3, held=I8, queries=9, **separately(make, 1, (2, 48)))
-    yield paged(make, "BSH", 3, held=I8, **separately(make, 4, (4, BLOCK)))
-    yield paged(make, "BNSD", 4, held=I8, **separately(make, 5, (4, KEY_HEADS, BLOCK)))
+    yield paged(make, "BSH", 3, held=I8, **separately(make, 1, (2, 96)))
+    yield paged(make, "BSH", 3, held=I8, **separately(make, 4, (4, 2 * BLOCK)))
+    yield paged(make, "BNSD", 4, held=I8, **separately(make, 5, (4, KEY_HEADS, 2 * BLOCK)))
     yield plain(make, queries=1, held=I8, **separately(make, 2, (KEY_HEADS,)))
-    yield plain(make, queries=1, held=I32, **separately(make, 3, (2, KEY_HEADS, 9)))
-    yield plain(make, "BSH", held=I8, antiquantScale=scales(make, (2,), make.dtype))
+    yield plain(make, queries=1, held=I32, size=64, **separately(make, 3, (2, KEY_HEADS, 9)))
+    yield plain(make, "BSH", 1, I8, antiquantScale=scales(make, (2,), make.dtype))
+    yield plain(make, held=I8, **separately(make, 1, (2, 9)))
     yield plain(make, "BSND", quantScale2=make.of([40.0], F32))
     yield plain(make, quantScale2=make((HEADS, 32), F32, 20, 200), quantOffset2=make((HEADS, 32), F32))
 
@@ -143,16 +149,91 @@ def bad_calls(make):
     yield "blocks of 32", good | {"blockSize": 32}
     yield "multiple of 16", good | {"blockSize": 8}
     yield "keyRope", good | {"queryRope": make((2, 1, HEADS * 64))}
-    yield "TND", good | {"learnableSink": make((HEADS,))}
+    yield "TND", good | {"learnableSink": make((HEADS,), BF16)}
     yield "Left padding", good | {"kvPaddingSize": make.of([1], I64)}
     yield "keySharedPrefix", good | {"keySharedPrefix": make((1, 4, 64))}
     yield "only for a quantised", good | separately(make, 2, (KEY_HEADS,))
     good |= paged(make, "BSH", 3, held=I8)
     yield "antiquant scales", good
     yield "keyAntiquantScale", good | separately(make, 1, (2, 38))
-    mixed = {"valueAntiquantMode": 4, "valueAntiquantScale": scales(make, (4, BLOCK))}
+    mixed = {"valueAntiquantMode": 4, "valueAntiquantScale": scales(make, (4, 2 * BLOCK))}
     yield "in pages", good | separately(make, 1, (2, 48), False) | mixed, {"status": NOT_BUILT}
     yield "keyAntiquantMode 6", good | separately(make, 6, (2, 48)), {"status": NOT_BUILT}
+
+
+def beyond_sizes(make):
+    yield "heads is 258", plain(make, size=1, heads=258)
+    yield "share a key is 65", plain(make, size=1, heads=130)
+    yield "16 for value", plain(make) | {"value": [make((2, KEY_HEADS, 9, 16))]}
+    yield "batches is 129", plain(make, size=1, batch=129)
+    yield "all 4 heads", plain(make, pseShift=make((2, 1, 3, 9)))
+    yield "quantScale2 not implemented", plain(make, quantScale2=make((1,), F16))
+    yield "dtype and shape", plain(make, quantScale2=make((1,), F32), quantOffset2=make((HEADS, 32), F32))
+    yield "keys is 262145", plain(make, queries=1, size=1, keys=262145, batch=1, numKeyValueHeads=1)
+    yield "innerPrecise is 2", plain(make, queries=1, innerPrecise=2)
+    yield "head size is 8", plain(make, queries=1, size=8, pseShift=make((2, HEADS, 1, 9)))
+    yield "more than one query", plain(make, "BNSD_BSND", 1)
+
+
+def beyond_pages(make):
+    yield "cannot hold int4", paged(make, "BNSD", 4, 64, held=I32, **separately(make, 0, (1,)))
+    yield "In layout BSH", paged(make, "BSH", 4)
+    yield "block size is 16", paged(make, "BSH", 3, queries=2)
+    quantised = {"held": I8, **separately(make, 0, (1,))}
+    yield "quantised paged cache", paged(make, "BSH", 3, queries=2, blockSize=128, **quantised)
+    yield "32 for int8", paged(make, "BSH", 3, blockSize=16, **quantised)
+    yield "48 keys", paged(make, "BSH", 3, attenMask=make.mask((2, 1, 1, 40)))
+    yield "key[0] cannot go with layout TND", paged(make, "TND", 3, **quantised)
+    yield "pseShift cannot go with layout TND", paged(make, "TND", 3, pseShift=make((1, HEADS, 1, 48)))
+    many = dict.fromkeys(["actualSeqLengths", "actualSeqLengthsKv"], [3] * 4097)
+    yield "sequences is 4097", plain(make, "TND", keys=3, batch=1, **many)
+    sink = {"learnableSink": make((HEADS,), BF16)}
+    yield "learnableSink not implemented", paged(make, "TND", 3, learnableSink=make((HEADS,), F32))
+    yield "head size is 192", paged(make, "TND", 3, 192, **sink)
+    yield "go with learnableSink", paged(make, "TND", 3, quantScale2=make((1,), F32), **sink)
+
+
+def beyond_rope(make):
+    def latent(layout="BSH", size=512, **more):
+        return paged(make, layout, 3, size, rope=True, **{"numKeyValueHeads": 1} | more)
+
+    yield "number of heads is 20", latent(heads=20)
+    yield "key's heads is 2", latent(numKeyValueHeads=2)
+    yield "sparseMode is 1", latent(sparseMode=1)
+    yield "Layout TND_NTD", latent("TND_NTD", 128)
+    yield "Layout BNSD_BSND", latent("BNSD_BSND")
+    yield "quantScale2 cannot go with rope", latent(size=128, quantScale2=make((1,), F32))
+    yield "key[0] cannot go with rope", latent(size=128, held=I8, **separately(make, 0, (1,)))
+
+
+def beyond_quantised(make):
+    whole = separately(make, 0, (1,))
+    joint = {"antiquantScale": scales(make, (2,), make.dtype)}
+    yield "multiple of 32", plain(make, held=I8, size=16, **whole)
+    yield "multiple of 64", plain(make, queries=1, held=I32, **whole)
+    left = {"kvPaddingSize": make.of([1], I64), "actualSeqLengthsKv": [4]}
+    yield "cannot go with int4", plain(make, queries=1, held=I32, size=64, **whole, **left)
+    yield "only for int8", plain(make, queries=1, held=I32, size=64, **joint)
+    yield "only for DT_FLOAT16", plain(make, held=I8, **joint)
+    yield "go together", plain(make, held=I8, **whole | {"valueAntiquantOffset": None})
+    yield "or 0 and 1", plain(make, held=I8, **whole | {"keyAntiquantMode": 1})
+    yield "mode is 2", plain(make, held=I8, **separately(make, 2, (KEY_HEADS,)))
+    yield "DT_FLOAT,", plain(make, held=I8, **whole | {"keyAntiquantScale": scales(make, (1,))})
+    by_token = separately(make, 1, (2, 9)) | {"valueAntiquantScale": scales(make, (2, 9), BF16)}
+    yield "DT_BFLOAT16,", plain(make, held=I8, **by_token)
+
+
+def refusals(make):
+    yield from bad_calls(make)
+    for limits in beyond_sizes, beyond_pages, beyond_rope, beyond_quantised:
+        for fragment, call in limits(make):
+            yield fragment, call | {"attentionOut": make((1,))}
+
+
+def on_950(make):
+    yield paged(make, "BNSD", 4, held=E4M3FN, **separately(make, 0, (1,), False))
+    yield paged(make, "BSH", 3, held=I8, queries=9, **separately(make, 1, (2, 96)))
+    yield paged(make, "TND_NTD", 4, 128, rope=True, queries=2)
 
 
 def incremental(v, call):
@@ -169,7 +250,7 @@ def incremental_calls(make):
 
 for number, calls, client, bad in (
     (3, older_calls, first_form, None),
-    (4, serving_calls, second_form, bad_calls),
+    (4, serving_calls, second_form, refusals),
 ):
     keyed(
         f"aclnnFusedInferAttentionScoreV{number}", inferred, calls, (BF16, F16), client, bad, chips=("910B",)
@@ -177,7 +258,7 @@ for number, calls, client, bad in (
 keyed(
     "aclnnFusedInferAttentionScoreV5",
     inferred,
-    lambda make: [paged(make, "BNSD", 4, held=E4M3FN, **separately(make, 0, (1,), False))],
+    on_950,
     (BF16,),
     first_form,
     chips=("950",),
