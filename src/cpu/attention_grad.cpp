@@ -134,8 +134,10 @@ class QueryBlock {
 
   void add_to_bias(const float* grads, Range strip, Range keys) const {
     const auto scale = static_cast<float>(head_.rule().bias_scale);
+    // Only the sums along diagonals have more columns than there are keys.
+    const int64_t last_query = grad_bias_.width - head_.launch()[prim::kKey].shape[2];
     for (int64_t query = strip.begin; query < strip.end; ++query, ++grads) {
-      float* to = grad_bias_.row<float>(query) + keys.begin;
+      float* to = grad_bias_.row<float>(query) + keys.begin + (last_query == 0 ? 0 : last_query - query);
       for (int64_t key = 0; key < keys.size(); ++key) to[key] += scale * grads[key * kStrip];
     }
   }

@@ -18,11 +18,13 @@ namespace {
 constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_fusion_attention.md"};
 constexpr int64_t kMostHeadSize = 768;
 constexpr int64_t kMostTokens = int64_t{1} << 20;
+constexpr int64_t kMostSequences = 2048;
 constexpr int64_t kPrefixMaskRows = 3072;
 constexpr int64_t kCompressedPseRows = 1024;
 constexpr int64_t kSlopes = 2;  // as pseType
 
 bool has_prefix(Sparse mode) { return mode == Sparse::prefix_mask || mode == Sparse::prefix; }
+bool has_scores(const AttentionPart& part) { return part.queries.count > 0 && part.keys.count > 0; }
 
 // A call whose arguments have been checked, cut into parts.
 class Problem {
@@ -37,6 +39,7 @@ class Problem {
     check_options();
     if (call.query_rope.present() || call.key_rope.present()) add_rope();
     cut();
+    check_sequences();
     check_mask();
     if (has_slopes()) {
       draw_alibi();
@@ -55,6 +58,23 @@ class Problem {
   }
   // A gradient for each batch and head, even where they share their pse.
   Dims grad_bias_shape() const { return call_.pse.shape().with(0, query_.size(0)); }
+
+  Dims grad_slopes_shape() const {
+    return {layout_.is_packed() ? sequence_count_ : query_.size(0), call_.heads};
+  }
+
+  // For the gradients of a part's scores, summed along each diagonal.
+  Tensor room_for_diagonals(const AttentionPart& part) const {
+    if (!has_scores(part)) return {};
+    return query_.plan().empty({part.batches.count, call_.heads, 1, part.queries.count + part.keys.count - 1},
+                               DType::f32);
+  }
+  void write_grad_slopes(const AttentionPart& part, const Tensor& diagonals,
+                         const Tensor& grad_slopes) const {
+    if (!has_scores(part)) return;
+    const Tensor distances = distances_.narrow(0, query_.size(2) - part.queries.count + 1, diagonals.size(3));
+    query_.plan().write(sequences_of(part).of(grad_slopes), prim::sum(diagonals * -distances, {2, 3}));
+  }
 
   Tensor room_for_query() const { return room_for(query_); }
   Tensor room_for_key() const { return room_for(key_); }
@@ -96,6 +116,10 @@ class Problem {
  private:
   Tensor room_for(const Tensor& x) const { return x.plan().empty(layout_.shape_of(x.shape()), x.dtype()); }
 
+  Span sequences_of(const AttentionPart& part) const {
+    return layout_.is_packed() ? Span{&part - parts_.data(), 1} : part.batches;
+  }
+
   void add_rope() {
     const auto with = [&](const Tensor& own, const In& rope) {
       rope.expect_present();
@@ -116,23 +140,22 @@ class Problem {
     const In& slopes = call_.pse;
     slopes.expect_present();
     slopes.allow(kF32, {"MindSpeed:docs/zh/ops/fusion_attention.md"});
-    const int64_t batches = layout_.is_packed() ? sequence_count_ : query_.size(0);
+    const int64_t batches = grad_slopes_shape()[0];
     slopes.expect_shape(slopes.rank() == 1 ? Dims{call_.heads} : Dims{batches, call_.heads});
     const auto start = [](const Ints& list) {
       require(list.size() <= 1, "{} is {}, but must hold one value.", list.name(), list);
       return list.empty() ? 0 : Int(list.name(), list[0]).within(-kMaxElements, kMaxElements);
     };
     const int64_t level = query_.size(2) + start(call_.query_start) - start(call_.key_start);
-    const Tensor distances = abs(prim::iota(query_.plan(), query_.size(2) + key_.size(2)) - level);
-    const Tensor lines = slopes.as({slopes.rank() == 1 ? 1 : batches, call_.heads, 1}) * -distances;
+    distances_ = abs(prim::iota(query_.plan(), query_.size(2) + key_.size(2)) - level);
+    const Tensor lines = slopes.as({slopes.rank() == 1 ? 1 : batches, call_.heads, 1}) * -distances_;
     alibi_lines_ = query_.plan().copy(lines);
   }
 
   Tensor alibi(const AttentionPart& part) const {
-    if (part.queries.count == 0 || part.keys.count == 0) return {};
+    if (!has_scores(part)) return {};
     const int64_t length = alibi_lines_.size(2);
-    const Span own = layout_.is_packed() ? Span{&part - parts_.data(), 1} : part.batches;
-    const Span batches = alibi_lines_.size(0) == 1 ? Span{0, 1} : own;
+    const Span batches = alibi_lines_.size(0) == 1 ? Span{0, 1} : sequences_of(part);
     return alibi_lines_.strided({batches.count, call_.heads, part.queries.count, part.keys.count},
                                 {call_.heads * length, length, -1, 1},
                                 batches.first * call_.heads * length + query_.size(2));
@@ -172,6 +195,18 @@ class Problem {
     sequence_count_ = apart ? query_.size(0) : 1;
     for (int64_t batch = 0; batch < sequence_count_; ++batch) {
       parts_.push_back({{batch, apart ? 1 : query_.size(0)}, {0, query_.size(2)}, {0, key_.size(2)}});
+    }
+  }
+
+  void check_sequences() const {
+    if (layout_.is_packed())
+      expect_at_most(kA2 | kA3, "The number of sequences", sequence_count_, kMostSequences, kDocs);
+    chips_require(kA2 | kA3, !call_.pse.present() || mode_ <= Sparse::prefix, kDocs,
+                  "{} cannot go with {} {}.", call_.pse.name(), call_.sparse_mode.name(), *call_.sparse_mode);
+    if (!call_.pse.present() || !layout_.is_packed()) return;
+    for (const AttentionPart& part : std::span(parts_).first(sequence_count_)) {
+      chips_require(kA2 | kA3, part.queries.count > 0, kDocs, "{} cannot go with an empty sequence.",
+                    call_.pse.name());
     }
   }
 
@@ -231,6 +266,10 @@ class Problem {
         part.set_band(mode_of(index), call_.pre_tokens, call_.next_tokens, kDocs);
         if (has_prefix(mode_)) {
           part.rule.prefix = Int(call_.prefix.name(), call_.prefix[index]).within(0, part.keys.count);
+          const int64_t least = part.keys.count - part.queries.count;
+          chips_require(kA2 | kA3, part.rule.prefix >= least, kDocs,
+                        "{} is {}, but sequence {} needs at least {}.", call_.prefix.name(), call_.prefix,
+                        index, least);
         }
       }
       const int64_t rows = Dims{part.batches.count, call_.heads, part.queries.count}.product();
@@ -265,20 +304,29 @@ class Problem {
 
   Tensor hidden(const AttentionPart& part) const {
     const In& mask = call_.atten_mask;
-    if (!mask.present() || is_compressed(mode_) || part.queries.count == 0 || part.keys.count == 0) return {};
+    if (!mask.present() || is_compressed(mode_) || !has_scores(part)) return {};
     return part.of_scores(mask.rank() == 2 ? mask.unsqueeze(0).unsqueeze(0) : Tensor(mask));
   }
 
   const FlashAttention& call_;
   AttentionLayout layout_;
   Sparse mode_;
-  Tensor query_, key_, value_, kept_, alibi_lines_;
+  Tensor query_, key_, value_, kept_, distances_, alibi_lines_;
   int64_t rope_size_ = 0;
   std::vector<AttentionPart> parts_;
   int64_t sequence_count_ = 0;  // the parts after these hold unused tokens
 };
 
 Tensor empty_for(const Out& out) { return out.plan().empty(out.shape(), out.dtype()); }
+
+// In the slopes' gradient, a rounding error of the result would be multiplied by the distances.
+Tensor unrounded(const Tensor& out, const prim::AttentionInputs& inputs) {
+  if (out.dtype() == DType::f32) return out;
+  const auto room = [&](int64_t width) { return out.plan().empty(out.shape().with(3, width), DType::f32); };
+  const prim::AttentionResults results{room(out.size(3)), room(1), room(1)};
+  prim::attend(inputs, results);
+  return results.out;
+}
 
 }  // namespace
 
@@ -317,29 +365,33 @@ void flash_attention_backward(const FlashAttention& call, const FlashAttentionSa
 
   Plan& plan = call.query.plan();
   const bool wants_pse = call.pse.present() && gradients.pse.present() && !problem.has_slopes();
+  const bool wants_slopes = problem.has_slopes() && gradients.pse.present();
   const bool wants_sink = call.sink.present() && gradients.sink.present();
   const prim::AttentionGradients whole{
       problem.room_for_query(), problem.room_for_key(), empty_for(gradients.value),
       wants_pse ? plan.empty(problem.grad_bias_shape(), DType::f32) : Tensor()};
   Tensor grad_sink = plan.full({call.heads}, 0, DType::f32);
+  const Tensor grad_slopes =
+      wants_slopes ? plan.copy(plan.full(problem.grad_slopes_shape(), 0, DType::f32)) : Tensor();
   for (const AttentionPart& part : problem.parts()) {
+    const Tensor grad_bias = wants_slopes ? problem.room_for_diagonals(part) : part.of_batches(whole.bias);
     const Tensor grad_out = problem.by_query(part, saved.grad_out);
-    const prim::AttentionResults results{problem.by_query(part, saved.out),
+    const prim::AttentionInputs inputs = problem.inputs(part);
+    const Tensor out = problem.by_query(part, saved.out);
+    const prim::AttentionResults results{wants_slopes ? unrounded(out, inputs) : out,
                                          problem.by_softmax(part, saved.softmax_max).narrow(3, 0, 1),
                                          problem.by_softmax(part, saved.softmax_sum).narrow(3, 0, 1)};
-    prim::attend_backward(problem.inputs(part), results, grad_out,
+    prim::attend_backward(inputs, results, grad_out,
                           {problem.by_query(part, whole.query), problem.by_key(part, whole.key),
-                           problem.by_key(part, whole.value), part.of_batches(whole.bias)});
+                           problem.by_key(part, whole.value), grad_bias});
+    if (wants_slopes) problem.write_grad_slopes(part, grad_bias, grad_slopes);
     if (wants_sink) grad_sink = grad_sink + prim::sink_gradient(call.sink, results, grad_out);
   }
   problem.assign_apart(whole.query, false, gradients.query, gradients.query_rope);
   problem.assign_apart(whole.key, true, gradients.key, gradients.key_rope);
   gradients.value = whole.value;
   if (wants_pse) gradients.pse = call.pse.size(0) == 1 ? prim::sum(whole.bias, {0}, true) : whole.bias;
-  if (problem.has_slopes()) {
-    gradients.pse.expect_distinct_elements();
-    gradients.pse = full_like(call.pse, 0);  // they are constants
-  }
+  if (wants_slopes) gradients.pse = call.pse.rank() == 1 ? prim::sum(grad_slopes, {0}) : grad_slopes;
   if (wants_sink) gradients.sink = grad_sink;
 }
 

@@ -59,6 +59,16 @@ Tensor dropped(const Tensor& weights, const AttentionInputs& in) {
   return where(unpack_bits(in.kept, in.rule.first_bit, weights.shape()), weights * in.rule.kept_scale, 0.0);
 }
 
+// From [B, N, Sq, Sk] to [B, N, 1, Sq + Sk - 1], starting at the bottom left.
+Tensor diagonal_sums(const Tensor& x) {
+  Plan& plan = x.plan();
+  const Dims row = x.shape().with(2, 1);
+  const Tensor sums = plan.copy(plan.full(row.with(3, x.size(2) + x.size(3) - 1), 0, DType::f32));
+  const Tensor diagonal = positions_along(x, 3) - positions_along(x, 2) + (x.size(2) - 1);
+  scatter(sums, 3, along(diagonal, 3, 4), x.as(row.with(3, x.size(2) * x.size(3))), Combine::add);
+  return sums;
+}
+
 Tensor per_head(const Tensor& sink) { return sink.unsqueeze(1).unsqueeze(1); }
 
 bool try_attend(const Attention& attributes, const AttentionInputs& in, const Sequences& each,
@@ -110,6 +120,9 @@ void attend_backward(const AttentionInputs& in, const AttentionResults& results,
   plan.write(gradients.key, onto_key_heads(grad_scores, in.query * in.rule.scale, in));
   plan.write(gradients.value, onto_key_heads(dropped(weights, in), grad_out, in));
   if (!gradients.bias.present()) return;
+  if (gradients.bias.size(3) != in.key.size(2)) {
+    return plan.write(gradients.bias, diagonal_sums(grad_scores) * in.rule.bias_scale);
+  }
   const Dims shared = gradients.bias.size(2) == 1 ? Dims{2} : Dims{};
   plan.write(gradients.bias, sum(grad_scores, shared, true) * in.rule.bias_scale);
 }

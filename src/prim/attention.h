@@ -99,7 +99,7 @@ struct AttentionGrad {
     kGradQuery,
     kGradKey,
     kGradValue,
-    kGradBias,  // f32 [B, N, Sq or 1, Sk], or absent
+    kGradBias,  // f32 [B, N, Sq or 1, Sk]; or [B, N, 1, Sq + Sk - 1], for its diagonals' sums; or absent
   };
   AttentionRule rule;
 };

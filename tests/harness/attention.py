@@ -104,7 +104,7 @@ def attention(
         scores = scale * q[:, :, rows] @ k[:, :, columns].mT
         if pse_type == 2:
             slopes = pse[index] if actual_seq_qlen and pse.dim() == 2 else pse
-            scores = scores + alibi(slopes.detach(), scores, q_start_idx, kv_start_idx)
+            scores = scores + alibi(slopes, scores, q_start_idx, kv_start_idx)
         elif pse is not None:
             scores = scores + pse * (scale if pse_type == 1 else 1)
         if atten_mask is not None:

@@ -103,13 +103,14 @@ def unscaled_pse(make, call):
 
 
 def with_slopes(make, call):
-    return {"pse_type": 2, "pse": make((call["head_num"],), F32, 0, 0.5)}
+    none_empty = {"actual_seq_qlen": [1, 3, 23, 24]} if call["input_layout"] == "TND" else {}
+    return {"pse_type": 2, "pse": make((call["head_num"],), F32, 0, 0.5), **none_empty}
 
 
 def with_own_slopes(make, call):
     batches = len(call.get("actual_seq_qlen") or call["query"])
     slopes = make((batches, call["head_num"]), F32, 0, 0.5)
-    return {"pse_type": 2, "pse": slopes, "q_start_idx": [9], "kv_start_idx": [4]}
+    return with_slopes(make, call) | {"pse": slopes, "q_start_idx": [9], "kv_start_idx": [4]}
 
 
 def with_rope(make, call):
@@ -251,6 +252,7 @@ def bad_batches(make):
         {"atten_mask": mask, "sparse_mode": 2},
         {"atten_mask": mask, "pre_tockens": 1, "next_tockens": -2},
         {"sparse_mode": 7},
+        {"atten_mask": mask, "sparse_mode": 5, "prefix": [1, 6]},
         {"pse": make((2, 1, 5, 7))},
         {"pse": make((2, 4, 5, 7), F16)},
         {"paddingMaskOptional": mask},
@@ -267,6 +269,13 @@ def bad_lengths(make):
     call = next(packed(make))
     for ends in ([3, 2, 23, 24], [3, 3, 23, 25], [3, 0, 23, 24], [3, 24]):
         yield "actualSeqQLenOptional", call | {"actual_seq_qlen": ends}, {}
+    yield "sequences is 2049", call | dict.fromkeys(["actual_seq_qlen", "actual_seq_kvlen"], [24] * 2049), {}
+
+
+def bad_slopes(make):
+    call = next(packed(make)) | {"pse_type": 2, "pse": make((4,), F32)}
+    yield "an empty sequence", call, {}
+    yield "sparseMode 7", call | {"sparse_mode": 7}, {}
 
 
 def unbuilt(make):
@@ -293,9 +302,11 @@ version("aclnnFlashAttentionVarLenScoreV4", also(packed, softmax_by_token))
 version("aclnnFlashAttentionUnpaddingScoreGradV4", also(packed, softmax_by_token))
 version("aclnnFlashAttentionVarLenScoreV5", also(packed, with_sink))
 version("aclnnFlashAttentionUnpaddingScoreGradV5", also(packed, with_sink))
+packed_slopes = also(packed, with_slopes, with_own_slopes)
+version("aclnnFlashAttentionVarLenScoreV2", packed_slopes, bad=bad_slopes, second_form=True)
+version("aclnnFlashAttentionUnpaddingScoreGradV2", packed_slopes, second_form=True)
 for names, calls in [
     (("ScoreV2", "ScoreGradV2"), also(batched, with_slopes, with_own_slopes, lambda *_: {"pse_type": 0})),
-    (("VarLenScoreV2", "UnpaddingScoreGradV2"), also(packed, with_slopes, with_own_slopes)),
     (("VarLenScoreV3", "UnpaddingScoreGradV3"), also(packed, with_rope)),
 ]:
     for name in names:
