@@ -170,7 +170,18 @@ def on_npu(source):
     return tensor.view(client_type(source.dtype)) if source.dtype in (E4M3FN, E5M2) else tensor
 
 
-def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, client_when=None, **fields):
+def keyed(
+    name,
+    formula,
+    calls,
+    dtypes,
+    client=None,
+    bad=None,
+    accuracy=SUMS,
+    client_when=None,
+    probed=None,
+    **fields,
+):
     """An entry whose `calls(make)` yield dicts. Keys that are no parameters are notes for the functions.
 
     `formula(values, call)` gets a Call in fp64 and the Call as given, and returns a Result for each output.
@@ -183,6 +194,9 @@ def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, cl
     def arguments(call, outputs):
         chosen = [parameter for parameter in parameters if outputs or not parameter.is_output]
         return [call.get(parameter.name, UNSET.get(parameter.kind)) for parameter in chosen]
+
+    def samples_from(source):
+        return lambda make: ((*arguments(call, False), {"call": Call(**call)}) for call in source(make))
 
     def results(call):
         with default_dtype(F64):
@@ -213,10 +227,11 @@ def keyed(name, formula, calls, dtypes, client=None, bad=None, accuracy=SUMS, cl
     return op(
         name,
         reference,
-        lambda make: ((*arguments(call, False), {"call": Call(**call)}) for call in calls(make)),
+        samples_from(calls),
         dtypes,
         check=check,
         bad=bad and bad_calls,
+        probed=probed and samples_from(probed),
         client=client and (lambda *_, call: client(start(), call.mapped(on_npu), call)),
         client_when=client_when and (lambda *_, call: client_when(call)),
         **fields,
