@@ -39,12 +39,25 @@ struct Edges {
   }
 };
 
+void check_limits(const Dims& query, int64_t middles) {
+  constexpr int64_t kRowUnit = 16;
+  constexpr int64_t kColumnUnit = 128;
+  expect_at_most(kA2 | kA3, "The number of batches", query[0], 2048, kDocs);
+  expect_at_most(kA2 | kA3, "The number of heads", query[1], 256, kDocs);
+  expect_among(kA2 | kA3, "The head size", query[4], {32, 64, 128}, kDocs);
+  chips_require(kA2 | kA3,
+                query[kI] % kRowUnit == 0 && query[3] % kColumnUnit == 0 && middles % kColumnUnit == 0, kDocs,
+                "N, M and K are {}, {} and {}, but must be multiples of {}, {} and {}.", query[kI], query[3],
+                middles, kRowUnit, kColumnUnit, kColumnUnit);
+}
+
 class Problem {
  public:
   Problem(const In& query, const In& key1, const In& value1, const In& key2, const In& value2, const In& mask,
           double scale)
       : query_(query), keys_{key1, key2}, mask_(mask), scale_(scale) {
-    query.allow(on(kA2 | kA3, kF16 | kBf16), kDocs);
+    query.allow(only_on(kA2 | kA3, kF16 | kBf16), kDocs);
+    query.expect(kModelFloats);
     query.expect_rank(5);
     key1.expect_rank(5);
     expect_filled({query, key1}, kDocs);
@@ -57,7 +70,7 @@ class Problem {
     value2.expect_like(key2);
     mask.allow(kBool | kU8, kDocs);
     mask.expect_shape({query.size(0), 1, query.size(kI), 1, middles});
-    expect_among(kA2 | kA3, "The head size", query.size(4), {32, 64, 128}, kDocs);
+    check_limits(query.shape(), middles);
   }
 
   const Edges& keys() const { return keys_; }

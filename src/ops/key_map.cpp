@@ -152,6 +152,7 @@ KeyMap key_map_of(const SparseCall& call) {
     chip_requires(window == std::numeric_limits<int64_t>::max(), call.docs, "{} is {}, but must be 2^63 - 1.",
                   window.name(), *window);
   }
+  for (const In& lengths : {call.query_lengths, call.key_lengths}) lengths.allow(kI32, call.docs);
   const bool packed = AttentionLayout(call.query_layout, "BSND, TND").is_packed();
   const Extents queries = extents_in(query, call.query_lengths, packed);
   StoredKeys keys = stored_keys(call, packed, queries.counts.numel());

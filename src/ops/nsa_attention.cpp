@@ -17,9 +17,15 @@ namespace foothill::ops {
 namespace {
 
 constexpr Source kDocs{"op-plugin:codegen/templates/_op_plugin_docs.py"};
+constexpr int64_t kUnit = 16;
 
 void expect_mode(const Int& mode, int64_t built) {
   if (mode != built) not_built("Native sparse attention with {} {}", mode.name(), *mode);
+}
+
+void expect_whole_groups(int64_t group, int64_t most) {
+  chips_require(kA2, group > 0 && group <= most && 128 % group == 0, kDocs,
+                "{} heads share a key, but that must be a power of two up to {}.", group, most);
 }
 
 // The tensors of training, in layout TND.
@@ -83,6 +89,9 @@ class Ranking {
                   "{}, {} and {} are {}, {} and {}, but must come in this order up to {}, and the first must "
                   "divide the last.",
                   stride.name(), window.name(), block.name(), *stride, *window, *block, kLargest);
+    chips_require(kA2, stride % kUnit == 0 && window % kUnit == 0, kDocs,
+                  "{} is {} and {} is {}, but must be multiples of {}.", stride.name(), *stride,
+                  window.name(), *window, kUnit);
     window_ = window;
     block_ = block;
   }
@@ -159,6 +168,13 @@ Selection packed_selection(const Packed& packed, const In& query, const In& key,
   expect_among(kA2, describe(size.name()), size.at_least(1), {64}, kDocs);
   expect_among(kA2, describe(count.name()), count, {16}, kDocs);
   expect_among(kA2, "The head size", query.size(2), {192}, kDocs);
+  expect_at_most(kA2, "The number of heads", query.size(1), 128, kDocs);
+  expect_at_most(kA2, "The number of heads that share a key", query.size(1) / key.size(1), 32, kDocs);
+  for (const Span keys : packed.keys) {
+    chips_require(kA2, keys.count % size == 0 && keys.count / size >= count, kDocs,
+                  "A sequence has {} keys, but must have {} or more whole blocks of {}.", keys.count, *count,
+                  *size);
+  }
   indices.expect_shape({query.size(0), key.size(1), count});
   Plan& plan = query.plan();
   return {KeyMap(extents_of(plan, packed.queries), query.size(0),
@@ -184,6 +200,14 @@ ACLNN_OP(NsaCompressAttention, "aclnn_nsa_compress_attention.h", In query, In ke
   const Packed packed(query, key, value, headNum, inputLayout, actualSeqQLen, actualCmpSeqKvLen);
   const Ranking ranking(compressBlockSize, compressStride, selectBlockSize);
   expect_mode(sparseMode, 1);
+  for (const auto& [size, only] : {std::pair<Int, int64_t>{compressBlockSize, 32},
+                                   {compressStride, 16},
+                                   {selectBlockSize, 64},
+                                   {selectBlockCount, 16}}) {
+    expect_among(kA2, describe(size.name()), size, {only}, kDocs);
+  }
+  expect_whole_groups(query.size(1) / key.size(1), 64);
+  expect_at_most(kA2, "A sequence's number of compressed keys", longest(packed.keys), 14000, kDocs);
   expect_results(query, value, attentionOut, softmaxMaxOut, softmaxSumOut);
   topkIndicesOut.expect(kI32);
   topkIndicesOut.expect_shape({query.size(0), key.size(1), selectBlockCount});
@@ -241,6 +265,11 @@ ACLNN_OP(NsaCompressAttentionInfer, "aclnn_nsa_compress_attention_infer.h", In q
       kDocs, "{}, {}, {} and {} must be null.", attenMask.name(), topkMask.name(), actualQSeqLen.name(),
       actualSelKvSeqLen.name());
   const int64_t sequences = step.query.size(0);
+  expect_whole_groups(numHeads / numKeyValueHeads, 128);
+  expect_at_most(kA2, "The head size", step.query.size(2), 192, kDocs);
+  expect_at_most(kA2, "The value's head size", step.stored.value.size(3), 128, kDocs);
+  expect_at_most(kA2, describe(pageBlockSize.name()), pageBlockSize, 128, kDocs);
+  expect_at_most(kA2, "The number of sequences", sequences, 20, kDocs);
   const KeyMap windows(paged_keys(step.stored.key, blockTable, actualCmpKvSeqLen, sequences, kDocs));
   output.expect_dtype_of(query);
   topkOutput.expect(kI32);
@@ -275,6 +304,7 @@ ACLNN_OP(NsaSelectedAttention, "aclnn_nsa_selected_attention.h", In query, In ke
   const Packed packed(query, key, value, headNum, inputLayout, actualSeqQLen, actualSeqKvLen);
   expect_unused({attenMask});
   sparseMode.within(0, 2);
+  expect_among(kA2, "The value's head size", value.size(2), {128}, kDocs);
   expect_results(query, value, attentionOut, softmaxMaxOut, softmaxSumOut);
   const prim::AttentionResults results = attend_to_selected(
       packed_selection(packed, query, key, topkIndices, selectedBlockSize, selectedBlockCount, scaleValue),
@@ -310,18 +340,18 @@ ACLNN_OP(NsaSelectedAttentionInfer, "aclnn_nsa_selected_attention_infer.h", In q
          In topkIndices, Opt<In> attenMask, In blockTable, Opt<Ints> actualQSeqLen, Ints actualKvSeqLen,
          Text layout, Int numHeads, Int numKeyValueHeads, Int selectBlockSize, Int selectBlockCount,
          Int pageBlockSize, Real scaleValue, Int sparseMode, Out output) {
-  constexpr int64_t kBlockUnit = 16;
   const Step step(query, key, value, numHeads, numKeyValueHeads, pageBlockSize,
                   AttentionLayout(layout, "BSH, BSND, TND"));
   expect_mode(sparseMode, 0);
   chip_requires(!attenMask.present() && actualQSeqLen.empty(), kDocs, "{} and {} must be null.",
                 attenMask.name(), actualQSeqLen.name());
-  chips_require(kA2, selectBlockSize.at_least(1) % kBlockUnit == 0, kDocs,
-                "{} is {}, but must be a multiple of {}.", selectBlockSize.name(), *selectBlockSize,
-                kBlockUnit);
+  chips_require(kA2, selectBlockSize.at_least(1) % kUnit == 0, kDocs,
+                "{} is {}, but must be a multiple of {}.", selectBlockSize.name(), *selectBlockSize, kUnit);
   expect_among(kA2, "The head size", step.query.size(2), {192}, kDocs);
   expect_among(kA2, "The value's head size", step.stored.value.size(3), {128}, kDocs);
   const int64_t sequences = step.query.size(0);
+  expect_at_most(kA2, "The number of heads that share a key", numHeads / numKeyValueHeads, 16, kDocs);
+  expect_at_most(kA2, describe(pageBlockSize.name()), pageBlockSize, 128, kDocs);
   topkIndices.expect_shape({sequences, numKeyValueHeads, selectBlockCount});
   const Selection selection{KeyMap(paged_keys(step.stored.key, blockTable, actualKvSeqLen, sequences, kDocs)),
                             listed_keys(topkIndices, step.query, numKeyValueHeads, kDocs), selectBlockSize,

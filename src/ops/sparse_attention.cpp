@@ -31,6 +31,7 @@ Selection selection_of(const SparseCall& call, const In& indices, const Int& blo
   const int64_t heads = call.query.size(-2);
   chips_require(kA2 | kA3, std::has_single_bit(static_cast<uint64_t>(heads)) && heads <= kMostHeads,
                 call.docs, "There are {} heads, but must be a power of two up to {}.", heads, kMostHeads);
+  expect_at_most(kA5, "The number of heads", heads, kMostHeads, call.docs);
   expect_among(kA2 | kA3, describe(block_size.name()), block_size.at_least(1), {1, 2, 4, 8, 16, 32, 64, 128},
                call.docs);
   expect_among(kA5, describe(block_size.name()), block_size, {1}, call.docs);
@@ -148,6 +149,8 @@ void quantised_attention(const SparseCall& call, const Selection& selection, con
   only("The query's head size", query.size(-1), kLatentSize + kRopeSize);
   only("The key's head size", call.key.size(-1), kScalesStart + 4 * kTiles);
   expect_among(kA2 | kA3, "The sparse block size", selection.block_size, {1, 2, 4, 8, 16}, kQuantDocs);
+  expect_among(kA5, "The number of heads", query.size(-2), {1, 2, 4, 8, 16, 32, 48, 64, kMostHeads},
+               kQuantDocs);
   call.key.allow(kI8 | on(kA5, kHif8 | kE4m3fn), kQuantDocs);
   cache.value.expect_dtype_of(call.key);
   if (cache.value.shape() != call.key.shape()) {

@@ -102,12 +102,18 @@ keyed(
 EDGES = "query", "key1", "value1", "key2", "value2"
 
 
+def floyd_call(make, leading=(2, 2), i=3, k=4, j=5, size=8):
+    edges = zip(EDGES, [(i, k), (i, j), (i, j), (j, k), (j, k)], strict=True)
+    return {name: make((*leading, *ends, size)) for name, ends in edges} | {"scaleValue": 0.3}
+
+
 def floyd_calls(make):
-    i, k, j = 3, 4, 5
-    edges = dict(zip(EDGES, [(i, k), (i, j), (i, j), (j, k), (j, k)], strict=True))
-    tensors = {name: make((2, 2, *ends, 32)) for name, ends in edges.items()}
-    yield tensors | {"scaleValue": 0.3}
-    yield tensors | {"attenMask": make.mask((2, 1, i, 1, j)), "scaleValue": 0.1}
+    yield floyd_call(make)
+    yield floyd_call(make) | {"attenMask": make.mask((2, 1, 3, 1, 5)), "scaleValue": 0.1}
+
+
+def least_on_910b(make):
+    yield floyd_call(make, (1, 1), 16, 128, 128, 32)
 
 
 def floyd(v, call):
@@ -134,18 +140,34 @@ def floyd_on_npu(torch_npu, t, _):
 
 
 def bad_floyds(make):
-    small = {name: make((1, 1, 2, 2, 16)) for name in (*EDGES, "attentionOut")}
-    small |= {name: make((1, 1, 2, 2, 8), F32) for name in ("softmaxMaxOut", "softmaxSumOut")}
-    yield "head size", small
+    outputs = dict.fromkeys(("attentionOut", "softmaxMaxOut", "softmaxSumOut"), make((1,), F32))
+    for fragment, sizes in [
+        ("batches is 2049", [(2049, 1), 1, 1, 1, 1]),
+        ("heads is 257", [(1, 257), 1, 1, 1, 1]),
+        ("head size is 8", []),
+        ("are 16, 128 and 1,", [(1, 1), 16, 128, 1, 32]),
+        ("are 16, 1 and 128,", [(1, 1), 16, 1, 128, 32]),
+        ("are 1, 128 and 128,", [(1, 1), 1, 128, 128, 32]),
+    ]:
+        yield fragment, floyd_call(make, *sizes) | outputs, {"chip": "910B"}
 
 
-def backward_floyd_calls(make):
-    for call in floyd_calls(make):
+def backward_floyd_calls(make, source=floyd_calls):
+    for call in source(make):
         call.update(zip(("softmaxMax", "softmaxSum", "attentionIn"), saved(floyd, call), strict=True))
         yield call | {"dy": make(call["query"].shape)}
 
 
-keyed("aclnnFusedFloydAttention", floyd, floyd_calls, (BF16,), floyd_on_npu, bad_floyds)
+keyed(
+    "aclnnFusedFloydAttention",
+    floyd,
+    floyd_calls,
+    (BF16,),
+    floyd_on_npu,
+    bad_floyds,
+    chips=("950", "910B"),
+    probed=least_on_910b,
+)
 keyed(
     "aclnnFusedFloydAttentionGrad",
     backward_of(floyd, 2, "dy", *EDGES),
@@ -153,6 +175,8 @@ keyed(
     (F16,),
     floyd_on_npu,
     accuracy=NARROW_SUMS,
+    chips=("950", "910B"),
+    probed=lambda make: backward_floyd_calls(make, least_on_910b),
 )
 
 

@@ -25,6 +25,9 @@ WINDOW, STRIDE, BLOCK, PAGE = 32, 16, 64, 64
 COMPRESSION = {"compressBlockSize": WINDOW, "compressStride": STRIDE, "layout": "TND"}
 TABLE = [[2, 0], [1, 99]]
 HEADS, KEY_HEADS, SCALE = 4, 2, 0.1
+# Only the 910B has limits on record, and the least that it takes is large.
+IN_MINIATURE = {"chips": ("910_93", "910B")}
+ON_910B = {"chip": "910B"}
 
 
 def compressions(make):
@@ -162,6 +165,17 @@ def rankings(make):
     )
 
 
+def rankings_on_910b(make):
+    lengths = {"actualCmpSeqKvLen": [64, 128], "actualSelSeqKvLen": [16, 32], "selectBlockCount": 16}
+    yield next(rankings(make)) | packed(make, 128, 8, 8, **lengths)
+
+
+def in_one_group(make, heads, size):
+    return {"query": make((5, heads, size)), "headNum": heads} | dict.fromkeys(
+        ["key", "value"], make((50, 1, size))
+    )
+
+
 def compress_attention(v, call):
     found = []
     for rows, columns in zip(
@@ -204,12 +218,26 @@ def bad_rankings(make):
     yield "only 4 blocks", good | {"selectBlockCount": 5, "topkIndicesOut": make((5, KEY_HEADS, 5), I32)}
     yield "selectBlockSize", good | {"selectBlockSize": 16}
     yield "attenMask", good | {"attenMask": make.mask((3, 17))}
+    yield "selectBlockCount is 3", good, ON_910B
+    yield "multiples of 16", good | {"compressStride": 8}, ON_910B
+    good |= next(rankings_on_910b(make))
+    yield "3 heads share", good | in_one_group(make, 3, 8) | {"actualCmpSeqKvLen": [20, 50]}, ON_910B
+    yield "keys is 14001", good | packed(make, 14002, 1, 1, actualCmpSeqKvLen=[1, 14002]), ON_910B
 
 
 def ranking_steps(make):
     for layout in "TND", "BSND":
         sizes = COMPRESSION | {"selectBlockSize": BLOCK, "selectBlockCount": 5}
         yield sizes | step(make, layout, 8, 4, actualCmpKvSeqLen=[70, 24])
+
+
+def bad_ranking_steps(make):
+    good = next(ranking_steps(make)) | dict.fromkeys(["output", "topkOutput"], make((1,)))
+    yield "3 heads share", good | {"query": make((2, 6, 8)), "numHeads": 6}
+    yield "The head size is 193", good | step(make, "TND", 193, 4)
+    yield "value's head size is 129", good | step(make, "TND", 8, 129)
+    yield "pageBlockSize is 144", good | step(make, "TND", 8, 4, 144)
+    yield "sequences is 21", good | {"query": make((21, HEADS, 8))}
 
 
 def compress_attention_step(v, call):
@@ -241,6 +269,8 @@ keyed(
     rank_on_npu,
     bad_rankings,
     expand=False,
+    probed=rankings_on_910b,
+    **IN_MINIATURE,
 )
 keyed(
     "aclnnNsaCompressAttentionInfer",
@@ -248,6 +278,7 @@ keyed(
     ranking_steps,
     (F16, BF16),
     rank_step_on_npu,
+    bad_ranking_steps,
     expand=False,
 )
 
@@ -259,6 +290,25 @@ def selections(make):
     yield packed(
         make, 4 * BLOCK, 192, 128, **sizes, topkIndices=indices, actualSeqKvLen=[3 * BLOCK, 4 * BLOCK]
     )
+
+
+def selections_on_910b(make):
+    yield next(selections(make)) | packed(
+        make, 16 * BLOCK, 192, 128, actualSeqQLen=[5], actualSeqKvLen=[16 * BLOCK]
+    )
+
+
+def bad_selections(make):
+    def with_outputs(call):
+        statistics = dict.fromkeys(["softmaxMaxOut", "softmaxSumOut"], make((5, call["headNum"], 8), F32))
+        return call | statistics | {"attentionOut": make((5, call["headNum"], call["value"].shape[2]))}
+
+    good = next(selections(make))
+    yield "has 20 keys", with_outputs(good), ON_910B
+    yield "value's head size is 64", with_outputs(good | packed(make, 50, 192, 64)), ON_910B
+    for fragment, heads in ("heads is 129", 129), ("share a key is 33", 33):
+        call = good | in_one_group(make, heads, 192) | {"value": make((50, 1, 128))}
+        yield fragment, with_outputs(call), ON_910B
 
 
 def selected_attention(v, call):
@@ -277,8 +327,8 @@ def select_on_npu(torch_npu, t, _):
     return torch_npu.npu_nsa_select_attention_grad(*tensors, *rest, **options)
 
 
-def backward_selections(make):
-    for call in selections(make):
+def backward_selections(make, source=selections):
+    for call in source(make):
         call.update(
             zip(("softmaxMax", "softmaxSum", "attentionOut"), saved(selected_attention, call), strict=True)
         )
@@ -293,6 +343,12 @@ def selection_steps(make):
             "topkIndices": lists(make, (2, KEY_HEADS), 2, 2),
         }
         yield step(make, layout, 192, 128, 16, actualKvSeqLen=[30, 9], **sizes)
+
+
+def bad_selection_steps(make):
+    good = next(selection_steps(make)) | {"output": make((1,))}
+    yield "share a key is 17", good | {"query": make((2, 34, 192)), "numHeads": 34}
+    yield "pageBlockSize is 144", good | step(make, "TND", 192, 128, 144)
 
 
 def selected_step(v, call):
@@ -310,7 +366,16 @@ def select_step_on_npu(torch_npu, t, _):
     )
 
 
-keyed("aclnnNsaSelectedAttention", selected_attention, selections, (F16,), select_on_npu)
+keyed(
+    "aclnnNsaSelectedAttention",
+    selected_attention,
+    selections,
+    (F16,),
+    select_on_npu,
+    bad_selections,
+    probed=selections_on_910b,
+    **IN_MINIATURE,
+)
 keyed(
     "aclnnNsaSelectedAttentionGrad",
     backward_of(selected_attention, 2, "attentionOutGrad", "query", "key", "value"),
@@ -318,5 +383,14 @@ keyed(
     (F16,),
     select_on_npu,
     accuracy=NARROW_SUMS,
+    probed=lambda make: backward_selections(make, selections_on_910b),
+    **IN_MINIATURE,
 )
-keyed("aclnnNsaSelectedAttentionInfer", selected_step, selection_steps, (F16, BF16), select_step_on_npu)
+keyed(
+    "aclnnNsaSelectedAttentionInfer",
+    selected_step,
+    selection_steps,
+    (F16, BF16),
+    select_step_on_npu,
+    bad_selection_steps,
+)
