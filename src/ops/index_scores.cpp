@@ -48,7 +48,7 @@ void IndexerGradients::add(const IndexScores& scores, const Tensor& rows, const 
       where(greater(scores.products_, 0), grad.unsqueeze(2) * scores.weights_.unsqueeze(3), 0.0)
           .as(scores.query_.shape().with(2, grad.size(2)));
   write(query_, prim::matmul(of_products, scores.keys_));
-  add_to_rows(key_, rows, prim::matmul(of_products.transpose(1, 2), scores.query_));
+  add_to_vectors(key_, rows, prim::matmul(of_products.transpose(1, 2), scores.query_));
 }
 
 void IndexerGradients::assign(const Out& query, const Out& key, const Out& weights) const {

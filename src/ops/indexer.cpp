@@ -69,7 +69,7 @@ ACLNN_OP(LightningIndexer, "aclnn_lightning_indexer.h", In query, In key, In wei
   }
   choose_keys(
       {query, key, weights, kDocs}, keys, query, sparseCount,
-      [&](const Tensor& rows) { return rows_at(key, rows); }, sparseIndices,
+      [&](const Tensor& rows) { return vectors_at(key, rows); }, sparseIndices,
       returnValues ? sparseValues : Out(Name{}));
 }
 
@@ -94,7 +94,7 @@ ACLNN_OP(QuantLightningIndexer, "aclnn_quant_lightning_indexer.h", In query, In 
   Indexer indexer(query, key, weights, kQuantDocs);
   indexer.query = cast(indexer.query, DType::f32) * by_token(queryDequantScale.unsqueeze(weights.rank()));
   const auto read = [&](const Tensor& rows) {
-    const Tensor codes = rows_at(key.reinterpret(DType::u8), rows).reinterpret(key.dtype());
+    const Tensor codes = vectors_at(key.reinterpret(DType::u8), rows).reinterpret(key.dtype());
     return cast(codes, DType::f32) * looked_up(keyDequantScale, rows).unsqueeze(3);
   };
   choose_keys(indexer, keys, query, sparseCount, read, sparseIndices, Out(Name{}));
@@ -128,7 +128,7 @@ ACLNN_OP(LightningIndexerGrad, "aclnn_lightning_indexer_grad.h", In query, In ke
   const IndexerGradients gradients(indexer);
   for (const Span piece : pieces_of({0, shape[0]}, {count, query.size(-1)})) {
     const Tensor rows = keys.rows(piece, piece.of(positions));
-    gradients.add({indexer, piece, rows_at(key, rows).squeeze(1)}, rows,
+    gradients.add({indexer, piece, vectors_at(key, rows).squeeze(1)}, rows,
                   where(less(rows, 0), 0.0, piece.of(grad)));
   }
   gradients.assign(dQuery, dKey, dWeights);

@@ -86,7 +86,7 @@ class Batch {
   }
 
   IndexScores scores(Span tokens, const Tensor& rows) const {
-    return {indexer_, tokens, rows_at(indexer_.key, rows).squeeze(1)};
+    return {indexer_, tokens, vectors_at(indexer_.key, rows).squeeze(1)};
   }
 
  private:
@@ -146,7 +146,7 @@ class Teacher {
           .as({shape[0], key_heads, shape[1] * shape[3], x.size(2)});
     };
     const Tensor own_rows = rows * key_heads + prim::iota(rows.plan(), key_heads).unsqueeze(1);
-    const Tensor keys = rows_at(key_, where(less(rows, 0), prim::kNowhere, own_rows));
+    const Tensor keys = vectors_at(key_, where(less(rows, 0), prim::kNowhere, own_rows));
     const Tensor scores = prim::matmul(by_key_head(query_), keys.transpose(2, 3)) * scale_;
     const Tensor each = prim::softmax_weights(scores, by_key_head(max_), by_key_head(sum_));
     return where(hidden, 0.0,

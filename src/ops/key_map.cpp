@@ -15,8 +15,6 @@
 namespace foothill::ops {
 namespace {
 
-constexpr prim::IndexRule kSkipping{.skipped = prim::kNowhere};
-
 Extents padded_extents(Plan& plan, const In& lengths, int64_t batches, int64_t room) {
   const Tensor starts = prim::iota(plan, batches) * room;
   if (!lengths.present()) return {starts, plan.full({batches}, room, DType::i64)};
@@ -85,19 +83,6 @@ Places places_in(const Extents& extents, int64_t tokens) {
   return {sequence, all - looked_up(extents.starts, sequence)};
 }
 
-Tensor looked_up(const Tensor& values, const Tensor& places) {
-  return prim::gather(values, 0, prim::along(places, 0, 1), kSkipping).as(places.shape());
-}
-
-Tensor rows_at(const Tensor& x, const Tensor& rows) {
-  return prim::gather(x, 0, prim::along(rows, 0, 2), kSkipping).as(rows.shape().joined({x.size(-1)}));
-}
-
-void add_to_rows(const Tensor& x, const Tensor& rows, const Tensor& terms) {
-  prim::scatter(x, 0, prim::along(rows, 0, 2), terms.as({rows.numel(), x.size(-1)}), prim::Combine::add,
-                kSkipping);
-}
-
 Tensor zero_sums(const Tensor& like) {
   return like.plan().copy(like.plan().full(like.shape(), 0, DType::f32));
 }
@@ -115,8 +100,8 @@ KeyMap::KeyMap(const Extents& queries, int64_t tokens, StoredKeys keys, bool cau
     : keys_(std::move(keys)) {
   check_pages(keys_, where(equal(queries.counts, 0), 0, keys_.extents.counts));
   const Places places = places_in(queries, tokens);
-  sequence_ = places.sequence;
-  const Tensor later = looked_up(queries.counts, sequence_) - places.position - 1;
+  sequence_ = places.run;
+  const Tensor later = looked_up(queries.counts, sequence_) - places.offset - 1;
   const Tensor count = looked_up(keys_.extents.counts, sequence_);
   seen_ = where(less(later, 0), 0, causal ? count - later : count);
 }

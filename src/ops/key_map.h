@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/attention_parts.h"
+#include "ops/routing.h"
 
 namespace foothill::ops {
 
@@ -16,19 +17,9 @@ Extents extents_of(Plan& plan, const std::vector<Span>& spans);
 // From running totals. It faults unless they are of at most `tokens`.
 Extents packed_extents(const In& ends, int64_t tokens);
 
-// For each token, the last sequence that starts at or before it, and its position there.
-struct Places {
-  Tensor sequence;
-  Tensor position;
-};
-
+// For each token, the last sequence that starts at or before it, and its offset there.
 Places places_in(const Extents& extents, int64_t tokens);
 
-// The elements of `values` at row-major places, and zero at prim::kNowhere.
-Tensor looked_up(const Tensor& values, const Tensor& places);
-// The same for rows, which lie along the last axis.
-Tensor rows_at(const Tensor& x, const Tensor& rows);
-void add_to_rows(const Tensor& x, const Tensor& rows, const Tensor& terms);
 // f32 zeros to add to.
 Tensor zero_sums(const Tensor& like);
 

@@ -78,7 +78,7 @@ struct Step {
 };
 
 KeysAndValues chosen(const KeysAndValues& stored, const Tensor& rows) {
-  return {rows_at(stored.key, rows), rows_at(stored.value, rows)};
+  return {vectors_at(stored.key, rows), vectors_at(stored.value, rows)};
 }
 
 class Ranking {

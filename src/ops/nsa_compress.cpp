@@ -53,7 +53,7 @@ struct Compression {
   }
 
   Tensor compressed(const Tensor& rows) const {
-    return prim::sum(rows_at(input, rows) * weights.unsqueeze(2), {1});
+    return prim::sum(vectors_at(input, rows) * weights.unsqueeze(2), {1});
   }
 
   Tensor input;
@@ -83,9 +83,9 @@ ACLNN_OP(NsaCompressGrad, "aclnn_nsa_compress_grad.h", In outputGrad, In input, 
   inputGrad.expect_like(input);
   weightGrad.expect_like(weight);
   const Tensor sums = zero_sums(input);
-  add_to_rows(sums, rows, outputGrad.unsqueeze(1) * weight.unsqueeze(2));
+  add_to_vectors(sums, rows, outputGrad.unsqueeze(1) * weight.unsqueeze(2));
   inputGrad = sums;
-  weightGrad = prim::sum(rows_at(input, rows) * outputGrad.unsqueeze(1), {0, 3});
+  weightGrad = prim::sum(vectors_at(input, rows) * outputGrad.unsqueeze(1), {0, 3});
 }
 
 // Only a sequence whose last token ends a window is compressed.

@@ -19,8 +19,8 @@ namespace foothill::ops {
 namespace {
 
 struct Registered {
-  Inference shapes;
-  Inference dtypes;
+  TypeInference shapes;
+  TypeInference dtypes;
   Lowering lowering;
 };
 
@@ -95,12 +95,12 @@ std::vector<std::string> parameter_names(std::string_view name, Parameter::Role 
 
 }  // namespace
 
-void register_shape_inference(std::string_view name, Inference inference) {
+void register_shape_inference(std::string_view name, TypeInference inference) {
   const std::lock_guard lock(registry_mutex);
   entry(name).second.shapes = std::move(inference);
 }
 
-void register_dtype_inference(std::string_view name, Inference inference) {
+void register_dtype_inference(std::string_view name, TypeInference inference) {
   const std::lock_guard lock(registry_mutex);
   entry(name).second.dtypes = std::move(inference);
 }

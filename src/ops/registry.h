@@ -13,11 +13,11 @@ struct TensorType {
   DType dtype = DType::undefined;
 };
 
-using Inference = std::function<void(const NamedCall&, std::span<TensorType> outputs)>;
+using TypeInference = std::function<void(const NamedCall&, std::span<TensorType> outputs)>;
 using Lowering = std::function<void(const NamedCall&, Plan&)>;
 
-void register_shape_inference(std::string_view name, Inference inference);
-void register_dtype_inference(std::string_view name, Inference inference);
+void register_shape_inference(std::string_view name, TypeInference inference);
+void register_dtype_inference(std::string_view name, TypeInference inference);
 void register_lowering(std::string_view name, Lowering lowering);
 
 // A copy of `name` that lasts as long as the process, as a queued task's must.

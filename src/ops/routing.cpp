@@ -8,11 +8,27 @@
 #include "prim/sort.h"
 
 namespace foothill::ops {
+namespace {
+
+// The index counts through the axes of x before the last `kept`.
+Tensor gathered(const Tensor& x, const Tensor& index, int kept, std::string_view name = "index") {
+  const Tensor found = prim::gather(x, 0, prim::along(index, 0, kept + 1), {name, false, kNowhere});
+  return found.as(index.shape().joined(x.shape().last(kept)));
+}
+
+}  // namespace
 
 Tensor rows_at(const Tensor& x, const Tensor& index, std::string_view name) {
-  if (!x.present()) return {};
-  const Tensor rows = prim::gather(x, 0, prim::along(index, 0, x.rank()), {name, false, kNowhere});
-  return rows.as(index.shape().joined(x.shape().last(x.rank() - 1)));
+  return x.present() ? gathered(x, index, x.rank() - 1, name) : Tensor();
+}
+
+Tensor looked_up(const Tensor& x, const Tensor& index) { return gathered(x, index, 0); }
+
+Tensor vectors_at(const Tensor& x, const Tensor& index) { return gathered(x, index, 1); }
+
+void add_to_vectors(const Tensor& x, const Tensor& index, const Tensor& terms) {
+  prim::scatter(x, 0, prim::along(index, 0, 2), terms.as({index.numel(), x.size(-1)}), prim::Combine::add,
+                {.skipped = kNowhere});
 }
 
 Tensor summed_at(const Tensor& rows, const Tensor& index, int64_t count, std::string_view name) {

@@ -13,6 +13,13 @@ using prim::kNowhere;
 // any other index outside x, and must outlive the launch. Absent if x is.
 Tensor rows_at(const Tensor& x, const Tensor& index, std::string_view name = "index");
 
+// The same, where the index counts through all of x's elements, or through all its vectors along the last
+// axis.
+Tensor looked_up(const Tensor& x, const Tensor& index);
+Tensor vectors_at(const Tensor& x, const Tensor& index);
+// The reverse of vectors_at, in place.
+void add_to_vectors(const Tensor& x, const Tensor& index, const Tensor& terms);
+
 // `count` rows of zeros, to which each of `rows` is added at its index, unless that is kNowhere. The sums are
 // in the compute type.
 Tensor summed_at(const Tensor& rows, const Tensor& index, int64_t count, std::string_view name = "index");

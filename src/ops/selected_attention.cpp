@@ -69,12 +69,12 @@ prim::AttentionGradients selected_gradients(const Selection& selection, const Te
                                 zero_sums(stored.value)};
   for (const Span tokens : token_pieces(selection, query)) {
     const Piece piece(selection, tokens);
-    const KeysAndValues chosen{rows_at(stored.key, piece.rows()), rows_at(stored.value, piece.rows())};
+    const KeysAndValues chosen{vectors_at(stored.key, piece.rows()), vectors_at(stored.value, piece.rows())};
     const prim::AttentionGradients terms{piece.of(sums.query), floats_for(chosen.key, chosen.key.size(3)),
                                          floats_for(chosen.value, chosen.value.size(3))};
     prim::attend_backward(piece.inputs(query, chosen), piece.of(saved), piece.of(grad_out), terms);
-    add_to_rows(sums.key, piece.rows(), terms.key);
-    add_to_rows(sums.value, piece.rows(), terms.value);
+    add_to_vectors(sums.key, piece.rows(), terms.key);
+    add_to_vectors(sums.value, piece.rows(), terms.value);
   }
   return sums;
 }

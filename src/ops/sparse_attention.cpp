@@ -88,10 +88,10 @@ void sparse_attention(const SparseCall& call, const SparseAttention& given, cons
   check_tensors(query, call.key, given.value, given.query_rope, given.key_rope);
   out.expect_like(query);
   const auto read = [&](const Tensor& rows) {
-    const Tensor key = rows_at(call.key, rows);
+    const Tensor key = vectors_at(call.key, rows);
     const bool shared = !given.value.present() || given.value.is(call.key);
-    return KeysAndValues{given.key_rope.present() ? with_rope(key, rows_at(given.key_rope, rows)) : key,
-                         shared ? key : rows_at(given.value, rows)};
+    return KeysAndValues{given.key_rope.present() ? with_rope(key, vectors_at(given.key_rope, rows)) : key,
+                         shared ? key : vectors_at(given.value, rows)};
   };
   const prim::AttentionResults results = with_sinks(
       attend_to_selected(selection, by_token(with_rope(query, given.query_rope)), query.size(-1), read),
@@ -160,7 +160,7 @@ void quantised_attention(const SparseCall& call, const Selection& selection, con
   out.expect_shape(query.shape().with(query.rank() - 1, kLatentSize));
 
   const auto read = [&](const Tensor& rows) {
-    const Tensor bytes = rows_at(call.key.reinterpret(DType::u8), rows);
+    const Tensor bytes = vectors_at(call.key.reinterpret(DType::u8), rows);
     const Tensor scales = from_bytes(bytes.narrow(3, kScalesStart, 4 * kTiles), DType::f32).unsqueeze(4);
     // The chip multiplies in the query's dtype.
     const auto decoded = [&](const Tensor& stored) {
@@ -171,7 +171,7 @@ void quantised_attention(const SparseCall& call, const Selection& selection, con
     const Tensor latent = decoded(bytes);
     return KeysAndValues{
         with_rope(latent, from_bytes(bytes.narrow(3, kLatentSize, 2 * kRopeSize), query.dtype())),
-        cache.value.is(call.key) ? latent : decoded(rows_at(cache.value.reinterpret(DType::u8), rows))};
+        cache.value.is(call.key) ? latent : decoded(vectors_at(cache.value.reinterpret(DType::u8), rows))};
   };
   out = with_sinks(attend_to_selected(selection, by_token(query), kLatentSize, read), sinks, kQuantDocs)
             .out.as(out.shape());
