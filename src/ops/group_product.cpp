@@ -4,7 +4,6 @@
 
 #include "ops/routing.h"
 #include "prim/matmul.h"
-#include "prim/scan.h"
 
 namespace foothill::ops {
 
@@ -33,13 +32,7 @@ Tensor local_product(const Factors& factors, const Out& out, Source docs) {
 
 Tensor transpose_runs(const Tensor& rows, const Tensor& counts) {
   if (counts.size(0) == 1 || counts.size(1) == 1) return rows;
-  const auto by_columns = [&](const Tensor& table) {
-    return table.as(counts.shape()).transpose(0, 1).as({counts.numel()});
-  };
-  const Tensor lengths = counts.as({counts.numel()});
-  const Tensor starts = by_columns(prim::scan(prim::Fold::sum, lengths, 0) - lengths);
-  const auto [run, offset] = places_in_runs(by_columns(counts), rows.size(0), "the counts");
-  return rows_at(rows, where(equal(run, kNowhere), kNowhere, rows_at(starts, run) + offset));
+  return rows_at(rows, transposed_positions(counts, rows.size(0), "the counts"));
 }
 
 In in_place_of(const In& argument, const Tensor& value) {

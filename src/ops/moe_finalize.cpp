@@ -69,13 +69,9 @@ void finalize(const Finalizing& call, const Out& out) {
 
 // For tokens that lie by rank and then by expert, the position of each in the order by expert and then rank.
 Tensor sources_by_expert(const In& counts, int64_t tokens) {
-  const int64_t cells = counts.numel();
-  const auto by_expert = [&](const Tensor& x) { return x.as(counts.shape()).transpose(0, 1).as({cells}); };
-  const Places places = places_in_runs(by_expert(counts), tokens, counts.name().parameter);
-  const Tensor ends = prim::scan(prim::Fold::sum, counts.as({cells}), 0);
-  prim::check(equal(ends.select(0, cells - 1), tokens),
+  prim::check(equal(prim::sum(counts, {0, 1}), tokens),
               text("{} must add up to the number of tokens, {}.", counts.name(), tokens));
-  return rows_at(by_expert(ends - counts.as({cells})), places.run) + places.offset;
+  return transposed_positions(counts, tokens, counts.name().parameter);
 }
 
 }  // namespace

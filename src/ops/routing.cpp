@@ -71,6 +71,14 @@ Places places_in_runs(const Tensor& lengths, int64_t count, std::string_view nam
   return {run, positions - rows_at(ends - lengths, run)};
 }
 
+Tensor transposed_positions(const Tensor& lengths, int64_t count, std::string_view name) {
+  const Dims flat = {lengths.numel()};
+  const auto by_columns = [&](const Tensor& x) { return x.as(lengths.shape()).transpose(0, 1).as(flat); };
+  const auto [run, offset] = places_in_runs(by_columns(lengths), count, name);
+  const Tensor starts = prim::scan(prim::Fold::sum, lengths.as(flat), 0) - lengths.as(flat);
+  return where(equal(run, kNowhere), kNowhere, rows_at(by_columns(starts), run) + offset);
+}
+
 Tensor weighted_sums(const Tensor& rows, const Tensor& weights, DType result) {
   if (rows.size(1) == 1) return weights.present() ? rows.squeeze(1) * weights : rows.squeeze(1);
   if (!weights.present()) return prim::sum(rows, {1});

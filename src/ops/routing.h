@@ -44,6 +44,10 @@ struct Places {
 };
 Places places_in_runs(const Tensor& lengths, int64_t count, std::string_view name);
 
+// Runs have the `lengths` [A, B], and lie in row-major order. For each of `count` positions in column-major
+// order, this gives the position that it had, or kNowhere after the last run.
+Tensor transposed_positions(const Tensor& lengths, int64_t count, std::string_view name);
+
 // [N, H]: the sums over K of rows [N, K, H] times weights [N, K], which are ones if absent. Sums are in fp32,
 // and may be rounded to `result`.
 Tensor weighted_sums(const Tensor& rows, const Tensor& weights, DType result);
