@@ -47,19 +47,6 @@ CacheLayout layout_of(const In& cache) {
 
 int64_t width_of(const Tensor& rows) { return rows.shape().last(rows.rank() - 3).product(); }
 
-std::vector<Span> end_to_end(const Ints& lengths, const In& tokens) {
-  std::vector<Span> spans;
-  int64_t first = 0;
-  for (const int64_t length : lengths) {
-    require(length >= 0 && length <= tokens.size(0) - first,
-            "{} is {}, but must hold lengths that add up to at most the {} tokens of {}.", lengths.name(),
-            lengths, tokens.size(0), tokens.name());
-    spans.push_back({first, length});
-    first += length;
-  }
-  return spans;
-}
-
 // One for each of `count` heads or channels.
 Tensor descale_of(const In& given, int64_t count) {
   given.expect_present();
@@ -88,7 +75,7 @@ class Launcher {
   explicit Launcher(const Attention& call) : Launcher(call, std::ssize(call.key_lengths)) {
     in_.key = by_head(call.key, key_heads_);
     in_.value = beside_keys(call.value, by_head(call.value, key_heads_));
-    const std::vector<Span> keys = end_to_end(call.key_lengths, call.key);
+    const std::vector<Span> keys = end_to_end(call.key_lengths, call.key.size(0));
     std::tie(each_.key_starts, each_.key_counts) = starts_and_counts(plan(), keys);
     most_keys_ = longest(keys);
   }
@@ -187,7 +174,7 @@ class Launcher {
     const Ints lengths = call.query_lengths.present() ? call.query_lengths
                                                       : Ints({"The number of queries in each sequence"},
                                                              std::vector<int64_t>(sequences, 1));
-    const std::vector<Span> queries = end_to_end(lengths, call.query);
+    const std::vector<Span> queries = end_to_end(lengths, call.query.size(0));
     std::tie(each_.query_starts, each_.query_counts) = starts_and_counts(plan(), queries);
     most_queries_ = call.masking == Masking::by_row ? queries.back().end() : longest(queries);
   }

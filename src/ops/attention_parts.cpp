@@ -21,6 +21,19 @@ std::vector<Span> packed_spans(const Ints& ends, int64_t tokens) {
   return spans;
 }
 
+std::vector<Span> end_to_end(const Ints& lengths, int64_t tokens) {
+  std::vector<Span> spans;
+  int64_t first = 0;
+  for (const int64_t length : lengths) {
+    require(length >= 0 && length <= tokens - first,
+            "{} is {}, but must hold lengths that add up to at most the {} tokens.", lengths.name(), lengths,
+            tokens);
+    spans.push_back({first, length});
+    first += length;
+  }
+  return spans;
+}
+
 std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t room) {
   std::vector<Span> spans(batches, {0, room});
   for (int64_t batch = 0; batch < batches && !lengths.empty(); ++batch) {

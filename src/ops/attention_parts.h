@@ -37,6 +37,8 @@ struct Span {
 
 // From running totals of at most `tokens`. Trailing zeros stand for sequences that take no part.
 std::vector<Span> packed_spans(const Ints& ends, int64_t tokens);
+// From lengths that add up to at most `tokens`.
+std::vector<Span> end_to_end(const Ints& lengths, int64_t tokens);
 // From lengths of at most `room`, each in a batch of its own. One length may serve for all, and none means
 // all the room.
 std::vector<Span> padded_spans(const Ints& lengths, int64_t batches, int64_t room);

@@ -36,17 +36,6 @@ struct BlockSparseCall {
   Int next_tokens;
 };
 
-// In layout TND too, these operators take lengths and not running totals.
-std::vector<Span> end_to_end(const Ints& lengths, int64_t tokens) {
-  require(!lengths.empty(), "Layout TND needs {}.", lengths.name());
-  std::vector<Span> spans;
-  for (const int64_t length : lengths) {
-    const int64_t first = spans.empty() ? 0 : spans.back().end();
-    spans.push_back({first, Int(lengths.name(), length).within(0, tokens - first)});
-  }
-  return spans;
-}
-
 class Problem {
  public:
   explicit Problem(const BlockSparseCall& call) : call_(call), layout_(call.layout, "BNSD, TND") {
@@ -97,7 +86,9 @@ class Problem {
       parts_.push_back({{0, query_.size(0)}, {0, query_.size(2)}, {0, key_.size(2)}});
       return;
     }
+    require(!query_lengths.empty(), "Layout TND needs {}.", query_lengths.name());
     if (!layout_.is_packed()) query_lengths.expect_size(query_.size(0));
+    // In layout TND too, these operators take lengths and not running totals.
     const auto spans = [&](const Ints& lengths, const Tensor& x) {
       return layout_.is_packed() ? end_to_end(lengths, x.size(2))
                                  : padded_spans(lengths, x.size(0), x.size(2));
