@@ -31,7 +31,7 @@ ACLNN_OP(FlashAttentionScore, "aclnn_flash_attention_score.h", In query, In key,
          Opt<In> attenMaskOptional, Opt<Ints> prefixOptional, Real scaleValue, Real keepProb, Int preTokens,
          Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
@@ -41,7 +41,7 @@ ACLNN_OP(FlashAttentionScoreV2, "aclnn_flash_attention_score.h", In query, In ke
          Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
@@ -51,7 +51,7 @@ ACLNN_OP(FlashAttentionScoreV3, "aclnn_flash_attention_score.h", In query, In ke
          Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb,
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, .sink = sinkOptional}, softmaxMaxOut, softmaxSumOut,
                   attentionOutOut);
 }
@@ -64,7 +64,7 @@ ACLNN_OP(FlashAttentionScoreV4, "aclnn_flash_attention_score.h", In query, In ke
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Int outDtype, Int pseType, Opt<Text> softmaxLayout, Int seed,
          Int offset, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({dScaleQ, dScaleK, dScaleV, softmaxOutOut});
+  expect_not_given({dScaleQ, dScaleK, dScaleV, softmaxOutOut});
   expect_default(outDtype);
   flash_attention({ALL_ARGUMENTS, .dropout_key = prim::RandomKey{seed, offset}}, softmaxMaxOut, softmaxSumOut,
                   attentionOutOut);
@@ -76,7 +76,7 @@ ACLNN_OP(FlashAttentionVarLenScore, "aclnn_flash_attention_score.h", In query, I
          Opt<Ints> actualSeqKvLenOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PACKED_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
@@ -87,7 +87,7 @@ ACLNN_OP(FlashAttentionVarLenScoreV2, "aclnn_flash_attention_score.h", In query,
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut, Out softmaxSumOut,
          Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS}, softmaxMaxOut, softmaxSumOut,
                   attentionOutOut);
 }
@@ -99,7 +99,7 @@ ACLNN_OP(FlashAttentionVarLenScoreV3, "aclnn_flash_attention_score.h", In query,
          Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out softmaxMaxOut,
          Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS, ROPE_ARGUMENTS}, softmaxMaxOut,
                   softmaxSumOut, attentionOutOut);
 }
@@ -110,7 +110,7 @@ ACLNN_OP(FlashAttentionVarLenScoreV4, "aclnn_flash_attention_score.h", In query,
          Opt<Ints> actualSeqKvLenOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Opt<Text> softmaxLayout,
          Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut, Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({COMMON_ARGUMENTS, PACKED_ARGUMENTS, .softmax_layout = softmaxLayout}, softmaxMaxOut,
                   softmaxSumOut, attentionOutOut);
 }
@@ -123,7 +123,7 @@ ACLNN_OP(FlashAttentionVarLenScoreV5, "aclnn_flash_attention_score.h", In query,
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Opt<Text> softmaxLayout, Out softmaxMaxOut, Out softmaxSumOut, Opt<Out> softmaxOutOut,
          Out attentionOutOut) {
-  expect_unused({softmaxOutOut});
+  expect_not_given({softmaxOutOut});
   flash_attention({ALL_ARGUMENTS}, softmaxMaxOut, softmaxSumOut, attentionOutOut);
 }
 
@@ -133,7 +133,7 @@ ACLNN_OP(FlashAttentionScoreGrad, "aclnn_flash_attention_score_grad.h", In query
          Opt<Ints> prefixOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum,
          Text inputLayout, Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut,
          Opt<Out> dpseOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut});
 }
@@ -144,7 +144,7 @@ ACLNN_OP(FlashAttentionScoreGradV2, "aclnn_flash_attention_score_grad.h", In que
          Opt<Ints> prefixOptional, Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional, Real scaleValue,
          Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise,
          Int sparseMode, Int pseType, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut});
 }
@@ -156,7 +156,7 @@ ACLNN_OP(FlashAttentionScoreGradV3, "aclnn_flash_attention_score_grad.h", In que
          Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out dqOut, Out dkOut,
          Out dvOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, .sink = sinkOptional},
                            {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut, dsinkOut});
@@ -172,7 +172,7 @@ ACLNN_OP(FlashAttentionScoreGradV4, "aclnn_flash_attention_score_grad.h", In que
          Int headNum, Text inputLayout, Opt<Text> softmaxLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Int seed, Int offset, Int outDtype, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dqRopeOut,
          Opt<Out> dkRopeOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
-  expect_unused({softmaxInOptional, dScaleQ, dScaleK, dScaleV, dScaleDy, dScaleO});
+  expect_not_given({softmaxInOptional, dScaleQ, dScaleK, dScaleV, dScaleDy, dScaleO});
   expect_default(outDtype);
   flash_attention_backward({ALL_ARGUMENTS, .dropout_key = prim::RandomKey{seed, offset}},
                            {dy, softmaxMax, softmaxSum, attentionIn},
@@ -185,7 +185,7 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGrad, "aclnn_flash_attention_score_grad.h",
          Opt<Ints> prefixOptional, Opt<Ints> actualSeqQLenOptional, Opt<Ints> actualSeqKvLenOptional,
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PACKED_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut});
 }
@@ -197,7 +197,7 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV2, "aclnn_flash_attention_score_grad.h
          Opt<Ints> qStartIdxOptional, Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb,
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS},
                            {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
 }
@@ -210,7 +210,7 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV3, "aclnn_flash_attention_score_grad.h
          Opt<Ints> kvStartIdxOptional, Real scaleValue, Real keepProb, Int preTokens, Int nextTokens,
          Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode, Int pseType, Out dqOut,
          Opt<Out> dqRopeOut, Out dkOut, Opt<Out> dkRopeOut, Out dvOut, Opt<Out> dpseOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PSE_ARGUMENTS, PACKED_ARGUMENTS, ROPE_ARGUMENTS},
                            {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut, Out(Name{}), dqRopeOut, dkRopeOut});
@@ -223,7 +223,7 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV4, "aclnn_flash_attention_score_grad.h
          Real scaleValue, Real keepProb, Int preTokens, Int nextTokens, Int headNum, Text inputLayout,
          Int innerPrecise, Int sparseMode, Out dqOut, Out dkOut, Out dvOut, Opt<Out> dpseOut,
          Opt<Text> softmaxLayout) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({COMMON_ARGUMENTS, PACKED_ARGUMENTS, .softmax_layout = softmaxLayout},
                            {dy, softmaxMax, softmaxSum, attentionIn}, {dqOut, dkOut, dvOut, dpseOut});
 }
@@ -237,7 +237,7 @@ ACLNN_OP(FlashAttentionUnpaddingScoreGradV5, "aclnn_flash_attention_score_grad.h
          Int preTokens, Int nextTokens, Int headNum, Text inputLayout, Int innerPrecise, Int sparseMode,
          Int pseType, Opt<Text> softmaxLayout, Out dqOut, Opt<Out> dqRopeOut, Out dkOut, Opt<Out> dkRopeOut,
          Out dvOut, Opt<Out> dpseOut, Opt<Out> dsinkOut) {
-  expect_unused({softmaxInOptional});
+  expect_not_given({softmaxInOptional});
   flash_attention_backward({ALL_ARGUMENTS}, {dy, softmaxMax, softmaxSum, attentionIn},
                            {dqOut, dkOut, dvOut, dpseOut, dsinkOut, dqRopeOut, dkRopeOut});
 }

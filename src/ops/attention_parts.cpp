@@ -126,10 +126,4 @@ void expect_no_starts(const Ints& query_starts, const Ints& key_starts) {
   }
 }
 
-void expect_unused(std::initializer_list<In> tensors) {
-  for (const In& tensor : tensors) {
-    if (tensor.present() && tensor.numel() > 0) not_built("Attention with {}", tensor.name());
-  }
-}
-
 }  // namespace foothill::ops

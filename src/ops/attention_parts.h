@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "ops/optional.h"
 #include "ops/parameters.h"
 #include "prim/attention.h"
 
@@ -76,7 +77,5 @@ void expect_at_most(Family families, std::string_view what, int64_t size, int64_
 // For operators that take no empty tensor.
 void expect_filled(std::initializer_list<In> tensors, Source source);
 void expect_no_starts(const Ints& query_starts, const Ints& key_starts);
-// Clients pass null or an empty tensor for what they do not use.
-void expect_unused(std::initializer_list<In> tensors);
 
 }  // namespace foothill::ops

@@ -42,7 +42,7 @@ class Problem {
     call.query.allow(on(kA2 | kA3, kF16 | kBf16), kDocs);
     chip_requires(*call.key_layout == *call.layout, kDocs, "{} must be the query's layout.",
                   call.key_layout.name());
-    expect_unused({call.mask});
+    expect_not_given({call.mask});
     if (call.mask_type != 0) not_built("Attention with {} {}", call.mask_type.name(), *call.mask_type);
     call.query.expect_rank(3, 4);
     const auto [query, key, value] =
@@ -136,7 +136,7 @@ ACLNN_OP(BlockSparseAttention, "aclnn_block_sparse_attention.h", In query, In ke
          Int nextTokens, Int softmaxLseFlag, Out attentionOut, Opt<Out> softmaxLse) {
   const BlockSparseCall call{BLOCK_SPARSE_ARGUMENTS};
   const Problem problem(call);
-  expect_unused({blockTable});
+  expect_not_given({blockTable});
   std::ignore = blockSize;  // it is the table's
   expect_among(kA2 | kA3, "The head size", query.size(-1), {64, 128}, kDocs);
   chips_require(kA2 | kA3, innerPrecise.within(0, 1) == 0 || query.dtype() == DType::f16, kDocs,

@@ -361,7 +361,7 @@ void flash_attention_backward(const FlashAttention& call, const FlashAttentionSa
   gradients.query.expect_like(call.query);
   gradients.key.expect_like(call.key);
   gradients.value.expect_like(call.value);
-  if (!call.query_rope.present()) expect_unused({gradients.query_rope, gradients.key_rope});
+  if (!call.query_rope.present()) expect_not_given({gradients.query_rope, gradients.key_rope});
 
   Plan& plan = call.query.plan();
   const bool wants_pse = call.pse.present() && gradients.pse.present() && !problem.has_slopes();

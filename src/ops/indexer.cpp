@@ -65,7 +65,7 @@ ACLNN_OP(LightningIndexer, "aclnn_lightning_indexer.h", In query, In key, In wei
     sparseValues.expect_present();
     sparseValues.expect_dtype_of(query);
   } else {
-    expect_unused({sparseValues});
+    expect_not_given({sparseValues});
   }
   choose_keys(
       {query, key, weights, kDocs}, keys, query, sparseCount,

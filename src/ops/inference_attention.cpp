@@ -45,7 +45,7 @@ ACLNN_OP(PromptFlashAttentionV3, "aclnn_prompt_flash_attention_v3.h", In query, 
          Opt<In> deqScale1, Opt<In> quantScale1, Opt<In> deqScale2, Opt<In> quantScale2, Opt<In> quantOffset2,
          Int numHeads, Real scaleValue, Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads,
          Int sparseMode, Int innerPrecise, Out attentionOut) {
-  expect_unused({deqScale1, quantScale1, deqScale2});
+  expect_not_given({deqScale1, quantScale1, deqScale2});
   infer({kPromptDocs, query, key, value, pseShift, attenMask, actualSeqLengths, actualSeqLengthsKv, numHeads,
          numKeyValueHeads, scaleValue, inputLayout, quantScale2, quantOffset2, innerPrecise,
          mode_of(sparseMode), preTokens, nextTokens},
@@ -58,7 +58,7 @@ ACLNN_OP(IncreFlashAttentionV4, "aclnn_incre_flash_attention_v4.h", In query, In
          Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> blockTable, Opt<In> kvPaddingSize,
          Int numHeads, Real scaleValue, Text inputLayout, Int numKeyValueHeads, Int blockSize,
          Int innerPrecise, Out attentionOut) {
-  expect_unused({dequantScale1, quantScale1, dequantScale2});
+  expect_not_given({dequantScale1, quantScale1, dequantScale2});
   Inference call{kIncreDocs,
                  query,
                  only(key),
@@ -92,7 +92,7 @@ ACLNN_OP(FusedInferAttentionScoreV2, "aclnn_fused_infer_attention_score_v2.h", I
          Int preTokens, Int nextTokens, Text inputLayout, Int numKeyValueHeads, Int sparseMode,
          Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag, Int keyAntiquantMode,
          Int valueAntiquantMode, Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2});
+  expect_not_given({deqScale1, quantScale1, deqScale2});
   infer_fused({FUSED_INFERENCE_ARGUMENTS}, softmaxLseFlag, attentionOut, softmaxLse);
 }
 
@@ -107,7 +107,7 @@ ACLNN_OP(FusedInferAttentionScoreV3, "aclnn_fused_infer_attention_score_v3.h", I
          Text inputLayout, Int numKeyValueHeads, Int sparseMode, Int innerPrecise, Int blockSize,
          Int antiquantMode, Flag softmaxLseFlag, Int keyAntiquantMode, Int valueAntiquantMode,
          Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale});
+  expect_not_given({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale});
   infer_fused({FUSED_INFERENCE_ARGUMENTS, queryRope, keyRope}, softmaxLseFlag, attentionOut, softmaxLse);
 }
 
@@ -123,7 +123,7 @@ ACLNN_OP(FusedInferAttentionScoreV4, "aclnn_fused_infer_attention_score_v4.h", I
          Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode, Flag softmaxLseFlag,
          Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Out attentionOut,
          Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
+  expect_not_given({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
   queryQuantMode.at_least(0);
   infer_fused({FUSED_INFERENCE_ARGUMENTS, queryRope, keyRope, learnableSink}, softmaxLseFlag, attentionOut,
               softmaxLse);
@@ -141,7 +141,7 @@ ACLNN_OP(FusedInferAttentionScoreV5, "aclnn_fused_infer_attention_score_v5.h", I
          Int numKeyValueHeads, Int sparseMode, Int innerPrecise, Int blockSize, Int antiquantMode,
          Flag softmaxLseFlag, Int keyAntiquantMode, Int valueAntiquantMode, Int queryQuantMode, Int pseType,
          Out attentionOut, Opt<Out> softmaxLse) {
-  expect_unused({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
+  expect_not_given({deqScale1, quantScale1, deqScale2, keyRopeAntiquantScale, dequantScaleQuery});
   queryQuantMode.at_least(0);
   expect_no_starts(qStartIdx, kvStartIdx);
   if (pseType != 0) not_built("Attention with pseType {}", *pseType);
@@ -156,7 +156,7 @@ ACLNN_OP(LaserAttention, "aclnn_laser_attention.h", In query, In key, In value, 
          Int preTokens, Int nextTokens, Flag isHighPrecision, Out softmaxLogMaxSum, Out attentionOut) {
   std::ignore = std::tie(nextTokens, isHighPrecision);
   query.allow(on(k910 | kA2 | kA3, kF16 | kBf16), kLaserSource);
-  expect_unused({attenMask, alibiMask, dropMask});
+  expect_not_given({attenMask, alibiMask, dropMask});
   if (keepProb != 1) not_built("LaserAttention with keepProb {}", *keepProb);
   const auto [q, k, v] = AttentionLayout({inputLayout.name(), "BNSD"}).split(query, key, value, headNum);
   chip_requires(q.numel() > 0 && k.numel() > 0, kLaserSource, "Tensors query and key must not be empty.");

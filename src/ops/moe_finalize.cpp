@@ -1,5 +1,5 @@
 // Counting and regrouping routed tokens, and bringing the experts' results back to their tokens.
-#include "ops/quantised.h"
+#include "ops/optional.h"
 #include "ops/routing.h"
 #include "prim/check.h"
 #include "prim/reduce.h"

@@ -1,6 +1,7 @@
 // Choosing each token's experts. Of equal scores, the first expert wins.
 #include <cmath>
 
+#include "ops/optional.h"
 #include "ops/routing.h"
 #include "prim/check.h"
 #include "prim/reduce.h"
@@ -88,9 +89,7 @@ void gate(const Gating& call, const Tensor& fixed, const Out& y, const Out& expe
   if (uses_sigmoid) weights = weights / (prim::sum(weights, {1}, true) + call.weighting.eps);
   y = weights * call.weighting.factor;
   expert_idx = experts;
-  if (!call.wants_scores) return;
-  all_scores.expect_present();
-  all_scores = scores;
+  assign_if(call.wants_scores, all_scores, scores);
 }
 
 // Assigns the experts, with their count in place of those of a finished token. Gives them as they were.
@@ -204,9 +203,7 @@ ACLNN_OP(MoeGatingTopKSoftmaxV2, "aclnn_moe_gating_top_k_softmax_v2.h", In x, Op
   }
   const Tensor scores = prim::softmax(x, last, DType::f32);
   yOut = prim::gather(scores, last, experts);
-  if (!outputSoftmaxResultFlag) return;
-  softmaxResultOutOptional.expect_present();
-  softmaxResultOutOptional = scores;
+  assign_if(outputSoftmaxResultFlag, softmaxResultOutOptional, scores);
 }
 
 // A row of eplbTable holds the number of an expert's copies, and then where they are.

@@ -218,9 +218,8 @@ void assign_rows(const Routes& routes, const Quantised& rows, const Out& x, cons
 }
 
 void assign_indices(const Out& out, const Tensor& values) {
-  out.expect_present();
   out.expect(kIndices);
-  out = values;
+  assign_needed(out, values);
 }
 
 // [rows, 2]: each expert that has tokens and their number, and then zeros.

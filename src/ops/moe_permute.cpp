@@ -1,4 +1,5 @@
 // Megatron's permutation of tokens by expert, its inverse, and their gradients.
+#include "ops/optional.h"
 #include "ops/routing.h"
 #include "prim/check.h"
 #include "prim/matmul.h"
@@ -94,11 +95,6 @@ Tensor spread_over_experts(const Tensor& values, const Tensor& index, int axis, 
   return result;
 }
 
-void assign_given(const Out& out, const Tensor& value) {
-  out.expect_present();
-  out = value;
-}
-
 int64_t restored_tokens(const Ints& shape, const In& rows) {
   require(shape.size() == 2 && shape[0] >= 0 && shape[1] == rows.size(1),
           "{} is {}, but must give a number of tokens and their width, {}.", shape.name(), shape,
@@ -166,7 +162,7 @@ ACLNN_OP(MoeTokenUnpermuteGrad, "aclnn_moe_token_unpermute_grad.h", Opt<In> perm
   permutedTokensGradOut = grad_of_rows(grad, index, probsOptional, rows);
   if (!probsOptional.present()) return;
   probsOptional.expect_shape({grad.size(0), probsOptional.size(1)});
-  assign_given(probsGradOut, grad_of_weights(grad, index, permutedTokens).as(probsOptional.shape()));
+  assign_needed(probsGradOut, grad_of_weights(grad, index, permutedTokens).as(probsOptional.shape()));
 }
 
 ACLNN_OP(MoeTokenPermuteWithRoutingMap, "aclnn_moe_token_permute_with_routing_map.h", In tokens,
@@ -185,16 +181,16 @@ ACLNN_OP(MoeTokenPermuteWithRoutingMap, "aclnn_moe_token_permute_with_routing_ma
     sortedIndicesOut = chosen.as({chosen.numel()});
     permuteTokensOut = rows_at(tokens, chosen.as({chosen.numel()}));
     if (!probsOptional.present()) return;
-    return assign_given(permuteProbsOutOptional,
-                        prim::gather(probsOptional.transpose(0, 1), 1, chosen).as({chosen.numel()}));
+    return assign_needed(permuteProbsOutOptional,
+                         prim::gather(probsOptional.transpose(0, 1), 1, chosen).as({chosen.numel()}));
   }
   const Tensor chosen = experts_in(routingMap, rows);
   const Tensor order = order_of(chosen);
   sortedIndicesOut = inverse_of(order, order.numel());
   permuteTokensOut = rows_at(tokens, map(Function::floor_div, order, chosen.size(1)));
   if (!probsOptional.present()) return;
-  assign_given(permuteProbsOutOptional,
-               rows_at(prim::gather(probsOptional, 1, chosen).as({chosen.numel()}), order));
+  assign_needed(permuteProbsOutOptional,
+                rows_at(prim::gather(probsOptional, 1, chosen).as({chosen.numel()}), order));
 }
 
 ACLNN_OP(MoeTokenPermuteWithRoutingMapGrad, "aclnn_moe_token_permute_with_routing_map_grad.h",
@@ -211,10 +207,10 @@ ACLNN_OP(MoeTokenPermuteWithRoutingMapGrad, "aclnn_moe_token_permute_with_routin
   expect_map(routingMapOptional, shape);
   prim::check_index(sortedIndices, dropAndPad ? tokensNum : grad.size(0), {"sortedIndices"});
   if (probs_grad.present()) {
-    assign_given(probsGradOutOptional,
-                 dropAndPad ? spread_over_experts(probs_grad, by_expert(sortedIndices, numExperts), 0, shape)
-                            : spread_over_experts(rows_at(probs_grad, sortedIndices),
-                                                  experts_in(routingMapOptional, grad.size(0)), 1, shape));
+    assign_needed(probsGradOutOptional,
+                  dropAndPad ? spread_over_experts(probs_grad, by_expert(sortedIndices, numExperts), 0, shape)
+                             : spread_over_experts(rows_at(probs_grad, sortedIndices),
+                                                   experts_in(routingMapOptional, grad.size(0)), 1, shape));
   }
   tokensGradOut =
       dropAndPad ? summed_at(grad, sortedIndices, tokensNum) : unpermuted(grad, sortedIndices, tokensNum, {});
@@ -239,14 +235,14 @@ ACLNN_OP(MoeTokenUnpermuteWithRoutingMap, "aclnn_moe_token_unpermute_with_routin
     weights = dropAndPad ? prim::gather(probs.transpose(0, 1), 1, by_expert(sortedIndices, probs.size(1)))
                          : prim::gather(probs, 1, experts_in(routingMapOptional, rows));
     require(weights.numel() == rows, "The {} rows do not divide among {} tokens.", rows, tokens);
-    assign_given(permuteProbs, weights.as({rows}));
+    assign_needed(permuteProbs, weights.as({rows}));
   }
   if (!dropAndPad) return unpermutedTokens = unpermuted(permutedTokens, sortedIndices, tokens, weights);
   const Tensor terms = probs.present() ? permutedTokens * weights.as({rows, 1}) : Tensor(permutedTokens);
   unpermutedTokens = summed_at(terms, sortedIndices, tokens);
   const Tensor order = order_of(sortedIndices);
-  assign_given(outIndex, order);
-  assign_given(permuteTokenId, rows_at(sortedIndices, order));
+  assign_needed(outIndex, order);
+  assign_needed(permuteTokenId, rows_at(sortedIndices, order));
 }
 
 // Without dropAndPad, outIndex is the forward pass's sortedIndices.
@@ -272,7 +268,7 @@ ACLNN_OP(MoeTokenUnpermuteWithRoutingMapGrad, "aclnn_moe_token_unpermute_with_ro
     const Tensor experts = experts_in(routingMapOptional, rows);
     permutedTokensGradOut = grad_of_rows(grad, index, prim::gather(probs, 1, experts), rows);
     const Tensor sums = grad_of_weights(grad, index, permutedTokensOptional);
-    return assign_given(probsGradOutOptional, spread_over_experts(sums, experts, 1, probs.shape()));
+    return assign_needed(probsGradOutOptional, spread_over_experts(sums, experts, 1, probs.shape()));
   }
   prim::check_index(permuteTokenId, tokens, {"permuteTokenId"});
   const Tensor token_of_row = rows_at(permuteTokenId.as({rows}), inverse_of(outIndex, rows));
@@ -281,7 +277,7 @@ ACLNN_OP(MoeTokenUnpermuteWithRoutingMapGrad, "aclnn_moe_token_unpermute_with_ro
   const Tensor chosen = by_expert(token_of_row, probs.size(1));
   permutedTokensGradOut = spread * prim::gather(probs.transpose(0, 1), 1, chosen).as({rows, 1});
   const Tensor sums = prim::sum(spread * permutedTokensOptional, {1});
-  assign_given(probsGradOutOptional, spread_over_experts(sums, chosen, 0, probs.shape()));
+  assign_needed(probsGradOutOptional, spread_over_experts(sums, chosen, 0, probs.shape()));
 }
 
 }  // namespace foothill::ops

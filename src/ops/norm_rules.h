@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/op.h"
+#include "ops/optional.h"
 #include "prim/norm.h"
 
 namespace foothill::ops {
@@ -19,13 +20,6 @@ inline Tensor statistic_as(const In& statistic, const Dims& shape) {
 inline void assign_statistic(const Out& out, const Tensor& value) {
   out.expect_numel(value.numel());
   if (out.present()) out = value.as(out.shape());
-}
-
-// An output whose entry in a mask is false may be null, and is left alone.
-inline void assign_if(bool wanted, const Out& out, const Tensor& value, const Dims& shape) {
-  if (!wanted) return;
-  out.expect_present();
-  out = value.as(shape);
 }
 
 // A tensor seen as one group of rows.

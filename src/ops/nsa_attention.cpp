@@ -302,7 +302,7 @@ ACLNN_OP(NsaSelectedAttention, "aclnn_nsa_selected_attention.h", In query, In ke
          Text inputLayout, Int sparseMode, Int selectedBlockSize, Int selectedBlockCount, Out softmaxMaxOut,
          Out softmaxSumOut, Out attentionOut) {
   const Packed packed(query, key, value, headNum, inputLayout, actualSeqQLen, actualSeqKvLen);
-  expect_unused({attenMask});
+  expect_not_given({attenMask});
   sparseMode.within(0, 2);
   expect_among(kA2, "The value's head size", value.size(2), {128}, kDocs);
   expect_results(query, value, attentionOut, softmaxMaxOut, softmaxSumOut);
@@ -320,7 +320,7 @@ ACLNN_OP(NsaSelectedAttentionGrad, "aclnn_nsa_selected_attention_grad.h", In que
          Int selectedBlockCount, Int headNum, Text inputLayout, Int sparseMode, Out dqOut, Out dkOut,
          Out dvOut) {
   const Packed packed(query, key, value, headNum, inputLayout, actualSeqQLen, actualSeqKvLen);
-  expect_unused({attenMask});
+  expect_not_given({attenMask});
   sparseMode.within(0, 2);
   expect_results(query, value, attentionOut, softmaxMax, softmaxSum);
   attentionOutGrad.expect_like(attentionOut);

@@ -121,12 +121,6 @@ prim::Runs runs_of(const In& list, int64_t type, int64_t length, int64_t groups)
   return {ends, length, name, type == 2 ? list.select(1, 0) : Tensor(), groups};
 }
 
-void expect_not_given(std::initializer_list<In> tensors) {
-  for (const In& tensor : tensors) {
-    if (is_given(tensor)) not_built("This operator with {}", tensor.name());
-  }
-}
-
 Tensor codes_of(const In& x) {
   if (x.dtype() != DType::i32) return x;
   x.expect_rank(1, kMaxRank);

@@ -3,6 +3,7 @@
 
 #include "base/function_ref.h"
 #include "ops/op.h"
+#include "ops/optional.h"
 #include "prim/weight_matmul.h"
 
 namespace foothill::ops {
@@ -34,10 +35,6 @@ Tensor dequantised(Tensor sums, const Tensor& scale, const Tensor& token_scale, 
 // The runs of `length` rows that a group list gives: by their ends (type 0), their lengths (1), or pairs of
 // a group and a length (2).
 prim::Runs runs_of(const In& list, int64_t type, int64_t length, int64_t groups);
-
-// Clients pass null or an empty tensor for what they do not use.
-inline bool is_given(const In& tensor) { return tensor.present() && tensor.numel() > 0; }
-void expect_not_given(std::initializer_list<In> tensors);
 
 // One value, or one for each of `count` channels, as a vector. Absent unless it is given.
 Tensor per_channel(const In& factor, int64_t count);

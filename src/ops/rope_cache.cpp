@@ -119,12 +119,6 @@ struct LatentCall {
   }
 };
 
-void assign_wanted(bool wanted, const Out& out, const Tensor& value) {
-  if (!wanted) return;
-  out.expect_present();
-  out = value;
-}
-
 struct Heads {
   Tensor query;
   Tensor key;
@@ -180,8 +174,8 @@ ACLNN_OP(KvRmsNormRopeCache, "aclnn_kv_rms_norm_rope_cache.h", In kv, In gamma, 
   const Tensor key = rotary(kv.narrow(3, rank, cos.size(3)), cos, sin, Pairing::interleave_half);
   const Tensor latent = rms_normed(kv.narrow(3, 0, rank), gamma, epsilon);
   call.write(destination, key, latent);
-  assign_wanted(isOutputKv, kRopeOut, key);
-  assign_wanted(isOutputKv, ckvOut, latent);
+  assign_if(isOutputKv, kRopeOut, key);
+  assign_if(isOutputKv, ckvOut, latent);
 }
 
 // Here kv is a whole key, whose front is embedded after the norm, and the value is cached as it comes.
@@ -203,8 +197,8 @@ ACLNN_OP(KvRmsNormRopeCacheV2, "aclnn_kv_rms_norm_rope_cache_v2.h", In kv, In ga
   const Destination destination = call.locate(kv.size(3), v.size(3));
   const Tensor key = partial_rotary(rms_normed(kv, gamma, epsilon), cos, sin, Pairing::interleave_half);
   call.write(destination, key, v);
-  assign_wanted(isOutputKv, kRopeOut, key);
-  assign_wanted(isOutputKv, ckvOut, v);
+  assign_if(isOutputKv, kRopeOut, key);
+  assign_if(isOutputKv, ckvOut, v);
 }
 
 // qkvSize is [B, S, all heads, width]. Unlike the other operators here, this one divides by its scales.
@@ -289,8 +283,8 @@ ACLNN_OP(DequantRopeQuantKvcache, "aclnn_dequant_rope_quant_kvcache.h", In x, In
   TokenCache(vCacheRef, vCacheRef)
       .write(slots, stored(heads.value, {vCacheRef, scaleV, offsetVOptional}, Function::mul));
   qOut = shaped(embedded(heads.query));
-  assign_wanted(kvOutput, kOut, shaped(key));
-  assign_wanted(kvOutput, vOut, shaped(heads.value));
+  assign_if(kvOutput, kOut, shaped(key));
+  assign_if(kvOutput, vOut, shaped(heads.value));
 }
 
 }  // namespace foothill::ops

@@ -97,7 +97,7 @@ void sparse_attention(const SparseCall& call, const SparseAttention& given, cons
       attend_to_selected(selection, by_token(with_rope(query, given.query_rope)), query.size(-1), read),
       given.sinks, kDocs);
   out = results.out.as(query.shape());
-  if (!given.wants_statistics) return expect_unused({max, sum});
+  if (!given.wants_statistics) return expect_not_given({max, sum});
   chip_requires(!call.table.present(), kDocs, "{} cannot go with a paged cache.",
                 given.wants_statistics.name());
   for (const auto& [target, values] : {std::tie(max, results.max), std::tie(sum, results.sum)}) {
@@ -145,7 +145,7 @@ void quantised_attention(const SparseCall& call, const Selection& selection, con
     only(describe(option.name()), option, wanted);
   }
   expect_latent(cache.attention_mode, kQuantDocs);
-  expect_unused({cache.key_scale, cache.value_scale});
+  expect_not_given({cache.key_scale, cache.value_scale});
   only("The query's head size", query.size(-1), kLatentSize + kRopeSize);
   only("The key's head size", call.key.size(-1), kScalesStart + 4 * kTiles);
   expect_among(kA2 | kA3, "The sparse block size", selection.block_size, {1, 2, 4, 8, 16}, kQuantDocs);
@@ -226,7 +226,7 @@ ACLNN_OP(SparseFlashAttentionGrad, "aclnn_sparse_flash_attention_grad.h", In que
   dQuery = of_query.narrow(-1, 0, query.size(-1));
   dKey = gradients.key.narrow(-1, 0, query.size(-1));
   dValue = gradients.value;
-  if (!queryRope.present()) return expect_unused({dQueryRope, dKeyRope});
+  if (!queryRope.present()) return expect_not_given({dQueryRope, dKeyRope});
   dQueryRope = of_query.narrow(-1, query.size(-1), queryRope.size(-1));
   dKeyRope = gradients.key.narrow(-1, query.size(-1), queryRope.size(-1));
 }
