@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "prim/index.h"
+#include "prim/join.h"
 #include "prim/reduce.h"
 #include "prim/sequence.h"
 
@@ -51,19 +52,6 @@ void expect_unit_weights(const Reals& weight) {
 
 }  // namespace
 
-Tensor joined(std::initializer_list<Tensor> parts) {
-  const Tensor& first = *parts.begin();
-  int64_t length = 0;
-  for (const Tensor& part : parts) length += part.size(0);
-  Tensor whole = first.plan().empty(first.shape().with(0, length), first.dtype());
-  int64_t start = 0;
-  for (const Tensor& part : parts) {
-    first.plan().write(whole.narrow(0, start, part.size(0)), part);
-    start += part.size(0);
-  }
-  return whole;
-}
-
 Tensor numbers_first(const In& boxes, int rank, int axis, int64_t count) {
   boxes.expect(kFloats);
   boxes.expect_rank(rank);
@@ -78,7 +66,7 @@ NAMED_OP(BoundingBoxEncode, In anchor_box, In ground_truth_box, Out deltas, Attr
   ground_truth_box.expect_like(anchor_box);
   const auto [shift, growth] =
       deltas_between(corners_in_rows(anchor_box), corners_in_rows(ground_truth_box), 1);
-  const Tensor plain = cast(joined({shift, growth}), DType::f16);
+  const Tensor plain = cast(prim::joined({shift, growth}, 0), DType::f16);
   deltas =
       cast((plain - column_of(means, anchor_box)) / column_of(stds, anchor_box), DType::f16).transpose(0, 1);
 }
@@ -93,7 +81,7 @@ NAMED_OP(BoundingBoxDecode, In rois, In deltas, Out bboxes, Attr<Reals> means, A
   const Boxes boxes = moved_by(corners_in_rows(rois), plain.narrow(0, 0, 2),
                                clamped(plain.narrow(0, 2, 2), -limit, limit), 1);
   const Tensor last = rois.plan().constant(&max_shape[0], {2, 1}, DType::i64).narrow(0, 1, 2, -1) - 1;
-  bboxes = joined({clamped(boxes.low, 0, last), clamped(boxes.high, 0, last)}).transpose(0, 1);
+  bboxes = prim::joined({clamped(boxes.low, 0, last), clamped(boxes.high, 0, last)}, 0).transpose(0, 1);
 }
 
 NAMED_OP(YoloBoxesEncode, In anchor_boxes, In gt_bboxes, In stride, Out encoded_bboxes,
@@ -108,7 +96,8 @@ NAMED_OP(YoloBoxesEncode, In anchor_boxes, In gt_bboxes, In stride, Out encoded_
   stride.expect(kIndices);
   stride.expect_shape({anchor_boxes.size(0)});
   const Tensor place = clamped((boxes.centre() - anchors.centre()) / stride + 0.5, kMargin, 1 - kMargin);
-  encoded_bboxes = joined({place, log(maximum(boxes.size() / anchors.size(), kMargin))}).transpose(0, 1);
+  encoded_bboxes =
+      prim::joined({place, log(maximum(boxes.size() / anchors.size(), kMargin))}, 0).transpose(0, 1);
 }
 
 NAMED_OP(RotatedBoxEncode, In anchor_box, In gt_box, Out y, Attr<Reals> weight) {
@@ -117,7 +106,7 @@ NAMED_OP(RotatedBoxEncode, In anchor_box, In gt_box, Out y, Attr<Reals> weight) 
   const Tensor anchors = numbers_first(anchor_box, 3, 1, 5);
   const Tensor boxes = numbers_first(gt_box, 3, 1, 5);
   const auto [shift, growth] = deltas_between(Boxes::from_corners(anchors), Boxes::from_corners(boxes), 0);
-  y = joined({shift, growth, slope_of(boxes) - slope_of(anchors)}).move_axis(0, 1);
+  y = prim::joined({shift, growth, slope_of(boxes) - slope_of(anchors)}, 0).move_axis(0, 1);
 }
 
 NAMED_OP(RotatedBoxDecode, In anchor_box, In deltas, Out y, Attr<Reals> weight) {
@@ -128,7 +117,7 @@ NAMED_OP(RotatedBoxDecode, In anchor_box, In deltas, Out y, Attr<Reals> weight) 
   const Boxes boxes =
       moved_by(Boxes::from_corners(anchors), changes.narrow(0, 0, 2), changes.narrow(0, 2, 2), 0);
   const Tensor degrees = map(Function::atan, slope_of(anchors) + changes.narrow(0, 4, 1)) / kRadiansPerDegree;
-  y = joined({boxes.low, boxes.high, degrees}).move_axis(0, 1);
+  y = prim::joined({boxes.low, boxes.high, degrees}, 0).move_axis(0, 1);
 }
 
 // Flags the anchors of each cell that holds a box's centre.

@@ -5,9 +5,6 @@
 
 namespace foothill::ops {
 
-// Tensors laid end to end along their first axis, in the first one's dtype.
-Tensor joined(std::initializer_list<Tensor> parts);
-
 // Both corners hold x and then y along their first axis.
 struct Boxes {
   // From four numbers along the first axis: two corners, or a centre and a size.

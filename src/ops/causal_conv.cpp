@@ -4,6 +4,7 @@
 #include "ops/routing.h"
 #include "ops/token_cache.h"
 #include "prim/check.h"
+#include "prim/join.h"
 #include "prim/pad.h"
 #include "prim/reduce.h"
 #include "prim/sequence.h"
@@ -194,10 +195,8 @@ class Stateful : StatefulCall {
     held_ = where(resumes, held, history_);
     const int64_t channels = x.size(-1);
     const int64_t kept = checked_mul(batch_, room);
-    pool_ = plan_.empty({checked_add(tokens_, kept), channels}, x.dtype());
-    plan_.write(pool_.narrow(0, 0, tokens_), x.as({tokens_, channels}));
-    plan_.write(pool_.narrow(0, tokens_, kept),
-                rows_at(states, where(resumes, lines_, kNowhere)).as({kept, channels}));
+    const Tensor earlier = rows_at(states, where(resumes, lines_, kNowhere));
+    pool_ = prim::joined({x.as({tokens_, channels}), earlier.as({kept, channels})}, 0);
   }
 
   // The tokens before the end of each block that this call completes, but the last.

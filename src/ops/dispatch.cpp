@@ -1,5 +1,6 @@
 // Sending tokens to the ranks that hold their experts.
 #include "ops/token_routes.h"
+#include "prim/join.h"
 #include "prim/pad.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
@@ -144,12 +145,8 @@ class Dispatch {
     const int64_t shared = routes_.shared_slots();
     sent_.scales.expect(kF32);
     sent_.scales.expect_shape({shared + experts_, sent_.x.size(1)});
-    Plan& plan = sent_.x.plan();
-    const Tensor& choices = routes_.choices();
-    const Tensor rows = plan.empty({routes_.tokens(), routes_.slots()}, DType::i64);
-    plan.write(rows.narrow(1, 0, choices.size(1)), minimum(maximum(choices, 0), experts_ - 1) + shared);
-    plan.write(rows.narrow(1, choices.size(1), shared),
-               prim::iota(plan, shared).broadcast({routes_.tokens(), shared}));
+    const Tensor routed = minimum(maximum(routes_.choices(), 0), experts_ - 1) + shared;
+    const Tensor rows = prim::joined({routed, prim::iota(routed.plan(), shared).unsqueeze(0)}, 1);
     return rows_at(sent_.scales, by_slot(rows));
   }
 

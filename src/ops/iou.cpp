@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/boxes.h"
+#include "prim/join.h"
 
 namespace foothill::ops {
 namespace {
@@ -80,7 +81,7 @@ class Pair {
   }
   Tensor aspect_slopes() const {
     const Tensor size = a_.size();
-    const Tensor turn = joined({size.narrow(0, 1, 1) * 1, -size.narrow(0, 0, 1)});
+    const Tensor turn = prim::joined({size.narrow(0, 1, 1) * 1, -size.narrow(0, 0, 1)}, 0);
     return turn * (trade_off() * angle_gap() * (2 * kAspectScale) / (squared_length(size) + kTiny));
   }
 
@@ -118,8 +119,8 @@ void assign_gradients(const Out& dbboxes, const Out& dgtboxes, const In& dy, con
   const auto assign = [&](const Out& out, const In& own, const In& other) {
     const Boxes slopes = pair_of(own, other, centred, false, mode, penalty).slopes();
     dy.expect_numel(own.size(1));
-    const Tensor numbers =
-        centred ? joined({slopes.low + slopes.high, slopes.size() * 0.5}) : joined({slopes.low, slopes.high});
+    const Tensor numbers = centred ? prim::joined({slopes.low + slopes.high, slopes.size() * 0.5}, 0)
+                                   : prim::joined({slopes.low, slopes.high}, 0);
     out = numbers.squeeze(1) * dy.as({dy.numel()});
   };
   assign(dbboxes, bboxes, gtboxes);

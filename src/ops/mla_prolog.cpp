@@ -7,6 +7,7 @@
 #include "ops/routing.h"
 #include "ops/token_cache.h"
 #include "prim/check.h"
+#include "prim/join.h"
 #include "prim/matmul.h"
 #include "prim/scan.h"
 #include "prim/sequence.h"
@@ -73,15 +74,7 @@ Tensor packed_tiles(const Tensor& latent, const Tensor& rope, int64_t tile, DTyp
   const Quantised tiles = quantise_rows(latent.as({latent.size(0), latent.size(1) / tile, tile}), dtype);
   const Tensor parts[] = {row_bytes(tiles.codes.as(latent.shape()), DType::u8),
                           row_bytes(cast(rope, DType::bf16), DType::u16), row_bytes(tiles.scale, DType::u32)};
-  Plan& plan = latent.plan();
-  const Tensor row =
-      plan.empty({latent.size(0), parts[0].size(1) + parts[1].size(1) + parts[2].size(1)}, DType::u8);
-  int64_t start = 0;
-  for (const Tensor& part : parts) {
-    plan.write(row.narrow(1, start, part.size(1)), part);
-    start += part.size(1);
-  }
-  return row.reinterpret(dtype);
+  return prim::joined(parts, 1).reinterpret(dtype);
 }
 
 class Prologue : Tensors {

@@ -88,6 +88,11 @@ CellGradients step_back(const Sweep& sweep, const Activations& saved, int64_t st
   return result;
 }
 
+void write_blocks(const Tensor& to, std::span<const Tensor> blocks) {
+  const std::vector<Tensor> places = split_blocks(to, std::ssize(blocks));
+  for (size_t block = 0; block < blocks.size(); ++block) to.plan().write(places[block], blocks[block]);
+}
+
 }  // namespace
 
 std::vector<Tensor> split_blocks(const Tensor& x, int64_t count) {
@@ -95,20 +100,6 @@ std::vector<Tensor> split_blocks(const Tensor& x, int64_t count) {
   std::vector<Tensor> blocks(count);
   for (int64_t block = 0; block < count; ++block) blocks[block] = x.narrow(-1, block * width, width);
   return blocks;
-}
-
-void write_blocks(const Tensor& to, std::span<const Tensor> blocks) {
-  const std::vector<Tensor> places = split_blocks(to, std::ssize(blocks));
-  for (size_t block = 0; block < blocks.size(); ++block) to.plan().write(places[block], blocks[block]);
-}
-
-Tensor join_blocks(std::span<const Tensor> blocks) {
-  const Tensor& first = blocks[0];
-  if (blocks.size() == 1) return first;
-  Tensor joined = first.plan().empty(
-      first.shape().with(first.rank() - 1, first.size(-1) * std::ssize(blocks)), first.dtype());
-  write_blocks(joined, blocks);
-  return joined;
 }
 
 Activations lstm_step(const Tensor& from_input, const Tensor& from_hidden, const Tensor& c) {

@@ -34,8 +34,6 @@ CellGradients lstm_step_back(std::span<const Tensor> gates, const Tensor& c_befo
 
 // The blocks of the last axis, as views.
 std::vector<Tensor> split_blocks(const Tensor& x, int64_t count);
-void write_blocks(const Tensor& to, std::span<const Tensor> blocks);
-Tensor join_blocks(std::span<const Tensor> blocks);
 
 // As PyTorch keeps them: [blocks * H, F], [blocks * H, H], and two optional biases.
 struct CellWeights {

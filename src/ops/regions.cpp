@@ -1,6 +1,7 @@
 // Pooling over regions of interest.
 #include "ops/boxes.h"
 #include "prim/boxes.h"
+#include "prim/join.h"
 
 namespace foothill::ops {
 namespace {
@@ -13,7 +14,7 @@ constexpr int64_t kMostSamples = 1024;
 struct Regions {
   Tensor pooled(const prim::PoolRegions& attributes, const In& x, const Dims& shape) const {
     x.expect(kFloats);
-    return prim::pool_regions(attributes, numbers, joined({start, size}).transpose(0, 1), x, shape);
+    return prim::pool_regions(attributes, numbers, prim::joined({start, size}, 0).transpose(0, 1), x, shape);
   }
 
   Tensor numbers;

@@ -4,6 +4,7 @@
 
 #include "ops/norm_rules.h"
 #include "ops/recurrence.h"
+#include "prim/join.h"
 #include "prim/reduce.h"
 #include "prim/sequence.h"
 
@@ -65,7 +66,7 @@ class Stack {
         for (size_t k = 0; k < states.size(); ++k) states[k][index] = all.states[k];
         for (size_t k = 0; k < gates.size(); ++k) gates[k][index] = all.gates[k];
       }
-      x = join_blocks(outputs);
+      x = prim::joined(outputs, -1);
     }
     output = swapped(x);
     for (size_t k = 0; k < last.size(); ++k) last[k] = finals[k];
@@ -169,7 +170,7 @@ class Stack {
   }
 
   Tensor output_before(int64_t first, const Ins& h) const {
-    return join_blocks(std::vector<Tensor>(h.begin() + first - directions_, h.begin() + first));
+    return prim::joined(std::vector<Tensor>(h.begin() + first - directions_, h.begin() + first), -1);
   }
 
   void collect(const SweepGradients& own, int64_t index, Gradients& all) const {
@@ -282,7 +283,7 @@ ACLNN_OP(ThnnFusedLstmCell, "aclnn_thnn_fused_lstm_cell.h", In inputGates, In hi
   const Activations step = lstm_step(biased(inputGates, inputBias), biased(hiddenGates, hiddenBias), cx);
   hyOut = step.states[0];
   cyOut = step.states[1];
-  storageOut = join_blocks(std::span(step.gates).first(4));
+  storageOut = prim::joined(std::span(step.gates).first(4), -1);
 }
 
 ACLNN_OP(ThnnFusedLstmCellBackward, "aclnn_thnn_fused_lstm_cell_backward.h", Opt<In> gradHy, Opt<In> gradCy,
@@ -295,7 +296,7 @@ ACLNN_OP(ThnnFusedLstmCellBackward, "aclnn_thnn_fused_lstm_cell_backward.h", Opt
   std::vector<Tensor> gates = split_blocks(storage, 4);
   gates.push_back(tanh(cy));
   const CellGradients gradients = lstm_step_back(gates, cx, or_zeros(gradHy), or_zeros(gradCy));
-  const Tensor of_gates = join_blocks(gradients.of_input);
+  const Tensor of_gates = prim::joined(gradients.of_input, -1);
   gradGatesOut = of_gates;
   gradCxOut = gradients.of_states[1];
   assign_if(hasBias, gradBiasOut, prim::sum(of_gates, {0}), {storage.size(1)});

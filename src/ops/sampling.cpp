@@ -3,6 +3,7 @@
 
 #include "ops/routing.h"
 #include "prim/check.h"
+#include "prim/join.h"
 #include "prim/pad.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
@@ -248,10 +249,8 @@ ACLNN_OP(AdvanceStepV2, "aclnn_advance_step_v2.h", InOut inputTokens, In sampled
   const Tensor next = advanced();  // anew, or it would reach the output before that check
   const Tensor is_valid = cast(greater_equal(sampledTokenIds, 0), DType::i64);
   const Tensor last = prim::sum(prim::scan(prim::Fold::min, is_valid, 1), {1}, true) - 1;
-  Plan& plan = next.plan();
-  const Tensor tokens = plan.empty(shape, inputTokens.dtype());
-  plan.write(tokens.narrow(1, 0, 1), prim::gather(sampledTokenIds, 1, last, {"sampledTokenIds", true}));
-  plan.write(tokens.narrow(1, 1, shape[1] - 1), specToken);
+  const Tensor latest = prim::gather(sampledTokenIds, 1, last, {"sampledTokenIds", true});
+  const Tensor tokens = prim::joined({cast(latest, inputTokens.dtype()), specToken}, 1);
   inputTokens = tokens.as(inputTokens.shape());
   inputPositions = next.as(inputTokens.shape());
   seqLens = (next + 1).as(inputTokens.shape());

@@ -6,6 +6,7 @@
 #include "ops/boxes.h"
 #include "ops/indexing.h"
 #include "prim/boxes.h"
+#include "prim/join.h"
 #include "prim/pad.h"
 #include "prim/reduce.h"
 #include "prim/sequence.h"
@@ -20,14 +21,15 @@ using prim::kNowhere;
 Tensor upright(const Tensor& numbers) {
   const Boxes boxes = Boxes::from_corners(cast(numbers, DType::f64));
   const Tensor centre = boxes.centre();
-  return joined({centre, abs(boxes.size()), full_like(centre.narrow(0, 0, 1), 0)}).move_axis(0, -1);
+  return prim::joined({centre, abs(boxes.size()), full_like(centre.narrow(0, 0, 1), 0)}, 0).move_axis(0, -1);
 }
 
 Tensor turned(const Tensor& numbers, bool by_corners, double direction = 1) {
   const Tensor wide = cast(numbers, DType::f64);
   const Tensor angle = wide.narrow(0, 4, 1) * (direction * std::numbers::pi / 180);
   const Boxes boxes = Boxes::from_corners(wide);
-  return (by_corners ? joined({boxes.centre(), boxes.size(), angle}) : joined({wide.narrow(0, 0, 4), angle}))
+  return (by_corners ? prim::joined({boxes.centre(), boxes.size(), angle}, 0)
+                     : prim::joined({wide.narrow(0, 0, 4), angle}, 0))
       .move_axis(0, -1);
 }
 
