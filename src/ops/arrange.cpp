@@ -79,10 +79,8 @@ ACLNN_OP(ChunkCat, "aclnn_chunk_cat.h", Ins tensors, Int dim, Int numChunks, Out
     tensor.expect_rank(axis + 1, kMaxRank);
     const Dims trailing = tensor.shape().last(tensor.rank() - axis);
     tensor.expect_shape(leading.joined(trailing));
-    const Dims none = Dims::filled(tensor.rank(), 0);
     const int64_t length = ceil_div(trailing[0], chunks);
-    const Tensor padded = prim::pad(tensor, none, none.with(axis, length * chunks - trailing[0]),
-                                    out.plan().full({}, 0, tensor.dtype()));
+    const Tensor padded = prim::pad_to(tensor, axis, length * chunks);
     parts.push_back(padded.as(leading.joined({chunks, trailing.with(0, length).product()})));
     width = checked_add(width, parts.back().size(-1));
   }

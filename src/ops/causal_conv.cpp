@@ -42,7 +42,7 @@ Tensor convolved(const In& weight, const Earlier& earlier) {
 Tensor delayed(const Tensor& x, int64_t steps) {
   if (steps == 0) return x;
   if (std::abs(steps) >= x.size(0)) return full_like(x, 0);
-  return prim::pad(x, {steps, 0, 0}, {-steps, 0, 0}, x.plan().full({}, 0, x.dtype()));
+  return prim::pad(x, {steps, 0, 0}, {-steps, 0, 0});
 }
 
 Tensor masked(const Tensor& x, const In& mask) {

@@ -46,7 +46,7 @@ void assign_front(const Out& out, const Tensor& values) {
   const int64_t count = values.numel();
   require(out.numel() >= count, "Tensor {} has shape {}, but must hold at least {} elements.", out.name(),
           out.shape(), count);
-  out = prim::pad(values.as({count}), {0}, {out.numel() - count}, out.plan().full({}, 0, values.dtype()));
+  out = prim::pad_to(values.as({count}), 0, out.numel());
 }
 
 class Dispatch {
@@ -79,9 +79,7 @@ class Dispatch {
     if (!sent_.weights.present()) return assign_zeros(received_.weights);
     sent_.weights.expect(kF32);
     sent_.weights.expect_shape(sent_.expert_ids.shape());
-    const Tensor one = sent_.x.plan().full({}, 1, DType::f32);
-    received_.weights =
-        delivered(by_slot(prim::pad(sent_.weights, {0, 0}, {0, routes_.shared_slots()}, one)));
+    received_.weights = delivered(by_slot(prim::pad_to(sent_.weights, 1, routes_.slots(), 1)));
   }
 
   void count() const {

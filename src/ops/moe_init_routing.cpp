@@ -166,7 +166,7 @@ Quantised quantise_blocks(const Tensor& x, const QuantMode& mode) {
   if (mode.scaling != Scaling::by_paired_group) scale = with_bits(scale, 0x7FFFFF, 0x7F800000);
   const Tensor codes = quantised(in_units_of(x, prim::stretched(scale, 1, size, x.size(1))), mode.dtype);
   if (mode.scaling == Scaling::up_by_group) return {codes, scale};
-  scale = prim::pad(scale, {0, 0}, {0, scale.size(1) % 2}, x.plan().full({}, 0, scale.dtype()));
+  scale = prim::pad_to(scale, 1, round_up(scale.size(1), 2));
   if (!is_mx) return {codes, scale.as({x.size(0), scale.size(1) / 2, 2})};
   const Tensor exponents = map(Function::floor_div, scale.reinterpret(DType::u32), 1 << 23);
   return {codes, x.plan().copy(cast(exponents, DType::u8)).reinterpret(DType::f8e8m0)};

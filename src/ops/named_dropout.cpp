@@ -104,8 +104,7 @@ NAMED_OP(RandomChoiceWithMask, In x, Out y, Out mask, Attr<Int> count, Opt<Attr<
   const Tensor lots = prim::random(plan, {.key = next_key(seed, seed2)}, flat.shape(), DType::f64);
   const Tensor keys = where(flat, where(greater(total, *count), lots, 0), 1);
   const int64_t drawn = std::min(*count, x.numel());
-  const Tensor first = prim::pad(prim::first_positions(keys, 0, drawn, prim::Order::ascending), {0},
-                                 {count - drawn}, plan.full({}, 0, DType::i64));
+  const Tensor first = prim::pad_to(prim::first_positions(keys, 0, drawn, prim::Order::ascending), 0, count);
   const Tensor is_true = less(prim::iota(plan, count), total);
   const Tensor steps = plan.constant(dense_strides(x.shape()).begin(), {x.rank()}, DType::i64);
   const Tensor sizes = plan.constant(x.shape().begin(), {x.rank()}, DType::i64);

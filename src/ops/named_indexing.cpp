@@ -33,8 +33,7 @@ Tensor channel_blocks(const In& x, const Int& first, int64_t channels) {
   const int64_t blocks = ceil_div(x.size(1), kChannelBlock);
   const int64_t skipped = first.within(0, blocks - channels / kChannelBlock) * kChannelBlock;
   const Dims none = Dims::filled(x.rank(), 0);
-  return prim::pad(x, none.with(1, -skipped), none.with(1, skipped + channels - x.size(1)),
-                   x.plan().full({}, 0, x.dtype()));
+  return prim::pad(x, none.with(1, -skipped), none.with(1, skipped + channels - x.size(1)));
 }
 
 Tensor in_rows(const Tensor& flat, const Int& size) {

@@ -109,9 +109,8 @@ class Ranking {
     const int64_t taps = step + length - 1;
     const int64_t width = step * (blocks - 1) + taps;
     Plan& plan = weights.plan();
-    const Tensor padded =
-        plan.copy(prim::pad(prim::sum(weights, {1}), {0, 0, length - 2},
-                            {0, 0, width - weights.size(3) - (length - 2)}, plan.full({}, 0, DType::f32)));
+    const Tensor padded = plan.copy(prim::pad(prim::sum(weights, {1}), {0, 0, length - 2},
+                                              {0, 0, width - weights.size(3) - (length - 2)}));
     const Tensor near = padded.strided({padded.size(0), padded.size(1), blocks, taps},
                                        {padded.size(1) * width, width, step, 1}, 0);
     const Tensor tap = prim::iota(plan, taps);

@@ -20,7 +20,7 @@ void pad_into(const Out& y, const In& x, const Ints& paddings, bool in_pairs, co
     before.push_back(paddings[in_pairs ? 2 * axis : axis]);
     after.push_back(paddings[in_pairs ? 2 * axis + 1 : x.rank() + axis]);
   }
-  y = prim::pad(x, before, after, value.present() ? value : x.plan().full({}, 0, x.dtype()));
+  y = value.present() ? prim::pad(x, before, after, value) : prim::pad(x, before, after);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ ACLNN_OP(ConstantPadNd, "aclnn_constant_pad_nd.h", In self, Ints pad, Number val
     before[self.rank() - 1 - pair] = pad[2 * pair];
     after[self.rank() - 1 - pair] = pad[2 * pair + 1];
   }
-  out = prim::pad(self, before, after, self.plan().full({}, value, self.dtype()));
+  out = prim::pad(self, before, after, value);
 }
 
 NAMED_OP(PadV3, In x, Ints paddings, Opt<In> constant_values, Out y, Opt<Attr<Text>> mode,

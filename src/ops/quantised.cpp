@@ -251,11 +251,9 @@ Quantised quantise_rows(const Tensor& x, DType dtype) {
 
 Tensor block_maxima(const Tensor& x, int axis, int64_t block, int64_t together) {
   const int64_t count = round_up(ceil_div(x.size(axis), block), together);
-  const Dims none = Dims::filled(x.rank(), 0);
   Dims shape = x.shape().with(axis, count);
   shape.insert(axis + 1, block);
-  const Tensor zero = x.plan().full({}, 0, x.dtype());
-  const Tensor blocks = prim::pad(x, none, none.with(axis, count * block - x.size(axis)), zero).as(shape);
+  const Tensor blocks = prim::pad_to(x, axis, count * block).as(shape);
   return prim::reduce(prim::Fold::max, blocks, {axis + 1}, false, prim::OnLoad::abs);
 }
 

@@ -223,12 +223,9 @@ ACLNN_OP(AdvanceStep, "aclnn_advance_step.h", InOut inputTokens, In sampledToken
   const Tensor next = seqLens.narrow(0, 0, queries);
   const Tensor blocks = rows_at(blockTables.select(0, 0), batch.columns_of(next)) +
                         prim::iota(next.plan(), queries) * blockTables.size(1);
-  const auto padded = [&](const Tensor& x, int64_t filler) {
-    return prim::pad(x, {0}, {numSeqs - queries}, x.plan().full({}, filler, x.dtype()));
-  };
-  inputTokens = padded(sampledTokenIds.squeeze(1), 0);
-  inputPositions = padded(next, 0);
-  slotMapping = padded(batch.slots_of(blocks, next), kNowhere);
+  inputTokens = prim::pad_to(sampledTokenIds.squeeze(1), 0, numSeqs);
+  inputPositions = prim::pad_to(next, 0, numSeqs);
+  slotMapping = prim::pad_to(batch.slots_of(blocks, next), 0, numSeqs, kNowhere);
   seqLens = where(less(prim::iota(next.plan(), numSeqs), queries), seqLens + 1, seqLens);
 }
 

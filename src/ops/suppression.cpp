@@ -103,7 +103,7 @@ NAMED_OP(RotatedNMS, In boxes, In scores, In labels, Out selected_detections, Ou
   const int64_t total = boxes.size(0);
   const int64_t most = max_output_size.at_least(-1) < 0 ? total : std::min(total, *max_output_size);
   const Tensor best = survivors_of_one(shapes, scores, score_threshold, iou_threshold, most);
-  const Tensor chosen = prim::pad(best, {0}, {total - most}, boxes.plan().full({}, kNowhere, DType::i64));
+  const Tensor chosen = prim::pad_to(best, 0, total, kNowhere);
   const Tensor count = count_of(best);
   selected_detections = slices_at(boxes, 0, chosen, Marked::kRule);
   keep_indices = maximum(chosen, 0);
@@ -137,8 +137,8 @@ NAMED_OP(BatchMultiClassNonMaxSuppression, In boxes, In scores, Out nmsed_boxes,
       where(equal(chosen, kNowhere), -INFINITY, prim::gather(by_class, 1, chosen, Marked::kRule));
   const Dims by_image = {images, classes * each};
   const int64_t found = std::min(total, classes * each);
-  const Tensor best = prim::pad(prim::first_positions(merits.as(by_image), 1, found, prim::Order::descending),
-                                {0, 0}, {0, total - found}, boxes.plan().full({}, kNowhere, DType::i64));
+  const Tensor best = prim::pad_to(
+      prim::first_positions(merits.as(by_image), 1, found, prim::Order::descending), 1, total, kNowhere);
   const Tensor anchor = prim::gather(chosen.as(by_image) + 1, 1, best, Marked::kRule) - 1;
   const Tensor is_empty = equal(anchor, kNowhere);
   const Tensor label = where(is_empty, 0, map(Function::floor_div, best, each));

@@ -25,7 +25,7 @@ struct Patches {
   Tensor padded(const Tensor& images) const {
     if (windows[0].padding + windows[1].padding == 0) return images;
     const Dims margins = Dims::filled(images.rank() - 2, 0).joined({windows[0].padding, windows[1].padding});
-    return prim::pad(images, margins, margins, images.plan().full({}, 0, images.dtype()));
+    return prim::pad(images, margins, margins);
   }
 
   // A view, if the padded images are dense.

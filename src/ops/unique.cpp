@@ -87,8 +87,7 @@ Tensor order_of_slices(const Tensor& x, int axis) {
   Tensor keys = x.move_axis(axis, -1).as({x.numel() / length, length});
   while (keys.size(0) > 1) {
     const int64_t pairs = ceil_div(keys.size(0), 2);
-    const Tensor ranks =
-        prim::pad(ranks_in(keys), {0, 0}, {keys.size(0) % 2, 0}, x.plan().full({}, 0, DType::i64));
+    const Tensor ranks = prim::pad(ranks_in(keys), {0, 0}, {keys.size(0) % 2, 0});
     keys = ranks.narrow(0, 0, pairs, 2) * length + ranks.narrow(0, 1, pairs, 2);
   }
   return prim::first_positions(keys.select(0, 0), 0, length, prim::Order::ascending);

@@ -33,8 +33,7 @@ Tensor unpack_bits(const Tensor& mask, int64_t first, const Dims& shape) {
 Tensor pack_bits(const Tensor& bools, bool filler) {
   Plan& plan = bools.plan();
   const int64_t bytes = ceil_div(bools.numel(), 8);
-  const Tensor bits =
-      pad(bools.as({bools.numel()}), {0}, {bytes * 8 - bools.numel()}, plan.full({}, filler, DType::boolean));
+  const Tensor bits = pad_to(bools.as({bools.numel()}), 0, bytes * 8, filler);
   return cast(sum(bits.as({bytes, 8}) * bit_values(plan), {1}), DType::u8);
 }
 

@@ -28,4 +28,13 @@ Tensor pad(const Tensor& x, const Dims& before, const Dims& after, const Tensor&
   return y;
 }
 
+Tensor pad(const Tensor& x, const Dims& before, const Dims& after, const Scalar& value) {
+  return pad(x, before, after, x.plan().full({}, value, x.dtype()));
+}
+
+Tensor pad_to(const Tensor& x, int axis, int64_t length, const Scalar& value) {
+  const Dims none = Dims::filled(x.rank(), 0);
+  return pad(x, none, none.with(axis, length - x.size(axis)), value);
+}
+
 }  // namespace foothill::prim

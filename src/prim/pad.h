@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/dims.h"
+#include "base/scalar.h"
 
 namespace foothill {
 class Tensor;
@@ -20,5 +21,9 @@ struct Pad {
 // y[i] = x[i - before] where that exists, and `value` elsewhere. There is an amount for each axis, and a
 // negative one crops.
 Tensor pad(const Tensor& x, const Dims& before, const Dims& after, const Tensor& value);
+Tensor pad(const Tensor& x, const Dims& before, const Dims& after, const Scalar& value = 0);
+
+// x, followed by `value` up to `length` along a non-negative axis.
+Tensor pad_to(const Tensor& x, int axis, int64_t length, const Scalar& value = 0);
 
 }  // namespace foothill::prim
