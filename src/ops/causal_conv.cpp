@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "ops/routing.h"
+#include "ops/rows.h"
 #include "ops/token_cache.h"
 #include "prim/check.h"
 #include "prim/join.h"
@@ -126,7 +127,7 @@ class Stateful : StatefulCall {
     x.expect_rank(2, 3);
     history_ = checked_taps(x, weight, kFusedPage) - 1;
     const int64_t channels = x.size(-1);
-    tokens_ = x.shape().first(x.rank() - 1).product();
+    tokens_ = row_count(x);
     states.expect_dtype_of(x);
     states.expect_rank(3);
     states.expect_shape({states.size(0), std::max(states.size(1), history_), channels});

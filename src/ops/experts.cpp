@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/rows.h"
 #include "prim/reduce.h"
 
 namespace foothill::ops {
@@ -246,7 +247,7 @@ void check_dtypes(const Experts& experts) {
 Tokens::Tokens(const In& given, const In& given_scale)
     : x(codes_of(given)), stored_as(given.dtype()), scale(given_scale), scale_name(given_scale.name()) {
   given_scale.expect(kF32 | kE8m0);
-  x = x.as({x.shape().first(x.rank() - 1).product(), x.size(-1)});
+  x = as_rows(x);
 }
 
 Ins listed(const In& tensor) { return is_given(tensor) ? Ins(tensor.name(), {tensor}) : Ins(tensor.name()); }

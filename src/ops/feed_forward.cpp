@@ -5,6 +5,7 @@
 #include "ops/cube.h"
 #include "ops/gated.h"
 #include "ops/quantised.h"
+#include "ops/rows.h"
 #include "prim/index.h"
 #include "prim/sequence.h"
 
@@ -160,7 +161,7 @@ ACLNN_OP(FFNV2, "aclnn_ffn_v2.h", In x, In weight1, In weight2, Opt<Ints> expert
   y.expect(is_quantised ? kF16 | kBf16 : x.dtype());
   require(is_quantised || (!scale.present() && !offset.present()),
           "scale and offset are for an x of DT_INT8.");
-  const Tensor rows = x.as({x.shape().first(x.rank() - 1).product(), x.size(-1)});
+  const Tensor rows = as_rows(x);
   const Routing routing(rows, expertTokens, tokensIndexFlag);
   const Layer up{weight1, bias1, deqScale1, antiquantScale1, antiquantOffset1};
   const Layer down{weight2, bias2, deqScale2, antiquantScale2, antiquantOffset2};

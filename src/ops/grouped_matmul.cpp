@@ -3,6 +3,7 @@
 
 #include "ops/experts.h"
 #include "ops/gated.h"
+#include "ops/rows.h"
 #include "ops/run_blocks.h"
 #include "prim/index.h"
 
@@ -124,7 +125,7 @@ std::vector<int64_t> ends_of(const List<T>& tensors) {
   std::vector<int64_t> ends;
   for (const T& tensor : tensors) {
     tensor.expect_rank(2, kMaxRank);
-    ends.push_back((ends.empty() ? 0 : ends.back()) + tensor.shape().first(tensor.rank() - 1).product());
+    ends.push_back((ends.empty() ? 0 : ends.back()) + row_count(tensor));
   }
   return ends;
 }

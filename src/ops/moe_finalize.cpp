@@ -1,6 +1,7 @@
 // Counting and regrouping routed tokens, and bringing the experts' results back to their tokens.
 #include "ops/optional.h"
 #include "ops/routing.h"
+#include "ops/rows.h"
 #include "prim/check.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
@@ -47,7 +48,7 @@ void finalize(const Finalizing& call, const Out& out) {
   const int64_t width = rows.size(-1);
   const Tensor index = row_of_each_choice(call);
   call.scales.expect_shape(index.shape());
-  const Tensor flat = rows.as({rows.shape().first(rows.rank() - 1).product(), width});
+  const Tensor flat = as_rows(rows);
   const bool is_all = !call.skip1.present() && !call.skip2.present() && !call.bias.present();
   Tensor total = weighted_sums(rows_at(flat, index, call.row_idx.name().parameter), call.scales,
                                is_all ? rows.dtype() : DType::f32);

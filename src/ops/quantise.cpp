@@ -1,5 +1,6 @@
 // Quantising and dequantising a tensor, by given scales or by its own magnitudes.
 #include "ops/quantised.h"
+#include "ops/rows.h"
 #include "prim/index.h"
 #include "prim/reduce.h"
 
@@ -35,7 +36,7 @@ Tensor smoothed(const In& x, const In& smooth, const In& group_index, bool by_ch
   }
   if (by_channels) not_built("Quantising perchannel with {}", group_index.name());
   smooth.expect_shape({group_index.numel(), x.size(-1)});
-  const int64_t rows = x.shape().first(x.rank() - 1).product();
+  const int64_t rows = row_count(x);
   return x * runs_of(group_index, 0, rows, smooth.size(0)).spread(smooth).as(x.shape());
 }
 

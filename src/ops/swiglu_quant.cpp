@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "ops/gated.h"
+#include "ops/rows.h"
 #include "ops/run_blocks.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
@@ -19,7 +20,7 @@ class GroupedRows {
   GroupedRows(const In& x, const In& group_index, int64_t list_type) {
     x.expect_rank(2, kMaxRank);
     tokens_ = x.shape().first(x.rank() - 1);
-    x_ = x.as({tokens_.product(), x.size(-1)});
+    x_ = as_rows(x);
     if (is_given(group_index))
       runs_ = runs_of(group_index, list_type, tokens_.product(), group_index.numel());
   }
@@ -198,7 +199,7 @@ Tensor weighted(const Tensor& rows, const In& weight) {
 Tensor rows_of(const In& x) {
   x.expect(kModelFloats);
   x.expect_rank(1, kMaxRank);
-  return x.as({x.shape().first(x.rank() - 1).product(), x.size(-1)});
+  return as_rows(x);
 }
 
 Dims halved(const Tensor& x) { return x.shape().with(x.rank() - 1, half_of(x)); }

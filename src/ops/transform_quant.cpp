@@ -1,5 +1,6 @@
 // Quantising fused with a rotation, a GELU or a search for the largest magnitude; dequantising with a bias.
 #include "ops/gated.h"
+#include "ops/rows.h"
 #include "ops/run_blocks.h"
 #include "prim/matmul.h"
 #include "prim/reduce.h"
@@ -64,7 +65,7 @@ void check_rotation(const In& x, const In& rotation) {
 // Each block of a row by the rotation, or by its own. op-plugin's test rounds the result to x's dtype.
 Tensor rotated(const Tensor& x, const Tensor& rotation) {
   const int64_t side = rotation.size(-1);
-  const int64_t rows = x.shape().first(x.rank() - 1).product();
+  const int64_t rows = row_count(x);
   const Tensor blocks = x.as({rows, x.size(-1) / side, side});
   if (rotation.rank() == 2) return prim::matmul(blocks, rotation, {}, x.dtype()).as(x.shape());
   return prim::matmul(blocks.transpose(0, 1), rotation, {}, x.dtype()).transpose(0, 1).as(x.shape());
