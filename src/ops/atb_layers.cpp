@@ -38,9 +38,7 @@ Tensor normalised(const Tensor& x, const Norm& norm) {
     factor.expect(kModelFloats);
     factor.expect_numel(width);
   }
-  const Dims row = {1, 1, width};
-  const Tensor rows = cast(x, DType::f32).as(row.with(1, x.shape().first(x.rank() - 1).product()));
-  return prim::row_norm({rows, norm.gamma.as(row), norm.beta.as(row), norm.epsilon}, false).y.as(x.shape());
+  return prim::rms_norm({x, norm.gamma, norm.beta, norm.epsilon}).y;
 }
 
 Tensor codes_for(const Tensor& x, const StaticScale& factors) {

@@ -146,9 +146,8 @@ void combine_and_normalise(const Results& results, const Deployment& deployment,
   norm.gamma.expect_shape({width});
   norm.rstd.expect(kF32);
   const Tensor x = sums.unsqueeze(1) + norm.residual;
-  const prim::Normalized result = prim::row_norm(
-      {.x = x.as({1, tokens, width}), .gain = norm.gamma.as({1, 1, width}), .eps = norm.eps}, false);
-  norm.y = result.y.as(x.shape());
+  const prim::Normalized result = prim::rms_norm({x, norm.gamma, {}, norm.eps});
+  norm.y = result.y;
   norm.rstd = result.rstd.as({tokens, 1, 1});
   norm.x = x;
 }

@@ -17,8 +17,7 @@ Tensor rms_normed(const Tensor& x, const In& gamma, double epsilon) {
   gamma.expect(kModelFloats);
   gamma.expect_shape({width});
   require(width > 0, "Tensor {} must not be empty.", gamma.name());
-  const Tensor rows = cast(x, DType::f32).as({1, x.numel() / width, width});
-  return prim::row_norm({rows, gamma.as({1, 1, width}), {}, epsilon}, false).y.as(x.shape());
+  return prim::rms_norm({x, gamma, {}, epsilon}).y;
 }
 
 LatentCache::LatentCache(const Out& cache, int head, int64_t width, bool nz) : cache_(cache) {

@@ -26,10 +26,8 @@ class RmsNorm {
         "Tensor {} has shape {}, but must end in the shape of gamma, {}, which may not be empty.", x.name(),
         x.shape(), gamma.shape());
     beta.expect_numel(gamma.numel());
-    const Dims row = {1, 1, gamma.numel()};
-    const Tensor rows = cast(value, DType::f32).as(row.with(1, x.numel() / gamma.numel()));
-    const prim::Normalized result = prim::row_norm({rows, gamma.as(row), beta.as(row), epsilon}, false);
-    y_ = result.y.as(x.shape());
+    const prim::Normalized result = prim::rms_norm({value, gamma, beta, epsilon}, trailing_.size());
+    y_ = result.y;
     rstd_ = result.rstd;
   }
 

@@ -89,6 +89,15 @@ Normalized row_norm(const NormInputs& in, bool centered) {
   return normalize(RowNorm{in.eps}, Geometry::of_rows(), in, centered);
 }
 
+Normalized rms_norm(const NormInputs& in, int axes) {
+  const Dims& shape = in.x.shape();
+  const Dims row = {1, 1, shape.last(axes).product()};
+  const Tensor rows = cast(in.x, DType::f32).as(row.with(1, shape.first(shape.size() - axes).product()));
+  Normalized result = row_norm({rows, in.gain.as(row), in.bias.as(row), in.eps}, false);
+  result.y = result.y.as(shape);
+  return result;
+}
+
 NormGradients row_norm_grad(const NormGradInputs& in) {
   return differentiate(RowNormGrad{}, Geometry::of_rows(), in, false);
 }

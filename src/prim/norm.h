@@ -39,6 +39,10 @@ struct NormGradients {
 Normalized row_norm(const NormInputs& in, bool centered);
 NormGradients row_norm_grad(const NormGradInputs& in);
 
+// RMS norm in fp32 over the last `axes` axes of an x of any shape, which y keeps. The gain and the bias have
+// one value for each element of those axes, in any shape.
+Normalized rms_norm(const NormInputs& in, int axes = 1);
+
 // Uses `mean` and `variance`, if they are present, in place of x's own.
 Normalized channel_norm(const NormInputs& in, const Tensor& mean = {}, const Tensor& variance = {});
 NormGradients channel_norm_grad(const NormGradInputs& in, bool fixed_statistics);
