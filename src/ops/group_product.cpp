@@ -89,4 +89,9 @@ void expect_mode(const Int& mode, const In& scale, std::initializer_list<QuantMo
   if (chosen != QuantMode::mx) scale.expect_rank(1);
 }
 
+void expect_plain_transfer(const In& scale, const Int& mode, const Int& dtype) {
+  expect_mode(mode, scale, {QuantMode::none});
+  if (dtype != static_cast<int>(DType::undefined)) not_built("{} {}", dtype.name(), *dtype);
+}
+
 }  // namespace foothill::ops

@@ -55,4 +55,7 @@ enum class QuantMode : uint8_t {
 // Refuses a mode that is not among those built, and a scale that is not of the mode.
 void expect_mode(const Int& mode, const In& scale, std::initializer_list<QuantMode> built);
 
+// Refuses the options that quantise the data on its way between ranks.
+void expect_plain_transfer(const In& scale, const Int& mode, const Int& dtype);
+
 }  // namespace foothill::ops

@@ -49,7 +49,7 @@ void of_codes(const Factors& factors, const In& x3, const Reduction& reduction) 
 }
 
 // No source says how these scales are applied.
-void expect_plain_transfer(const In& first, const In& second, int64_t mode) {
+void expect_unscaled_sum(const In& first, const In& second, int64_t mode) {
   expect_not_given({first, second});
   if (mode != 0) not_built("commQuantMode {}", mode);
 }
@@ -105,14 +105,14 @@ ACLNN_OP(QuantMatmulAllReduceV2, "aclnn_quant_matmul_all_reduce_v2.h", In x1, In
 ACLNN_OP(QuantMatmulAllReduceV3, "aclnn_quant_matmul_all_reduce_v3.h", In x1, In x2, Opt<In> bias, Opt<In> x3,
          In dequantScale, Opt<In> pertokenScale, Opt<In> commQuantScale1, Opt<In> commQuantScale2, Text group,
          Text reduceOp, Int commTurn, Int streamMode, Out output) {
-  expect_plain_transfer(commQuantScale1, commQuantScale2, 0);
+  expect_unscaled_sum(commQuantScale1, commQuantScale2, 0);
   of_codes({x1, x2, bias, pertokenScale, dequantScale}, x3, {group, reduceOp, commTurn, streamMode, output});
 }
 
 ACLNN_OP(QuantMatmulAllReduceV4, "aclnn_quant_matmul_all_reduce_v4.h", In x1, In x2, Opt<In> bias, Opt<In> x3,
          Opt<In> x1Scale, In x2Scale, Opt<In> commQuantScale1, Opt<In> commQuantScale2, Text group,
          Text reduceOp, Int commTurn, Int streamMode, Int groupSize, Int commQuantMode, Out output) {
-  expect_plain_transfer(commQuantScale1, commQuantScale2, commQuantMode);
+  expect_unscaled_sum(commQuantScale1, commQuantScale2, commQuantMode);
   of_codes({x1, x2, bias, x1Scale, x2Scale, groupSize.at_least(0)}, x3,
            {group, reduceOp, commTurn, streamMode, output});
 }
@@ -122,7 +122,7 @@ ACLNN_OP(QuantMatmulAllReduceV5, "aclnn_quant_matmul_all_reduce_v5.h", In x1, In
          Text reduceOp, Text commMode, Int commTurn, Int streamMode, Int groupSize, Int commQuantMode,
          Out output) {
   check_engine(commMode);
-  expect_plain_transfer(commQuantScale1, commQuantScale2, commQuantMode);
+  expect_unscaled_sum(commQuantScale1, commQuantScale2, commQuantMode);
   of_codes({x1, x2, bias, x1Scale, x2Scale, groupSize.at_least(0)}, x3,
            {group, reduceOp, commTurn, streamMode, output});
 }

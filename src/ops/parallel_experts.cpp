@@ -171,11 +171,6 @@ Factors of_codes(const In& x, const In& weight, const In& x_scale, const In& wei
   return {.x1 = x, .x2 = weight, .x1_scale = x_scale, .x2_scale = weight_scale};
 }
 
-void expect_plain_transfer(const In& scale, const Int& mode, const Int& dtype) {
-  expect_mode(mode, scale, {QuantMode::none});
-  if (dtype != static_cast<int>(DType::undefined)) not_built("{} {}", dtype.name(), *dtype);
-}
-
 }  // namespace
 
 ACLNN_OP(AlltoAllvGroupedMatMul, "aclnn_allto_allv_grouped_mat_mul.h", In gmmX, In gmmWeight,

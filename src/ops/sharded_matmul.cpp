@@ -148,8 +148,7 @@ struct Quantisation {
   void check(const Factors& factors, std::initializer_list<QuantMode> x1_modes,
              std::initializer_list<QuantMode> x2_modes) const {
     expect_not_given({x1_offset, x2_offset});
-    expect_mode(comm_mode, comm_scale, {QuantMode::none});
-    if (comm_dtype != static_cast<int>(DType::undefined)) not_built("{} {}", comm_dtype.name(), *comm_dtype);
+    expect_plain_transfer(comm_scale, comm_mode, comm_dtype);
     expect_mode(x1_mode, factors.x1_scale, x1_modes);
     expect_mode(x2_mode, factors.x2_scale, x2_modes);
   }
