@@ -16,6 +16,12 @@ Tensor gap_between(const In& self, const In& target) {
   return self - target;
 }
 
+// `slopes` holds each element's own derivative.
+Tensor loss_gradient(const Tensor& slopes, const Tensor& grad, const Int& reduction) {
+  const Tensor gradient = slopes * grad;
+  return reduction_of(reduction) == Reduction::mean ? gradient / slopes.numel() : gradient;
+}
+
 double threshold_of(const Real& beta) { return beta.within(0, std::numeric_limits<double>::infinity()); }
 
 // log(1 + exp(x)), without overflow.

@@ -16,10 +16,4 @@ inline Tensor reduce_loss(const Tensor& losses, const Int& reduction) {
   return reduction_of(reduction) == Reduction::sum ? prim::sum(losses, axes) : prim::mean(losses, axes);
 }
 
-// `slopes` holds each element's own derivative.
-inline Tensor loss_gradient(const Tensor& slopes, const Tensor& grad, const Int& reduction) {
-  const Tensor gradient = slopes * grad;
-  return reduction_of(reduction) == Reduction::mean ? gradient / slopes.numel() : gradient;
-}
-
 }  // namespace foothill::ops

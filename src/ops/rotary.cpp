@@ -69,6 +69,15 @@ Tensor front_of(const Tensor& x, int64_t width) {
   return x.narrow(-1, 0, width);
 }
 
+// Like partial_rotary, with rows of a cache such as vLLM's: a cosine for each pair, then a sine for each.
+Tensor cached_rotary(const Tensor& x, const Tensor& cos_sin, Pairing pairing) {
+  const Tensor front = front_of(x, cos_sin.size(-1));
+  const Pairs pairs(front.shape(), pairing);
+  const int64_t half = front.size(-1) / 2;
+  return with_front(x, pairs.embedded(front, pairs.for_both(cos_sin.narrow(-1, 0, half)),
+                                      pairs.for_both(cos_sin.narrow(-1, half, half))));
+}
+
 void expect_angles(const In& x, const In& cos, const In& sin) {
   x.expect(kFloats);
   x.expect_rank(1, kMaxRank - 1);
@@ -227,14 +236,6 @@ Tensor rotary(const Tensor& x, const Tensor& cos, const Tensor& sin, Pairing pai
 
 Tensor partial_rotary(const Tensor& x, const Tensor& cos, const Tensor& sin, Pairing pairing) {
   return with_front(x, rotary(front_of(x, cos.size(-1)), cos, sin, pairing));
-}
-
-Tensor cached_rotary(const Tensor& x, const Tensor& cos_sin, Pairing pairing) {
-  const Tensor front = front_of(x, cos_sin.size(-1));
-  const Pairs pairs(front.shape(), pairing);
-  const int64_t half = front.size(-1) / 2;
-  return with_front(x, pairs.embedded(front, pairs.for_both(cos_sin.narrow(-1, 0, half)),
-                                      pairs.for_both(cos_sin.narrow(-1, half, half))));
 }
 
 ACLNN_OP(RotaryPositionEmbedding, "aclnn_rotary_position_embedding.h", In x, In cos, In sin, Int mode,

@@ -18,7 +18,4 @@ Tensor rotary(const Tensor& x, const Tensor& cos, const Tensor& sin, Pairing pai
 // The same for as many leading elements of the last axis as cos has. The rest pass through.
 Tensor partial_rotary(const Tensor& x, const Tensor& cos, const Tensor& sin, Pairing pairing);
 
-// Like partial_rotary, with rows of a cache such as vLLM's: a cosine for each pair, then a sine for each.
-Tensor cached_rotary(const Tensor& x, const Tensor& cos_sin, Pairing pairing);
-
 }  // namespace foothill::ops

@@ -43,6 +43,17 @@ bool cuts_long_runs(const Dims& shape, const Window& window, int64_t width) {
          shape[0] <= kMostBatches;
 }
 
+// On the chip they differ in speed and in dtypes. Here all three are the same copy.
+enum class SliceRoute : uint8_t { v2_on_ai_core = 1, on_ai_core, on_ai_cpu };
+
+SliceRoute slice_route(const Dims& shape, DType dtype, const Window& window) {
+  if (chip().in(kA2 | kA3) && kModelFloats.has(dtype) && !shape.empty()) {
+    const auto suits = window.sizes.back() < shape.back() ? cuts_short_rows : cuts_long_runs;
+    if (suits(shape, window, bytes_of(dtype))) return SliceRoute::v2_on_ai_core;
+  }
+  return kAiCoreDTypes.here().has(dtype) ? SliceRoute::on_ai_core : SliceRoute::on_ai_cpu;
+}
+
 Tensor view_of(const Tensor& whole, const Window& window) {
   Tensor x = whole;
   for (int axis = 0; axis < x.rank(); ++axis) x = x.narrow(axis, window.offsets[axis], window.sizes[axis]);
@@ -165,14 +176,6 @@ Window window_in(const Dims& shape, const Dims& offsets, const Dims& sizes) {
     if (size == -1) size = shape[axis] - offset;
   }
   return window;
-}
-
-SliceRoute slice_route(const Dims& shape, DType dtype, const Window& window) {
-  if (chip().in(kA2 | kA3) && kModelFloats.has(dtype) && !shape.empty()) {
-    const auto suits = window.sizes.back() < shape.back() ? cuts_short_rows : cuts_long_runs;
-    if (suits(shape, window, bytes_of(dtype))) return SliceRoute::v2_on_ai_core;
-  }
-  return kAiCoreDTypes.here().has(dtype) ? SliceRoute::on_ai_core : SliceRoute::on_ai_cpu;
 }
 
 Tensor slice(const Tensor& x, const Window& window) {

@@ -16,11 +16,6 @@ struct Window {
 // A negative offset counts from the end, and a size of -1 reaches it. Refuses a window that leaves `shape`.
 Window window_in(const Dims& shape, const Dims& offsets, const Dims& sizes);
 
-// On the chip they differ in speed and in dtypes. Here all three are the same copy.
-enum class SliceRoute : uint8_t { v2_on_ai_core = 1, on_ai_core, on_ai_cpu };
-
-SliceRoute slice_route(const Dims& shape, DType dtype, const Window& window);
-
 // The window as a view. The route that the chip would take goes to the debug log.
 Tensor slice(const Tensor& x, const Window& window);
 
