@@ -1,10 +1,7 @@
 // Convolution, plain and transposed, over one to three axes.
-#include "prim/convolution.h"
+#include "ops/convolution.h"
 
 #include "ops/cube.h"
-#include "ops/quantised.h"
-#include "ops/windows.h"
-#include "plan/descriptor.h"
 #include "prim/index.h"
 #include "prim/reduce.h"
 
@@ -12,16 +9,6 @@ namespace foothill::ops {
 namespace {
 
 using prim::Window;
-
-std::vector<Window> windows_for(const In& input, const In& weight, const Ints& stride, const Ints& padding,
-                                const Ints& dilation, DTypeSet dtypes = kFloats) {
-  input.built_for(dtypes);
-  weight.built_for(dtypes);
-  input.expect_rank(3, 5);
-  weight.expect_rank(input.rank());
-  require(!stride.empty(), "stride is empty.");
-  return windows_of(weight.shape().last(weight.rank() - 2), stride, padding, dilation);
-}
 
 Dims transposed_shape(const In& input, std::span<const Window> windows, const Ints& outputPadding) {
   const int axes = std::ssize(windows);
@@ -37,24 +24,6 @@ Dims transposed_shape(const In& input, std::span<const Window> windows, const In
     require(length >= 1, "The padding leaves nothing of axis {} of the output.", axis + 2);
   }
   return shape;
-}
-
-Dims output_shape(const In& input, const In& weight, std::span<const Window> windows, bool transposed,
-                  const Ints& outputPadding, const Int& groups) {
-  const int64_t whole = weight.size(0);
-  const int64_t grouped = checked_mul(weight.size(1), groups.at_least(1));
-  require(whole % groups == 0, "groups is {}, which does not divide axis 0 of weight {}.", *groups,
-          weight.shape());
-  require(input.size(1) == (transposed ? whole : grouped),
-          "Tensor input has {} channels, but weight {} in {} groups takes {}.", input.size(1), weight.shape(),
-          *groups, transposed ? whole : grouped);
-  return transposed ? transposed_shape(input, windows, outputPadding).with(1, grouped)
-                    : windowed_shape(input, windows).with(1, whole);
-}
-
-void expect_bias(const In& bias, const In& output) {
-  bias.expect(kFloats);
-  bias.expect_shape({output.size(1)});
 }
 
 // The chip keeps all of fp32 for these (op-plugin:test/test_base_ops/test_conv1d.py).
@@ -78,56 +47,6 @@ Tensor convolve_integers(const prim::Filtering& how, bool transposed, const In& 
   return bias.present() ? whole + prim::along(bias, 1, whole.rank()) : whole;
 }
 
-const Ints kNoOutputPadding({"outputPadding"});
-
-// What the by-name convolutions and their gradients share. Each result has the shape and dtype of `like`.
-struct NamedLayer {
-  Tensor forward(const In& x, const In& filter, const In& bias, const In& like) const {
-    const std::vector<Window> windows = checked_windows(x, filter, like);
-    expect_bias(bias, like);
-    return prim::convolve({windows, groups.or_else(1), cube_precision(x, filter)}, x, filter, bias, like);
-  }
-
-  Tensor transposed(const Ints& size, const In& y, const In& filter, const In& bias, const In& like) const {
-    const std::vector<Window> windows = checked_windows(like, filter, y);
-    like.expect_shape(size.dims());
-    expect_bias(bias, like);
-    return prim::convolve_transposed({windows, groups.or_else(1), cube_precision(y, filter)}, y, filter, bias,
-                                     like);
-  }
-
-  Tensor filter_gradient(const In& x, const Ints& size, const In& dy, const In& like) const {
-    const std::vector<Window> windows = checked_windows(x, like, dy);
-    like.expect_shape(size.dims());
-    return prim::weights_gradient({windows, groups.or_else(1), cube_precision(x, dy)}, x, dy, like);
-  }
-
-  std::vector<Window> checked_windows(const In& x, const In& filter, const In& y) const {
-    expect_nchw(data_format, axes);
-    for (const In& tensor : {x, filter, y}) tensor.expect_present();
-    x.expect_rank(axes + 2);
-    for (const In& tensor : {x, filter}) {
-      const Format order = tensor.descriptor()->original_format;
-      if (order == Format::nhwc || order == Format::hwcn || order == Format::ndhwc) {
-        not_built("Convolving {} in format {}", tensor.name(), order);
-      }
-    }
-    std::vector<Window> windows =
-        windows_for(x, filter, planar(strides, 2, axes), even_pads(pads, axes), planar(dilations, 2, axes));
-    y.expect(kFloats);
-    y.expect_shape(
-        output_shape(x, filter, windows, false, kNoOutputPadding, {groups.name(), groups.or_else(1)}));
-    return windows;
-  }
-
-  int axes;
-  const Ints& strides;
-  const Ints& pads;
-  const Ints& dilations;
-  const Int& groups;
-  const Text& data_format;
-};
-
 // A convolution over time of [T, B, C] by [taps, C, M].
 struct TimeMajor {
   TimeMajor(const In& input, const In& weight, const In& bias, const Int& pad, const In& y) {
@@ -149,41 +68,38 @@ struct TimeMajor {
   std::vector<Window> windows;
 };
 
-struct QuantisedLayer {
-  const In& x;
-  const In& weight;
-  const In& bias;
-  const In& scale;
-  const Int& groups;
-  const Int& x_offset;
-  const Text& round_mode;
-
-  void convolve(const Ints& stride, const Ints& padding, const Ints& dilation, const Out& y) const {
-    if (x_offset != 0) not_built("A quantised convolution with {} {}", x_offset.name(), *x_offset);
-    const std::vector<Window> windows =
-        windows_for(x, weight, stride, padding, dilation, kI8 | kE4m3fn | kHif8);
-    weight.expect_dtype_of(x);
-    y.expect(kModelFloats | kE4m3fn | kHif8);
-    y.expect_shape(output_shape(x, weight, windows, false, kNoOutputPadding, groups));
-    scale.expect(kPackedScales);
-    bias.built_for(kI32);
-    for (const In& factor : {scale, bias}) factor.expect_shape({y.size(1)});
-    const Tensor sums = prim::convolve({windows, groups, prim::Precision::full}, cast(x, DType::f32),
-                                       cast(weight, DType::f32), {}, y.plan().full(y.shape(), 0, DType::f32));
-    const Tensor result = dequantised(sums.move_axis(1, -1), scale, {}, bias).move_axis(-1, 1);
-    if (kFloat8.has(y.dtype())) {
-      y = quantised(rounded_by(round_mode, result, y.dtype()), y.dtype());
-    } else {
-      if (folded(*round_mode) != "rint") not_built("Rounding to {} by {}", y.dtype(), *round_mode);
-      y = result;
-    }
-  }
-};
-
 Tensor time_last(const Tensor& x) { return x.move_axis(0, 2); }
 Tensor time_first(const Tensor& x) { return x.move_axis(2, 0); }
 
 }  // namespace
+
+std::vector<Window> windows_for(const In& input, const In& weight, const Ints& stride, const Ints& padding,
+                                const Ints& dilation, DTypeSet dtypes) {
+  input.built_for(dtypes);
+  weight.built_for(dtypes);
+  input.expect_rank(3, 5);
+  weight.expect_rank(input.rank());
+  require(!stride.empty(), "stride is empty.");
+  return windows_of(weight.shape().last(weight.rank() - 2), stride, padding, dilation);
+}
+
+Dims output_shape(const In& input, const In& weight, std::span<const Window> windows, bool transposed,
+                  const Ints& outputPadding, const Int& groups) {
+  const int64_t whole = weight.size(0);
+  const int64_t grouped = checked_mul(weight.size(1), groups.at_least(1));
+  require(whole % groups == 0, "groups is {}, which does not divide axis 0 of weight {}.", *groups,
+          weight.shape());
+  require(input.size(1) == (transposed ? whole : grouped),
+          "Tensor input has {} channels, but weight {} in {} groups takes {}.", input.size(1), weight.shape(),
+          *groups, transposed ? whole : grouped);
+  return transposed ? transposed_shape(input, windows, outputPadding).with(1, grouped)
+                    : windowed_shape(input, windows).with(1, whole);
+}
+
+void expect_bias(const In& bias, const In& output) {
+  bias.expect(kFloats);
+  bias.expect_shape({output.size(1)});
+}
 
 ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, Ints stride, Ints padding,
          Ints dilation, Flag transposed, Opt<Ints> outputPadding, Int groups, Out output, Int8 cubeMathType) {
@@ -268,74 +184,6 @@ ACLNN_OP(ConvTbcBackward, "aclnn_convolution_backward.h", In self, In input, In 
   gradInput = time_first(prim::convolve_transposed(how, dy, filter, {}, time_last(input)));
   gradWeight = prim::weights_gradient(how, time_last(input), dy, filter).transpose(0, 2);
   gradBias = prim::sum(self, {0, 1});
-}
-
-NAMED_OP(Conv2D, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides, Attr<Ints> pads,
-         Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.forward(x, filter, bias, y);
-}
-
-ACLNN_OP(QuantConvolution, "aclnn_quant_convolution.h", In input, In weight, Opt<In> bias, In scale,
-         Opt<In> offset, Ints stride, Ints padding, Ints dilation, Flag transposed, Opt<Ints> outputPadding,
-         Int groups, Int32 offsetx, Text roundMode, Out output) {
-  expect_not_given({offset});
-  if (transposed || !outputPadding.empty()) not_built("QuantConvolution with transposed or outputPadding");
-  QuantisedLayer{input, weight, bias, scale, groups, offsetx, roundMode}.convolve(stride, padding, dilation,
-                                                                                  output);
-}
-
-NAMED_OP(QuantConv2D, In x, In filter, In scale, Opt<In> bias, Out y, Attr<Int> dtype, Attr<Ints> strides,
-         Attr<Ints> pads, Attr<Ints> dilations, Attr<Int> groups, Opt<Attr<Text>> data_format,
-         Opt<Attr<Int>> offset_x, Attr<Text> round_mode) {
-  expect_nchw(data_format);
-  x.expect_rank(4);
-  y.expect(dtype_from_code(static_cast<int>(dtype.within(0, kDTypeCodes))));
-  QuantisedLayer{x, filter, bias, scale, groups, offset_x, round_mode}.convolve(
-      planar(strides, 2), even_pads(pads), planar(dilations, 2), y);
-}
-
-NAMED_OP(Conv2DBackpropInput, Ints input_size, In filter, In out_backprop, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.transposed(input_size, out_backprop,
-                                                                              filter, In({"bias"}), y);
-}
-
-// input_size is the shape of y, which settles what output_padding adds.
-NAMED_OP(Conv2DTranspose, Ints input_size, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format,
-         Opt<Attr<Ints>> output_padding) {
-  output_padding.expect_size(4);
-  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.transposed(input_size, x, filter, bias, y);
-}
-
-NAMED_OP(Conv2DBackpropFilter, In x, Ints filter_size, In out_backprop, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{2, strides, pads, dilations, groups, data_format}.filter_gradient(x, filter_size,
-                                                                                   out_backprop, y);
-}
-
-NAMED_OP(Conv3D, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides, Attr<Ints> pads,
-         Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.forward(x, filter, bias, y);
-}
-
-NAMED_OP(Conv3DBackpropInput, Ints input_size, In filter, In out_backprop, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.transposed(input_size, out_backprop,
-                                                                              filter, In({"bias"}), y);
-}
-
-NAMED_OP(Conv3DTranspose, Ints input_size, In x, In filter, Opt<In> bias, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format,
-         Opt<Attr<Ints>> output_padding) {
-  output_padding.expect_size(5);
-  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.transposed(input_size, x, filter, bias, y);
-}
-
-NAMED_OP(Conv3DBackpropFilter, In x, Ints filter_size, In out_backprop, Out y, Attr<Ints> strides,
-         Attr<Ints> pads, Opt<Attr<Ints>> dilations, Opt<Attr<Int>> groups, Opt<Attr<Text>> data_format) {
-  y = NamedLayer{3, strides, pads, dilations, groups, data_format}.filter_gradient(x, filter_size,
-                                                                                   out_backprop, y);
 }
 
 }  // namespace foothill::ops

@@ -87,7 +87,8 @@ def test_settings(workers, name, depth):
 def test_threads(workers, name, depth):
     suite = "values-large" if depth == "brief" else "values-full"
     # With wider instructions oneDNN may take 16-bit products, and it promises no such thing.
-    isa = {"FOOTHILL_ISA": "avx2"} if operators()[name].family in ("matmul", "convolution") else {}
+    family = operators()[name].family
+    isa = {"FOOTHILL_ISA": "avx2"} if family == "matmul" or family.endswith("convolution") else {}
     one, three = (workers.run(suite, name, FOOTHILL_THREADS=count, **isa) for count in (1, 3))
     differing = [case for case in one if one[case] != three[case]]
     assert not differing, "the bits of these results depend on the number of threads"
