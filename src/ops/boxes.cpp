@@ -52,6 +52,15 @@ void expect_unit_weights(const Reals& weight) {
 
 }  // namespace
 
+Tensor turned(const Tensor& numbers, bool by_corners, double direction) {
+  const Tensor wide = cast(numbers, DType::f64);
+  const Tensor angle = wide.narrow(0, 4, 1) * (direction * kRadiansPerDegree);
+  const Boxes boxes = Boxes::from_corners(wide);
+  return (by_corners ? prim::joined({boxes.centre(), boxes.size(), angle}, 0)
+                     : prim::joined({wide.narrow(0, 0, 4), angle}, 0))
+      .move_axis(0, -1);
+}
+
 Tensor numbers_first(const In& boxes, int rank, int axis, int64_t count) {
   boxes.expect(kFloats);
   boxes.expect_rank(rank);

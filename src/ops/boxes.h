@@ -1,4 +1,4 @@
-// Upright boxes, as the detection operators share them.
+// Boxes, as the detection operators share them.
 #pragma once
 
 #include "ops/op.h"
@@ -29,5 +29,8 @@ struct Boxes {
 Tensor numbers_first(const In& boxes, int rank, int axis, int64_t count);
 
 inline Tensor area_of(const Tensor& size) { return size.select(0, 0) * size.select(0, 1); }
+
+// From five numbers along the first axis, the last in degrees, to the primitives' boxes along the last axis.
+Tensor turned(const Tensor& numbers, bool by_corners, double direction = 1);
 
 }  // namespace foothill::ops

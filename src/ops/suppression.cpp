@@ -1,7 +1,6 @@
-// Non-maximum suppression, and the overlaps of turned boxes.
+// Non-maximum suppression.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "ops/boxes.h"
 #include "ops/indexing.h"
@@ -17,20 +16,11 @@ namespace {
 
 using prim::kNowhere;
 
-// These two take the numbers along the first axis, and give the primitives' boxes along the last.
+// As `turned`, for two corners and no angle.
 Tensor upright(const Tensor& numbers) {
   const Boxes boxes = Boxes::from_corners(cast(numbers, DType::f64));
   const Tensor centre = boxes.centre();
   return prim::joined({centre, abs(boxes.size()), full_like(centre.narrow(0, 0, 1), 0)}, 0).move_axis(0, -1);
-}
-
-Tensor turned(const Tensor& numbers, bool by_corners, double direction = 1) {
-  const Tensor wide = cast(numbers, DType::f64);
-  const Tensor angle = wide.narrow(0, 4, 1) * (direction * std::numbers::pi / 180);
-  const Boxes boxes = Boxes::from_corners(wide);
-  return (by_corners ? prim::joined({boxes.centre(), boxes.size(), angle}, 0)
-                     : prim::joined({wide.narrow(0, 0, 4), angle}, 0))
-      .move_axis(0, -1);
 }
 
 // For each row of scores, the boxes that score above `least` and survive, best first.
@@ -46,17 +36,6 @@ Tensor survivors_of_one(const Tensor& boxes, const In& scores, double least, dou
 }
 
 Tensor count_of(const Tensor& chosen) { return prim::sum(not_equal(chosen, kNowhere), {-1}); }
-
-struct TurnedPair {
-  TurnedPair(const In& boxes, const In& query_boxes, bool by_corners)
-      : first(turned(numbers_first(boxes, 3, 1, 5), by_corners)),
-        second(turned(numbers_first(query_boxes, 3, 1, 5), by_corners)) {
-    query_boxes.expect_shape(query_boxes.shape().with(0, boxes.size(0)));
-  }
-
-  Tensor first;
-  Tensor second;
-};
 
 }  // namespace
 
@@ -147,24 +126,6 @@ NAMED_OP(BatchMultiClassNonMaxSuppression, In boxes, In scores, Out nmsed_boxes,
   nmsed_scores = where(is_empty, 0, prim::gather(merits.as(by_image), 1, best, Marked::kRule));
   nmsed_classes = label;
   nmsed_num = count_of(anchor);
-}
-
-NAMED_OP(RotatedOverlaps, In boxes, In query_boxes, Out overlaps, Opt<Attr<Flag>> trans) {
-  const TurnedPair pair(boxes, query_boxes, trans.or_else(false));
-  overlaps = prim::box_overlaps(pair.first, pair.second);
-}
-
-// torch_npu sets both of its thresholds as `value`. No source shows what they do.
-NAMED_OP(RotatedIou, In boxes, In query_boxes, Out iou, Opt<Attr<Flag>> trans, Opt<Attr<Text>> mode,
-         Opt<Attr<Flag>> is_cross, Opt<Attr<Real>> value) {
-  if (mode.or_else("iou") != "iou") not_built("The mode {:?}", *mode);
-  if (!is_cross.or_else(true)) not_built("RotatedIou without is_cross");
-  if (value.or_else(0) != 0) not_built("A threshold of {}", *value);
-  const TurnedPair pair(boxes, query_boxes, trans.or_else(false));
-  const auto areas = [](const Tensor& shapes) { return shapes.select(2, 2) * shapes.select(2, 3); };
-  const Tensor shared = prim::box_overlaps(pair.first, pair.second);
-  const Tensor both = areas(pair.first).unsqueeze(2) + areas(pair.second).unsqueeze(1);
-  iou = where(equal(shared, 0), 0, shared / (both - shared));
 }
 
 }  // namespace foothill::ops
