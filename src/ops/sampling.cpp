@@ -1,10 +1,10 @@
-// Choosing the next token from logits, and stepping a batch on to it.
+// Choosing the next token from logits.
 #include <cmath>
 
-#include "ops/routing.h"
+#include "ops/op.h"
+#include "ops/optional.h"
 #include "prim/check.h"
-#include "prim/join.h"
-#include "prim/pad.h"
+#include "prim/index.h"
 #include "prim/reduce.h"
 #include "prim/scan.h"
 #include "prim/sequence.h"
@@ -14,9 +14,10 @@
 namespace foothill::ops {
 namespace {
 
+using prim::kNowhere;
+
 constexpr Source kFilterPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_top_k_top_p.md"};
 constexpr Source kSamplePage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_top_k_top_p_sample.md"};
-constexpr Source kStepPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_advance_step_flashattn.md"};
 constexpr int64_t kLargestK = 1024;
 constexpr int64_t kUnitOfK = 8;
 
@@ -122,43 +123,6 @@ void assign_choice(const Candidates& candidates, const Tensor& best, bool needs_
   logits = candidates.filtered_logits();
 }
 
-struct Batch {
-  Out tokens;
-  Out positions;
-  Out lengths;
-  Out slots;
-  In sampled;
-  In table;
-  Int block_size;
-
-  void check(int64_t sequences, int64_t queries, int64_t tokens_each) const {
-    for (const In& tensor : {In(tokens), In(positions), In(lengths), In(slots), sampled, table}) {
-      tensor.allow(only_on(kA2 | kA3, kI64), kStepPage);
-      tensor.expect(kIndices);
-    }
-    for (const Out& tensor : {tokens, positions, lengths, slots}) {
-      tensor.expect_shape({checked_mul(sequences, tokens_each)});
-    }
-    sampled.expect_shape({queries, tokens_each});
-    table.expect_rank(2);
-    table.expect_shape({sequences, table.size(1)});
-    block_size.at_least(1);
-  }
-
-  // Faults unless the table has a column for each position.
-  Tensor columns_of(const Tensor& next) const {
-    Tensor columns = map(Function::floor_div, next, *block_size);
-    prim::check(
-        greater_equal(columns, 0) & less(columns, table.size(1)),
-        text("Each new position must lie in one of the {} blocks that blockTables lists.", table.size(1)));
-    return columns;
-  }
-
-  Tensor slots_of(const Tensor& blocks, const Tensor& next) const {
-    return blocks * *block_size + map(Function::remainder, next, *block_size);
-  }
-};
-
 }  // namespace
 
 // The page limits k to 1024, but vllm-ascend passes the size of the vocabulary for a row without a limit.
@@ -208,50 +172,6 @@ ACLNN_OP(TopKTopPSampleV2, "aclnn_top_k_top_p_sample_v2.h", In logits, In topK, 
   logitsIdxOut.expect(kIndices);
   logitsIdxOut = candidates.tokens();
   logitsSortMaskedOut = candidates.shares();
-}
-
-// The page and the vendor's test agree that a sequence's block is the first sequence's, plus the length of
-// the table's rows for each sequence before it.
-ACLNN_OP(AdvanceStep, "aclnn_advance_step.h", InOut inputTokens, In sampledTokenIds, InOut inputPositions,
-         InOut seqLens, InOut slotMapping, In blockTables, Int numSeqs, Int numQueries, Int blockSize) {
-  const Batch batch{inputTokens,     inputPositions, seqLens,  slotMapping,
-                    sampledTokenIds, blockTables,    blockSize};
-  const int64_t queries = numQueries.within(1, numSeqs.at_least(1));
-  chips_require(kA2 | kA3, queries < numSeqs, kStepPage, "numSeqs is {}, but must exceed numQueries.",
-                *numSeqs);
-  batch.check(numSeqs, queries, 1);
-  const Tensor next = seqLens.narrow(0, 0, queries);
-  const Tensor blocks = rows_at(blockTables.select(0, 0), batch.columns_of(next)) +
-                        prim::iota(next.plan(), queries) * blockTables.size(1);
-  inputTokens = prim::pad_to(sampledTokenIds.squeeze(1), 0, numSeqs);
-  inputPositions = prim::pad_to(next, 0, numSeqs);
-  slotMapping = prim::pad_to(batch.slots_of(blocks, next), 0, numSeqs, kNowhere);
-  seqLens = where(less(prim::iota(next.plan(), numSeqs), queries), seqLens + 1, seqLens);
-}
-
-// A row of sampledTokenIds holds the accepted tokens, and then -1.
-ACLNN_OP(AdvanceStepV2, "aclnn_advance_step_v2.h", InOut inputTokens, In sampledTokenIds,
-         InOut inputPositions, InOut seqLens, InOut slotMapping, In blockTables, In specToken, In acceptedNum,
-         Int numSeqs, Int numQueries, Int blockSize) {
-  const Batch batch{inputTokens,     inputPositions, seqLens,  slotMapping,
-                    sampledTokenIds, blockTables,    blockSize};
-  for (const In& tensor : {specToken, acceptedNum}) tensor.expect(kIndices);
-  specToken.expect_rank(2);
-  const Dims shape = {numSeqs.at_least(1), specToken.size(1) + 1};
-  batch.check(shape[0], numQueries.within(shape[0], shape[0]), shape[1]);
-  specToken.expect_shape(shape.with(1, shape[1] - 1));
-  acceptedNum.expect_shape({shape[0]});
-  const auto advanced = [&] { return inputPositions.as(shape) + acceptedNum.unsqueeze(1) + 1; };
-  const Tensor blocks = prim::gather(blockTables, 1, batch.columns_of(advanced()));
-  const Tensor next = advanced();  // anew, or it would reach the output before that check
-  const Tensor is_valid = cast(greater_equal(sampledTokenIds, 0), DType::i64);
-  const Tensor last = prim::sum(prim::scan(prim::Fold::min, is_valid, 1), {1}, true) - 1;
-  const Tensor latest = prim::gather(sampledTokenIds, 1, last, {"sampledTokenIds", true});
-  const Tensor tokens = prim::joined({cast(latest, inputTokens.dtype()), specToken}, 1);
-  inputTokens = tokens.as(inputTokens.shape());
-  inputPositions = next.as(inputTokens.shape());
-  seqLens = (next + 1).as(inputTokens.shape());
-  slotMapping = batch.slots_of(blocks, next).as(inputTokens.shape());
 }
 
 }  // namespace foothill::ops
