@@ -12,7 +12,8 @@ C32, C64, C128 = torch.complex32, torch.complex64, torch.complex128
 HIF8, E5M2, E4M3FN, E8M0 = "hifloat8", "float8_e5m2", "float8_e4m3fn", "float8_e8m0fnu"
 E2M1, E1M2, I4 = "float4_e2m1", "float4_e1m2", "int4"
 
-MODEL_FLOATS = (F32, F16, BF16)
+HALVES = (F16, BF16)
+MODEL_FLOATS = (F32, *HALVES)
 FLOATS = (*MODEL_FLOATS, F64)
 INDICES = (I64, I32)
 SIGNED = (I32, I64, I8, I16)

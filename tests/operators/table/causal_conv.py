@@ -7,11 +7,10 @@ import torch
 from harness.accuracy import ELEMENTWISE
 from harness.dtypes import BF16, F16, I32
 from harness.library import NULL_PARAMETER
-from harness.quantised import Result, keyed
+from harness.quantised import FAULTS, Result, keyed
 
 DTYPES = BF16, F16
 CHIPS = {"chips": ("950", "910B")}
-FAULTS = {"deferred": True}
 WIDTH = 64
 
 

@@ -3,9 +3,7 @@
 import torch
 
 from harness.dtypes import BF16, F32, I32
-from harness.quantised import Result, keyed
-
-FAULTS = {"deferred": True}
+from harness.quantised import FAULTS, Result, keyed
 
 
 def steps(make, lengths, heads=(2, 4), sizes=(19, 37), **more):

@@ -2,7 +2,7 @@
 
 import torch
 
-from harness.dtypes import BF16, E2M1, E4M3FN, E8M0, F16, F32, I8, I32, I64
+from harness.dtypes import BF16, E2M1, E4M3FN, E8M0, F16, F32, HALVES, I8, I32, I64
 from harness.library import NOT_BUILT
 from harness.low_bit import decoded
 from harness.quantised import (
@@ -218,7 +218,6 @@ def bad_numbers(make):
     yield "groupList", call | {"groupList": [3, 2, 14]}
 
 
-HALVES = F16, BF16
 keyed("aclnnGroupedMatmul", grouped, numbered_products, (*HALVES, F32), on_npu(), bad_numbers, **A2)
 keyed("aclnnGroupedMatmulV5", grouped, float_products, HALVES, on_npu(), bad_groups)
 keyed("aclnnGroupedMatmulV5", grouped, quantised_products, (I8,), on_npu(), bad_choices, **A2)

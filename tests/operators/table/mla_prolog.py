@@ -8,7 +8,7 @@ import torch
 from harness.dtypes import F16, F32, I32, I64
 from harness.latent import BY_CHANNEL, BY_TENSOR, BY_TILE, INT8, UP_ONLY, Sizes, after_prologue, prologue_call
 from harness.library import NOT_BUILT
-from harness.quantised import keyed
+from harness.quantised import FAULTS, keyed
 
 TINY = Sizes(hidden=24, query_rank=16, heads=2, head=6, rank=32, rope=16, block=2)
 # An expanded weightUk would leave a head's scale to one sum, which may cancel.
@@ -17,7 +17,6 @@ FIELDS = {
     "expand": False,
     "no_client": "the sizes that it takes are too large for these suites",
 }
-FAULTS = {"deferred": True}
 ON_910B = {"chip": "910B"}
 
 

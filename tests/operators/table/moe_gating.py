@@ -7,11 +7,10 @@ import torch
 from harness.accuracy import ELEMENTWISE
 from harness.dtypes import BF16, BOOL, F16, F32, I32, I64
 from harness.library import NOT_BUILT
-from harness.quantised import Result, keyed
+from harness.quantised import FAULTS, Result, keyed
 
 DTYPES = F32, BF16, F16
 CHIPS = {"chips": ("910B", "950")}
-FAULTS = {"deferred": True}
 
 
 def logits(make, *shape):

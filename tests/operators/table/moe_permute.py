@@ -4,11 +4,10 @@ import torch
 
 from harness.accuracy import EXACT
 from harness.dtypes import BF16, F16, F32, I8, I32, I64
-from harness.quantised import Result, keyed
+from harness.quantised import FAULTS, Result, keyed
 
 DTYPES = BF16, F32, F16
 CHIPS = {"chips": ("910B", "950")}
-FAULTS = {"deferred": True}
 TOKENS, CHOICES, EXPERTS, WIDTH = 6, 2, 4, 9
 ROWS = TOKENS * CHOICES
 

@@ -5,11 +5,10 @@ import torch
 from harness.accuracy import ELEMENTWISE, EXACT
 from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HIF8, I4, I8, I32, I64
 from harness.library import NOT_BUILT
-from harness.quantised import LARGEST, Result, by_mx_blocks, by_rows, keyed, small_floats, stretched
+from harness.quantised import FAULTS, LARGEST, Result, by_mx_blocks, by_rows, keyed, small_floats, stretched
 
 DTYPES = F32, BF16, F16
 CHIPS = {"chips": ("910B", "950")}
-FAULTS = {"deferred": True}
 TOKENS, CHOICES, EXPERTS = 7, 3, 6
 
 

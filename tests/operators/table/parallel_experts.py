@@ -5,7 +5,7 @@ import itertools
 import torch
 
 from harness.chips import current_chip
-from harness.dtypes import BF16, BOOL, E2M1, E4M3FN, E8M0, F16, F32, HIF8, I8, I32, I64
+from harness.dtypes import BF16, BOOL, E2M1, E4M3FN, E8M0, F16, F32, HALVES, HIF8, I8, I32, I64
 from harness.library import NOT_BUILT
 from harness.quantised import (
     Call,
@@ -20,7 +20,6 @@ from harness.quantised import (
 )
 from harness.ranks import ON_950, Seat, ranked
 
-HALVES = (F16, BF16)
 SMALLEST_FIRST_VERSION = {"910B": (16, 32), "910_93": (8, 7168)}  # of dispatch and combine: ranks, width
 
 

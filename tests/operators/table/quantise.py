@@ -5,7 +5,7 @@ import itertools
 import torch
 
 from harness.accuracy import ELEMENTWISE
-from harness.dtypes import BF16, E1M2, E2M1, E4M3FN, E5M2, F16, F32, HIF8, I8, I32, U8
+from harness.dtypes import BF16, E1M2, E2M1, E4M3FN, E5M2, F16, F32, HALVES, HIF8, I8, I32, U8
 from harness.library import NOT_BUILT
 from harness.quantised import (
     LARGEST,
@@ -20,7 +20,6 @@ from harness.quantised import (
 )
 from harness.samples import LARGE
 
-HALVES = F16, BF16
 A2 = {"chips": ("910B", "950"), "accuracy": ELEMENTWISE}
 A5 = {"chips": ("950",), "accuracy": ELEMENTWISE}
 

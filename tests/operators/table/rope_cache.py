@@ -6,11 +6,10 @@ from harness.accuracy import ELEMENTWISE
 from harness.dtypes import BF16, E4M3FN, F16, F32, I8, I32, I64
 from harness.latent import rms_normed, rotated, with_tokens
 from harness.library import NOT_BUILT
-from harness.quantised import Result, client_type, codes, keyed
+from harness.quantised import FAULTS, Result, client_type, codes, keyed
 
 DTYPES = F16, BF16
 CHIPS = {"chips": ("910B", "950")}
-FAULTS = {"deferred": True}
 
 
 def latent_call(make, mode, index, widths=(64, 512), code=None):

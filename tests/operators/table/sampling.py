@@ -6,11 +6,10 @@ import torch
 
 from harness.accuracy import EXACT
 from harness.dtypes import BF16, F16, F32, I32, I64
-from harness.quantised import Result, keyed
+from harness.quantised import FAULTS, Result, keyed
 
 DTYPES = F32, BF16, F16
 CHIPS = {"chips": ("910B", "950")}
-FAULTS = {"deferred": True}
 SIZE = 23
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HIF8, I8, I32
+from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HALVES, HIF8, I8, I32
 from harness.library import NOT_BUILT
 from harness.quantised import (
     LARGEST,
@@ -20,7 +20,6 @@ from harness.quantised import (
 from harness.ranks import ON_950, Seat, ranked
 from harness.tensors import dense
 
-HALVES = (F16, BF16)
 USUAL = {"reduceOp": "sum", "streamMode": 1, "commMode": "ai_cpu", "commQuantDtype": -1}
 BLOCKS = 4 << 32 | 8 << 16 | 16
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HIF8, I4, I8, I32
+from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F32, HALVES, HIF8, I4, I8, I32
 from harness.library import NOT_BUILT
 from harness.quantised import (
     LARGEST,
@@ -16,7 +16,6 @@ from harness.quantised import (
     scales,
 )
 
-HALVES = F16, BF16
 A2 = {"chips": ("910B", "950")}
 A5 = {"chips": ("950",)}
 

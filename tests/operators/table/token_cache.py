@@ -5,11 +5,10 @@ import torch
 from harness.accuracy import EXACT
 from harness.dtypes import BF16, F16, F32, F64, I8, I32, I64
 from harness.library import NOT_BUILT
-from harness.quantised import Result, keyed, nz
+from harness.quantised import FAULTS, Result, keyed, nz
 
 DTYPES = F16, BF16, F32, I8
 CHIPS = {"chips": ("910B", "950", "310P")}
-FAULTS = {"deferred": True}
 
 
 def cache(make, token, mode, blocks=3, size=4):

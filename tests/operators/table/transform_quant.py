@@ -2,7 +2,7 @@
 
 import torch
 
-from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HIF8, I8, I32, I64
+from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F16, F32, HALVES, HIF8, I8, I32, I64
 from harness.library import NOT_BUILT, type_code
 from harness.quantised import (
     Result,
@@ -15,7 +15,6 @@ from harness.quantised import (
     scales,
 )
 
-HALVES = F16, BF16
 A2 = {"chips": ("910B", "950")}
 A5 = {"chips": ("950",)}
 

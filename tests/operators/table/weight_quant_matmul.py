@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT
-from harness.dtypes import BF16, E2M1, E4M3FN, E8M0, F16, F32, HIF8, I4, I8, I32, I64
+from harness.dtypes import E2M1, E4M3FN, E8M0, F16, F32, HALVES, HIF8, I4, I8, I32, I64
 from harness.entries import op, refused
 from harness.formats import FRACTAL_NZ, stored
 from harness.quantised import (
@@ -117,7 +117,6 @@ def in_client(call):
     return call.dtype_of("weight") not in (I4, E2M1)
 
 
-HALVES = F16, BF16
 FIELDS = {"client": multiplied, "client_when": in_client}
 keyed("aclnnWeightQuantBatchMatmulV2", formula, products, HALVES, bad=bad_products, **FIELDS)
 keyed("aclnnWeightQuantBatchMatmulV2", formula, float_products, HALVES, chips=("950",), **FIELDS)
