@@ -191,3 +191,10 @@ class Sample:
         for got, (name, want) in zip(results, named, strict=False):
             if got is not None and want is not None and want.specified:
                 assert_close(got, want.tensor, accuracy, self.tensors, saturates, name)
+
+
+def pulled_back(function, dy, *inputs):
+    """The gradients of the inputs by autograd, given that of the function's result."""
+    inputs = [each.clone().requires_grad_() for each in inputs]
+    result = function(*inputs)
+    return torch.autograd.grad(result, inputs, dy.reshape(result.shape))

@@ -8,6 +8,7 @@ from harness.accuracy import ELEMENTWISE
 from harness.dtypes import BF16, F16, I32
 from harness.library import NULL_PARAMETER
 from harness.quantised import FAULTS, Result, keyed
+from harness.reference import pulled_back
 
 DTYPES = BF16, F16
 CHIPS = {"chips": ("950", "910B")}
@@ -31,8 +32,7 @@ def masked(x, weight, mask):
 
 
 def masked_grads(v, call):
-    inputs = [x.clone().requires_grad_() for x in (v.x, v.weight)]
-    grads = torch.autograd.grad(masked(*inputs, v.maskOptional), inputs, v.gradY)
+    grads = pulled_back(lambda x, weight: masked(x, weight, v.maskOptional), v.gradY, v.x, v.weight)
     return tuple(Result(grad, call.dtype_of("x")) for grad in grads)
 
 

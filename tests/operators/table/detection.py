@@ -9,6 +9,7 @@ from harness.accuracy import EXACT, NARROW_SUMS, SUMS
 from harness.dtypes import F16, F32, F64, I32, U8
 from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
+from harness.reference import pulled_back
 from harness.tensors import host
 
 npu = torch.ops.npu
@@ -237,12 +238,6 @@ def weighted_pairs(make):
         yield make((9,)), columns(make, 9), columns(make, 9), {"trans": trans, "is_cross": False}
 
 
-def gradients(function, dy, *inputs):
-    inputs = [each.clone().requires_grad_() for each in inputs]
-    result = function(*inputs)
-    return torch.autograd.grad(result, inputs, dy.reshape(result.shape))
-
-
 def usual_form(*_, trans, is_cross):
     return trans and not is_cross
 
@@ -253,7 +248,7 @@ def iou_loss(kind, on_npu):
         return (result, torch.zeros_like(result)) if kind == "CIoU" else result
 
     def slopes_of(function):
-        return lambda dy, a, b, **form: gradients(lambda *pair: function(*pair, **form), dy, a, b)
+        return lambda dy, a, b, **form: pulled_back(lambda *pair: function(*pair, **form), dy, a, b)
 
     op(
         kind,

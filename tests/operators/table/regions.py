@@ -10,16 +10,11 @@ from harness.accuracy import SUMS
 from harness.dtypes import F16, F32, F64
 from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
-from harness.reference import default_dtype
+from harness.reference import default_dtype, pulled_back
 
 npu = torch.ops.npu
 TAKEN = (F32, F16, F64)
 IMAGES = (2, 3, 6, 7)
-
-
-def pulled_back(function, dy, *inputs):
-    inputs = [each.clone().requires_grad_() for each in inputs]
-    return torch.autograd.grad(function(*inputs), inputs, dy)
 
 
 def interpolated(image, ys, xs, padding):

@@ -6,6 +6,7 @@ from harness.accuracy import SUMS
 from harness.dtypes import BF16, F16, F32, F64, I32, I64, MODEL_FLOATS
 from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
+from harness.reference import pulled_back
 from harness.samples import LARGE, extended
 
 MODES = ["half", "interleave", "quarter", "interleave-half"]
@@ -78,8 +79,8 @@ def backward_samples(make, modes=(0, 1)):
 
 
 def gradients(dy, cos, sin, x, mode):
-    leaves = [leaf.requires_grad_() for leaf in (torch.zeros_like(dy) if x is None else x, cos, sin)]
-    found = torch.autograd.grad(embedded(*leaves, mode), leaves, dy)
+    inputs = torch.zeros_like(dy) if x is None else x, cos, sin
+    found = pulled_back(lambda *each: embedded(*each, mode), dy, *inputs)
     return (found[0], None, None) if x is None else found
 
 
