@@ -8,8 +8,14 @@ import pytest
 
 from chips.matrix_files import COMMAND, generate
 from foothill import matrix
+from harness.catalog import operators
 
 
+def test_the_matrix_lists_every_operator():
+    assert set(matrix.operator_names()) == set(operators()), f"run `{COMMAND}`"
+
+
+@pytest.mark.slow
 def test_the_generated_files_say_what_the_libraries_do():
     stale = [path.name for path, text in generate().items() if path.read_text(encoding="utf-8") != text]
     assert not stale, f"{' and '.join(stale)} must be made anew: run `{COMMAND}`"

@@ -43,6 +43,10 @@ class Sizes:
     block: int
 
 
+# That a chip takes. The second version needs a hidden size of 7168.
+SMALLEST = Sizes(hidden=1024, query_rank=1536, heads=1, head=128, rank=512, rope=64, block=16)
+
+
 def prologue_call(make, sizes, weights=PLAIN, cache=0, tokens=(2, 3), **more):
     """A call with a cache of five blocks, whose first token is padding."""
     count, code = math.prod(tokens), I8 if weights <= INT8 else E4M3FN

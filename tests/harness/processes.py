@@ -32,7 +32,7 @@ def announce(text):
 @functools.cache
 def context():
     forking = multiprocessing.get_context("forkserver")
-    forking.set_forkserver_preload(["numpy", "torch"])
+    forking.set_forkserver_preload(["numpy", "torch", "torch._dynamo", "ml_dtypes"])
     with mock.patch.dict(os.environ, SERVER_VARIABLES):
         multiprocessing.forkserver.ensure_running()
     return forking

@@ -17,7 +17,7 @@ from harness.reference import map_tensors
 from harness.tensors import bits_of, byte_count, from_bits, get_bits, put_bits
 
 GUARD = 256
-POOL_BYTES = 256 << 20  # only touched pages cost memory
+POOL_BYTES = 1 << 30  # only touched pages cost memory
 LAUNCH_SECONDS = 60
 
 # NaN in every float type. They differ, so that copying one guard onto another shows.

@@ -15,7 +15,7 @@ from harness.latent import (
     INT8,
     MXFP8,
     PLAIN,
-    Sizes,
+    SMALLEST,
     after_prologue,
     latent_keys,
     prologue_call,
@@ -24,8 +24,6 @@ from harness.processes import run_fresh
 from harness.quantised import Call, Result, by_rows, exact, nz, on_npu
 from harness.reference import default_dtype
 from harness.samples import Maker
-
-SIZES = Sizes(hidden=1024, query_rank=1536, heads=1, head=128, rank=512, rope=64, block=16)
 
 
 def uploaded(source):
@@ -83,7 +81,7 @@ def compare(version, sizes, *modes, **more):
 
 
 def compare_second_version():
-    sizes = dataclasses.replace(SIZES, hidden=7168)
+    sizes = dataclasses.replace(SMALLEST, hidden=7168)
     scale = torch.full((1, 512), 20.0)
     compare(
         second_version,
@@ -97,7 +95,7 @@ def compare_second_version():
 
 
 def compare_third_version(weights, cache):
-    compare(third_version, SIZES, weights, cache, qcQrScale=0.75, kcScale=1.5)
+    compare(third_version, SMALLEST, weights, cache, qcQrScale=0.75, kcScale=1.5)
 
 
 def test_second_version_as_vllm_calls_it():
@@ -115,7 +113,7 @@ def compare_packed_cache():
     client.start()
     caches = {"kvCacheRef": torch.zeros(1, 16, 1, 656, dtype=I8), "krCacheRef": torch.empty(0, dtype=BF16)}
     call = Call(
-        **prologue_call(Maker(BF16), SIZES, INT8, BY_TILE, (3,), cacheIndex=torch.arange(3), **caches)
+        **prologue_call(Maker(BF16), SMALLEST, INT8, BY_TILE, (3,), cacheIndex=torch.arange(3), **caches)
     )
     tensors = call.mapped(uploaded)
 
@@ -140,7 +138,7 @@ def test_a_packed_cache_holds_codes_then_the_embedded_key_then_scales():
 
 def refuse_sizes():
     client.start()
-    small = dataclasses.replace(SIZES, query_rank=32)
+    small = dataclasses.replace(SMALLEST, query_rank=32)
     with pytest.raises(RuntimeError, match="hidden size is 1024"):
         second_version(Call(**prologue_call(Maker(BF16), small)).mapped(uploaded))
     with pytest.raises(RuntimeError, match="rank is 32"):

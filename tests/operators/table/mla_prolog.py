@@ -3,10 +3,22 @@
 tests/operators/test_mla_prolog.py runs the documented sizes through torch_npu.
 """
 
+import dataclasses
+
 import torch
 
 from harness.dtypes import F16, F32, I32, I64
-from harness.latent import BY_CHANNEL, BY_TENSOR, BY_TILE, INT8, UP_ONLY, Sizes, after_prologue, prologue_call
+from harness.latent import (
+    BY_CHANNEL,
+    BY_TENSOR,
+    BY_TILE,
+    INT8,
+    SMALLEST,
+    UP_ONLY,
+    Sizes,
+    after_prologue,
+    prologue_call,
+)
 from harness.library import NOT_BUILT
 from harness.quantised import FAULTS, keyed
 
@@ -15,6 +27,7 @@ TINY = Sizes(hidden=24, query_rank=16, heads=2, head=6, rank=32, rope=16, block=
 FIELDS = {
     "chips": ("310P",),
     "expand": False,
+    "probed": lambda make: [prologue_call(make, dataclasses.replace(SMALLEST, hidden=7168))],
     "no_client": "the sizes that it takes are too large for these suites",
 }
 ON_910B = {"chip": "910B"}
