@@ -81,9 +81,8 @@ ACLNN_OP(AdvanceStepV2, "aclnn_advance_step_v2.h", InOut inputTokens, In sampled
   batch.check(shape[0], numQueries.within(shape[0], shape[0]), shape[1]);
   specToken.expect_shape(shape.with(1, shape[1] - 1));
   acceptedNum.expect_shape({shape[0]});
-  const auto advanced = [&] { return inputPositions.as(shape) + acceptedNum.unsqueeze(1) + 1; };
-  const Tensor blocks = prim::gather(blockTables, 1, batch.columns_of(advanced()));
-  const Tensor next = advanced();  // anew, or it would reach the output before that check
+  const Tensor next = inputPositions.as(shape) + acceptedNum.unsqueeze(1) + 1;
+  const Tensor blocks = prim::gather(blockTables, 1, batch.columns_of(next));
   const Tensor is_valid = cast(greater_equal(sampledTokenIds, 0), DType::i64);
   const Tensor last = prim::sum(prim::scan(prim::Fold::min, is_valid, 1), {1}, true) - 1;
   const Tensor latest = prim::gather(sampledTokenIds, 1, last, {"sampledTokenIds", true});

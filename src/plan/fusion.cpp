@@ -6,6 +6,7 @@
 #include "base/small_float.h"
 #include "device/map.h"
 #include "plan/overlap.h"
+#include "plan/passes.h"
 #include "plan/records.h"
 
 namespace foothill {
@@ -180,6 +181,8 @@ bool Plan::try_store_in_producer(const Operand& to, const Tensor& from) {
   }
   for (size_t later = step + 1; later < steps_.size(); ++later) {
     if (conflicts(to, steps_[later])) return false;
+    // A check that faults must find the caller's memory as it was.
+    if (to.temporary == kCallerMemory && is_check(steps_[later])) return false;
   }
   store_in(step, temporaries_[from.source_].value, to);
   return true;

@@ -184,6 +184,13 @@ TEST_CASE_FIXTURE(Recording, "a result reaches its output only after the checks 
   comes_to(3, 16 * sizeof(float));
 }
 
+TEST_CASE_FIXTURE(Recording, "an elementwise result also waits for the checks that follow it") {
+  const Tensor sums = matrix() + 1;
+  prim::check(matrix(DType::boolean), "A rule.");
+  plan.assign(matrix(), sums);
+  comes_to(3, sizeof(float) * 16 * 16);
+}
+
 TEST_CASE_FIXTURE(Recording, "a result built in pieces is built in the output") {
   const Tensor result = plan.empty({16, 16}, DType::f32);
   plan.write(result.narrow(1, 0, 4), matrix().narrow(1, 0, 4));
