@@ -221,14 +221,9 @@ def bad_numbers(make):
 keyed("aclnnGroupedMatmul", grouped, numbered_products, (*HALVES, F32), on_npu(), bad_numbers, **A2)
 keyed("aclnnGroupedMatmulV5", grouped, float_products, HALVES, on_npu(), bad_groups)
 keyed("aclnnGroupedMatmulV5", grouped, quantised_products, (I8,), on_npu(), bad_choices, **A2)
-keyed(
-    "aclnnGroupedMatmulV4",
-    grouped,
-    small_float_products,
-    (BF16,),
-    chips=("950",),
-    no_client="torch_npu keeps the version that a process first chose",
-)
+NOT_CHOSEN = {"no_client": "torch_npu keeps the version that a process first chose"}
+keyed("aclnnGroupedMatmulV4", grouped, float_products, HALVES, **NOT_CHOSEN)
+keyed("aclnnGroupedMatmulV4", grouped, small_float_products, (BF16,), chips=("950",), **NOT_CHOSEN)
 
 
 def coarse_products(make):
