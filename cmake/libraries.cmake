@@ -43,10 +43,10 @@ foreach(name ge_runner graph acl_tdt_channel mspti msprofiler)
   client_library(${name})
 endforeach()
 
-# Plain loops that only -O3 vectorises.
+# Plain loops that only -O3 vectorises. An unoptimised build could not use its precompiled header for them.
 if(NOT FOOTHILL_SANITIZE)
   set_property(SOURCE src/cpu/attention_head.cpp src/cpu/convert.cpp src/cpu/functions.cpp src/cpu/move.cpp
-               APPEND PROPERTY COMPILE_OPTIONS -O3)
+               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
   set_property(SOURCE src/cpu/convolution.cpp src/cpu/gemm_plain.cpp src/cpu/max_pool.cpp src/cpu/resample.cpp
-               APPEND PROPERTY COMPILE_OPTIONS -O3)
+               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()
