@@ -5,6 +5,7 @@ import fnmatch
 import os
 import sys
 import warnings
+import zlib
 
 from harness.catalog import operators
 from harness.chips import CHIPS
@@ -16,10 +17,12 @@ def main():
     parser.add_argument("operators", nargs="*", default=["*"], help="names or patterns; by default, all")
     parser.add_argument("--seed", type=int, default=0, help="each seed is a slice of its own")
     parser.add_argument("--cases", type=int, default=100, help="for each operator; a case is 1 to 4 calls")
+    parser.add_argument("--one-in", type=int, default=1, help="take only a share of the operators, by seed")
     parser.add_argument("--case", type=int, help="run only this one, and show its calls")
     parser.add_argument("--seconds", type=float, default=10, help="the processor time that a call may take")
     options = parser.parse_args()
     names = [name for name in operators() if any(fnmatch.fnmatch(name, each) for each in options.operators)]
+    names = [name for name in names if (zlib.crc32(name.encode()) + options.seed) % options.one_in == 0]
     if not names:
         parser.error("no operator has such a name")
     os.environ.update(SERVER_VARIABLES)  # before PyTorch is imported

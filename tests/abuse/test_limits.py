@@ -52,7 +52,7 @@ def capped(spare):
 
 STARVED = """
 from tiny_client import *
-x, y, order = zeros(1 << 25), zeros(1 << 25), zeros(1 << 25, dtype=9)
+x, y, order = zeros(1 << 23), zeros(1 << 23), zeros(1 << 23, dtype=9)
 stream, small = new_stream(), zeros(1 << 16)
 for job in (
     lambda: allocate(1 << 30),

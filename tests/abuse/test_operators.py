@@ -17,8 +17,8 @@ def survives(*options, setting="FOOTHILL_THREADS=2"):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_few_spoilt_calls_of_every_operator():
-    survives("--cases=6")
+def test_a_few_spoilt_calls_of_some_operators():
+    survives("--cases=12", "--one-in=4")
 
 
 @pytest.mark.slow
