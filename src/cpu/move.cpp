@@ -65,7 +65,7 @@ void move_dense_rows(const Rows& rows, int64_t bytes) {
   const LaterRow later(rows.from_step, bytes);
   for (int64_t row = 0; row < rows.count; ++row) {
     later.fetch(rows.from + row * rows.from_step);
-    std::memcpy(rows.to + row * rows.to_step, rows.from + row * rows.from_step, bytes);
+    std::memmove(rows.to + row * rows.to_step, rows.from + row * rows.from_step, bytes);
   }
 }
 

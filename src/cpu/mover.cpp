@@ -59,7 +59,7 @@ void Mover::release_held_bytes() {
 
 void Mover::move_bytes(std::byte* to, const std::byte* from, int64_t bytes, int64_t ahead) {
   if (!streams_) {
-    std::memcpy(to, from, bytes);
+    std::memmove(to, from, bytes);
     return;
   }
   if (to != next_) release_held_bytes();
@@ -71,7 +71,7 @@ void Mover::move_bytes(std::byte* to, const std::byte* from, int64_t bytes, int6
     if (held_ < kLine) return;
     stream_lines(to + head - kLine, line_.data(), kLine);
   } else if (head > 0) {
-    std::memcpy(to, from, head);
+    std::memmove(to, from, head);
   }
   held_ = (bytes - head) % kLine;
   stream_lines(to + head, from + head, bytes - head - held_, ahead);

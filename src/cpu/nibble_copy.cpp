@@ -64,7 +64,7 @@ const uint8_t* unpacked(const Row& from, int64_t begin, int64_t end, uint8_t* ro
 void pack_pairs(const Row& to, const Row& from, int64_t begin, int64_t pairs) {
   uint8_t* bytes = to.byte_at(to.first + begin);
   if (from.packed && from.stride == 1 && ((from.first + begin) & 1) == 0) {
-    std::memcpy(bytes, from.byte_at(from.first + begin), pairs);
+    std::memmove(bytes, from.byte_at(from.first + begin), pairs);
     return;
   }
   std::array<uint8_t, kTileElements> room;

@@ -114,7 +114,8 @@ class SpoiltByNameCall(ByNameCall):
         placed = self.arena.placed[id(tensor)]
         if tensor.on_host:  # the bounds of pageable memory cannot be checked, so its size must be true
             size = min(max(math.prod(tensor.shape), 0) * bits_in(tensor.dtype) // 8 + 1, 1 << 12)
-            self.constants.append(ctypes.create_string_buffer(((tensor.data or b"\0") * size)[:size], size))
+            data = tensor.data or b"\0"
+            self.constants.append(ctypes.create_string_buffer((data * (size // len(data) + 1))[:size], size))
             address = None if tensor.place == "null" else self.constants[-1]
         else:
             address, size = placed.address, 2**63
