@@ -41,6 +41,13 @@ struct Rows {
   int64_t count;
 };
 
+// The two sides overlap if a workspace lies on a tensor. Up to a register's width, memmove is no call.
+template <int64_t kPiece>
+void move_piece(std::byte* to, const std::byte* from) {
+  constexpr int64_t kStep = std::min<int64_t>(kPiece, 16);
+  for (int64_t at = 0; at < kPiece; at += kStep) std::memmove(to + at, from + at, kStep);
+}
+
 // A row of kPiece to 2 * kPiece bytes is two pieces that may overlap, with no call and no branch.
 template <int64_t kPiece>
 void move_short_rows(const Rows& rows, int64_t bytes) {
@@ -49,8 +56,8 @@ void move_short_rows(const Rows& rows, int64_t bytes) {
   for (int64_t row = 0; row < count; ++row) {
     prefetch(from + row * from_step, ahead);
     if constexpr (2 * kPiece >= kLine) prefetch(from + row * from_step, ahead + bytes - 1);
-    std::memcpy(to + row * to_step, from + row * from_step, kPiece);
-    std::memcpy(to + row * to_step + bytes - kPiece, from + row * from_step + bytes - kPiece, kPiece);
+    move_piece<kPiece>(to + row * to_step, from + row * from_step);
+    move_piece<kPiece>(to + row * to_step + bytes - kPiece, from + row * from_step + bytes - kPiece);
   }
 }
 

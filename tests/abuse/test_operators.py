@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from abuse.attempt import Attempt, Ending
+from abuse.calls import Tensor, blank_call
+from harness.processes import run_fresh
+
 pytestmark = pytest.mark.c_interface
 
 SCRIPT = Path(__file__).parents[1] / "abuse_operators.py"
@@ -25,3 +29,29 @@ def test_a_few_spoilt_calls_of_some_operators():
 @pytest.mark.parametrize(("seed", "setting"), list(enumerate(SETTINGS, start=1)))
 def test_many_spoilt_calls_of_every_operator(seed, setting):
     survives(f"--seed={seed}", "--cases=100", setting=setting)
+
+
+def ending_of(name, *values, workspace=None):
+    call = blank_call(name)
+    call.workspace = workspace
+    for argument, value in zip(call.arguments, values, strict=True):
+        argument.value = value
+    return Attempt(call).run()
+
+
+def earlier_findings():
+    """Only a sanitizer sees these."""
+    empty = Tensor("bool", (0,), b"", offset=-(2**55))
+    yield ending_of("aclnnNonzeroV2", empty, Tensor("int64", (1, 0), b"", written=True))
+    for length in (15, 27, 81):
+        shifted = Tensor("float32", (length,), b"", written=True, over=(0, 8))
+        source = Tensor("float32", (length,), b"")
+        yield ending_of("aclnnNeg", source, shifted, workspace="an overlapping")
+
+
+def all_ran():
+    return set(earlier_findings()) == {Ending.RAN}
+
+
+def test_earlier_findings():
+    assert run_fresh(all_ran)

@@ -64,6 +64,7 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
       check_shape(view.shape);
       view.strides = strides == nullptr ? dense_strides(view.shape) : Dims(std::span(strides, viewDimsNum));
       check_view(view);
+      if (view.numel() == 0) view.offset = 0;  // no allocation bounds it, and kernels add it to the base
       descriptor.format = format_from_code(code_of(format));
       if (!is_private(descriptor.format)) descriptor.original_format = descriptor.format;
       if (storageDims != nullptr) descriptor.storage_shape = Dims(std::span(storageDims, storageDimsNum));
