@@ -27,7 +27,9 @@ def run(console: Console, only: str) -> bool:
 
     def plain(model: torch.nn.Module) -> list[int]:
         options = {"max_new_tokens": NEW_TOKENS, "do_sample": False, "eos_token_id": None}
-        return list(model.generate(torch.tensor([prompt]), **options)[0, len(prompt) :].tolist())
+        inputs = torch.tensor([prompt])
+        tokens = model.generate(inputs, attention_mask=torch.ones_like(inputs), **options)
+        return list(tokens[0, len(prompt) :].tolist())
 
     is_right = served() == plain(exact)
     ours, theirs = (NEW_TOKENS / seconds for seconds in median_seconds([served, lambda: plain(halved)], 5))

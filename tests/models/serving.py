@@ -11,9 +11,9 @@ from models.zoo import all_on_the_device
 def expect_the_same_tokens(model, prompts, count):
     server = serve.Server(model, len(prompts), max(map(len, prompts)) + count - 1)
     for prompt, served in zip(prompts, zip(*server.generate(prompts)), strict=True):
-        plain = model.generate(
-            torch.tensor([prompt]), max_new_tokens=count, do_sample=False, eos_token_id=None
-        )
+        inputs = torch.tensor([prompt])
+        options = {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}
+        plain = model.generate(inputs, attention_mask=torch.ones_like(inputs), **options)
         assert list(served) == plain[0, len(prompt) :].tolist()
 
 
