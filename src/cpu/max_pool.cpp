@@ -27,8 +27,7 @@ class Positions {
 
   int64_t at(int64_t plane, int64_t place) const {
     const std::byte* row = first_ + plane * pitch_;
-    return wide_ ? read_once(reinterpret_cast<const int64_t*>(row)[place])
-                 : read_once(reinterpret_cast<const int32_t*>(row)[place]);
+    return read_once<int64_t>(wide_ ? get<int64_t>(row, place) : get<int32_t>(row, place));
   }
 
   void write(int64_t plane, const int32_t* positions, int64_t count) const {
