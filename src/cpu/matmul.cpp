@@ -96,8 +96,10 @@ class Product {
       start_from_bias(tile, sums);
       sums.accumulate = true;
     }
-    const Matrix a = matrix_of(launch_[kA], tile.batch, precision_).from(tile.row, 0);
-    const Matrix b = matrix_of(launch_[kB], tile.batch, precision_).from(0, tile.column);
+    // Nothing has checked the address or the strides of an empty factor.
+    const bool empty = shape_.depth == 0;
+    const Matrix a = empty ? Matrix{} : matrix_of(launch_[kA], tile.batch, precision_).from(tile.row, 0);
+    const Matrix b = empty ? Matrix{} : matrix_of(launch_[kB], tile.batch, precision_).from(0, tile.column);
     if constexpr (std::is_same_v<T, float>) {
       if (few_rows_) return multiply_few_rows(tile.shape, a, b, sums);
     }

@@ -93,7 +93,12 @@ void offer_row(const Window& across, const T* plane, int64_t start, int64_t widt
                int32_t* positions) {
   for (int64_t tap = 0; tap < across.size; ++tap) {
     const auto [begin, end] = Inside(across.source(0, tap), across.stride, columns, width);
-    if (begin >= end) continue;
+    if (begin >= end) {
+      // A window may be far wider than the row, so go straight to the tap that brings the next place in.
+      if (begin == 0) return;
+      tap += ceil_div(-across.source(std::min(begin, columns) - 1, tap), across.dilation) - 1;
+      continue;
+    }
     const int64_t position = start + across.source(begin, tap);
     if (across.stride == 2) {  // the usual stride, as a constant
       offer(plane, position, 2, end - begin, maxima + begin, positions + begin);
