@@ -1,10 +1,10 @@
 """The script that the suites of models run on each device. Weights are random, so nothing is downloaded."""
 
-import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -68,6 +68,11 @@ class Step(NamedTuple):
     peak: int  # the most bytes that have been resident
 
 
+def _peak_memory() -> int:
+    """getrusage would give the parent's peak, if that was higher."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 def _training(model: Any, batch: dict[str, torch.Tensor], in_bf16: bool) -> Callable[[], object]:
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5)
 
@@ -121,5 +126,4 @@ def serve(workload: Workload, device: str, connection: Connection) -> None:
     while connection.recv():
         start = time.perf_counter()
         step()
-        seconds = time.perf_counter() - start
-        connection.send(Step(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024))
+        connection.send(Step(time.perf_counter() - start, _peak_memory()))
