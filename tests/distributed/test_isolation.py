@@ -121,9 +121,9 @@ def host_program():
 
 @isolated()
 def test_ucx_loads_late_and_takes_nothing_over():
-    before = host_program()
     assert ranks_here(1)[0].sum(5) == 5
     assert "libfoothill_uc" not in Path("/proc/self/maps").read_text()
+    before = host_program()  # by now with Foothill's own handler of Ctrl-C
     assert sum_over(ranks_here(2)) == [2, 2]
     loaded = set(re.findall(r"/.*/lib(?:foothill_)?uc[cmpst].*", Path("/proc/self/maps").read_text()))
     assert loaded

@@ -277,9 +277,14 @@ def memory_for(length):
     return workspace, 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 
 
+def memory_beyond_the_code(length):
+    memory_for(64)  # a forked process has yet to map the libraries' pages
+    return memory_for(length)
+
+
 def test_memory_is_far_below_that_of_the_scores():
     length = 8192
-    workspace, resident = run_fresh(memory_for, length, FOOTHILL_THREADS=2)
+    workspace, resident = run_fresh(memory_beyond_the_code, length, FOOTHILL_THREADS=2)
     assert workspace == 0
     assert resident < length**2 / 2  # half a byte for each score
 
