@@ -278,7 +278,7 @@ def memory_for(length):
 
 
 def memory_beyond_the_code(length):
-    memory_for(64)  # a forked process has yet to map the libraries' pages
+    memory_for(512)  # a forked process has yet to map the libraries' pages
     return memory_for(length)
 
 
