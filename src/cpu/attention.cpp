@@ -163,6 +163,37 @@ class FewKeys {
   Block floats_;
 };
 
+// What the keys so far have added up to, in fp64. A row's running sums are moved here now and then, since
+// they take their terms one by one.
+class Totals {
+ public:
+  static constexpr int64_t kKeysBetweenMoves = 1024;
+
+  Totals(int64_t rows, int64_t width) : width_(width), values_(rows * width) {
+    std::fill_n(values_.get(), rows * width, 0.0);
+  }
+
+  void take(int64_t row, Softmax& softmax, float* sums) {
+    const double carry = std::exp(double{max_[row].value_or(softmax.max)} - softmax.max);
+    max_[row] = softmax.max;
+    weights_[row] = weights_[row] * carry + std::exchange(softmax.sum, 0.0F);
+    double* values = &values_[row * width_];
+    for (int64_t i = 0; i < width_; ++i) values[i] = values[i] * carry + std::exchange(sums[i], 0.0F);
+  }
+
+  void give_back(int64_t row, Softmax& softmax, float* sums) {
+    take(row, softmax, sums);
+    softmax.sum = static_cast<float>(weights_[row]);
+    std::copy_n(&values_[row * width_], width_, sums);
+  }
+
+ private:
+  int64_t width_;
+  Scratch<double> values_;
+  std::array<double, kFewQueries> weights_{};
+  std::array<std::optional<float>, kFewQueries> max_;
+};
+
 void attend_rows(const AttentionHead& head, Range queries) {
   const HeadMatrix query_matrix = head.matrix(prim::kQuery);
   const Results results(head);
@@ -177,7 +208,14 @@ void attend_rows(const AttentionHead& head, Range queries) {
 
   const Range reach = head.reach(queries);
   std::array<float, kWordKeys> scores{};
+  std::optional<Totals> totals;
+  int64_t moved_at = reach.begin;
   for (Range keys{reach.begin, reach.begin}; keys.end < reach.end;) {
+    if (keys.end - moved_at >= Totals::kKeysBetweenMoves) {
+      if (!totals) totals.emplace(queries.size(), results.width());
+      for (int64_t row = 0; row < queries.size(); ++row) totals->take(row, softmax[row], sums.row(row));
+      moved_at = keys.end;
+    }
     keys = key_source.handy(reach.part(keys.end, kWordKeys));
     std::array<uint32_t, kFewQueries> seen{};
     head.seen_words(queries, keys, seen.data());
@@ -200,8 +238,10 @@ void attend_rows(const AttentionHead& head, Range queries) {
       add(scores.data(), value_matrix, keys.size(), sums.row(row));
     }
   }
-  for (int64_t row = 0; row < queries.size(); ++row)
+  for (int64_t row = 0; row < queries.size(); ++row) {
+    if (totals) totals->give_back(row, softmax[row], sums.row(row));
     results.write(queries.begin + row, softmax[row], sums, row);
+  }
 }
 
 void attend_tiles(const AttentionHead& head, Range queries) {

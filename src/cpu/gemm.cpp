@@ -221,7 +221,8 @@ void round_floats(void* to, const void* from, int64_t length) {
 
 }  // namespace
 
-void multiply_packed(ProductShape shape, const Lines<float>& a, const Lines<float>& b, Sums<float> c) {
+void multiply_packed(ProductShape shape, int64_t first, const Lines<float>& a, const Lines<float>& b,
+                     Sums<float> c) {
   for (int64_t row = 0; shape.depth == 0 && !c.accumulate && row < shape.rows; ++row) {
     std::fill_n(c.data + row * c.stride, shape.columns, 0.0F);
   }
@@ -232,7 +233,7 @@ void multiply_packed(ProductShape shape, const Lines<float>& a, const Lines<floa
   for (int64_t column = 0; column < shape.columns; column += kGemmColumns) {
     const Span columns{column, std::min(kGemmColumns, shape.columns - column)};
     for (int64_t k = 0; k < shape.depth; k += step) {
-      const Span depth{k, std::min(step, shape.depth - k)};
+      const Span depth{first + k, std::min(step, shape.depth - k)};
       (b.transposed ? pack_panels_from_columns : pack_panels_from_rows)(b, depth, columns, panels.get());
       multiply_block(a, shape.rows, depth, panels.get(), columns.count, strips,
                      {c.data + column, c.stride, c.accumulate || k > 0});
@@ -265,13 +266,37 @@ Widener widener(DType dtype, prim::Precision precision) {
 
 int64_t gemm_panel_width() { return HWY_DYNAMIC_DISPATCH(panel_width)(); }
 
+void sum_in_parts(ProductShape shape, int64_t longest, Sums<float> c,
+                  FunctionRef<void(ProductShape, int64_t, Sums<float>)> multiply) {
+  if (shape.depth <= longest) return multiply(shape, 0, c);
+  const auto [rows, columns, depth] = shape;
+  const Scratch<double> totals(rows * columns);
+  std::fill_n(totals.get(), rows * columns, 0.0);
+  for (int64_t first = 0; first < depth; first += longest) {
+    multiply({rows, columns, std::min(longest, depth - first)}, first,
+             {c.data, c.stride, c.accumulate && first == 0});
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; ++i) totals[row * columns + i] += c.data[row * c.stride + i];
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row)
+    std::copy_n(&totals[row * columns], columns, c.data + row * c.stride);
+}
+
 template <>
 void gemm(ProductShape shape, const Lines<float>& a, const Lines<float>& b, Sums<float> c) {
-  HWY_DYNAMIC_DISPATCH(multiply_packed)(shape, a, b, c);
+  constexpr int64_t kLongest = int64_t{32} << 10;  // each block of it is summed by itself first
+  sum_in_parts(shape, kLongest, c, [&](ProductShape part, int64_t first, Sums<float> sums) {
+    HWY_DYNAMIC_DISPATCH(multiply_packed)(part, first, a, b, sums);
+  });
 }
 
 void gemm_few_rows(ProductShape shape, const float* a, int64_t a_stride, const Matrix& b, Sums<float> c) {
-  HWY_DYNAMIC_DISPATCH(multiply_few_rows)(shape, a, a_stride, b, c);
+  constexpr int64_t kLongestColumn = 8 * kLongestRunOfTerms;  // its terms are dealt among the lanes
+  sum_in_parts(shape, b.transposed ? kLongestColumn : kLongestRunOfTerms, c,
+               [&](ProductShape part, int64_t first, Sums<float> sums) {
+                 HWY_DYNAMIC_DISPATCH(multiply_few_rows)(part, a + first, a_stride, b.from(first, 0), sums);
+               });
 }
 
 }  // namespace foothill::cpu

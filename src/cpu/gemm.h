@@ -83,6 +83,13 @@ struct Sums {
   bool accumulate = false;  // adds to what is there
 };
 
+// Cuts a long product into parts of at most `longest` terms, and adds the parts up in fp64. In fp32 alone, a
+// sum stops growing at 2^24 times its terms. `multiply` makes the part that begins at term `first`.
+void sum_in_parts(ProductShape shape, int64_t longest, Sums<float> c,
+                  FunctionRef<void(ProductShape part, int64_t first, Sums<float> sums)> multiply);
+// For a sum that takes its terms one by one.
+inline constexpr int64_t kLongestRunOfTerms = 1024;
+
 // A product is made this many columns at a time, so a wider tile gains nothing.
 inline constexpr int64_t kGemmColumns = 256;
 // Tiles whose width is a multiple of this waste no lanes.

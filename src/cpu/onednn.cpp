@@ -2,6 +2,8 @@
 // holds their code.
 #include "cpu/onednn.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -25,8 +27,18 @@ constexpr double kLeastWork = 1 << 21;
 // With fewer channels in a group, packing its patches takes longer than multiplying them.
 constexpr int64_t kNarrowGroup = 4;
 
+// oneDNN adds a sum's terms one by one in fp32. Past this many, that shows even in a bf16 result.
+constexpr int64_t kMostTerms = int64_t{1} << 19;
+
+// oneDNN cuts its sums by the number of threads that it is told of, so that number must not follow the
+// pool's.
+int part_count() {
+  static const int count = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
+  return count;
+}
+
 class Threads final : public dnnl::threadpool_interop::threadpool_iface {
-  int get_num_threads() const override { return thread_count(); }
+  int get_num_threads() const override { return part_count(); }
   bool get_in_parallel() const override { return in_parallel(); }
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
@@ -81,7 +93,7 @@ memory::desc layout_of(const View& view) {
 class Call {
  public:
   Call() : stream_(dnnl::threadpool_interop::make_stream(library().engine, &library().threads)) {
-    dnnl_threadpool_interop_set_max_concurrency(thread_count());
+    dnnl_threadpool_interop_set_max_concurrency(part_count());
     attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   }
 
@@ -219,6 +231,7 @@ bool try_matmul(const View& a, const View& b, const View& bias, const View& prod
                 prim::Precision precision) {
   const double work = static_cast<double>(product.numel()) * a.shape.back();
   if (!is_worth_it(work) || product.rank() > DNNL_MAX_NDIMS || !is_native(a, b, precision)) return false;
+  if (a.shape.back() > kMostTerms) return false;
   const std::array views = {without_repeats(a), without_repeats(b), without_repeats(product)};
   if (!std::ranges::all_of(views, is_plain)) return false;
   const Dims row_shape = Dims::filled(product.rank() - 1, 1).joined({product.shape.back()});
@@ -243,7 +256,11 @@ bool try_convolution(const ConvolutionJob& job) {
   const double work = static_cast<double>(job.y.numel()) * job.x_channels() * job.taps();
   if (!is_worth_it(work) || (job.result == Result::x && job.bias.present())) return false;
   const bool native = is_native(job.x, job.weights, job.precision) && job.y.dtype == job.x.dtype;
-  if (!native && (job.groups == 1 || job.y_channels() >= kNarrowGroup)) return false;
+  const bool is_narrow = job.groups > 1 && job.y_channels() < kNarrowGroup;
+  // The gradient of the weights sums over every place of every image.
+  const bool suits = job.result != Result::weights ? native || is_narrow
+                                                   : native && job.y.numel() / job.y.shape[1] <= kMostTerms;
+  if (!suits) return false;
   const DType dtype = native ? job.x.dtype : DType::f32;
   const Geometry geometry(job);
   Call call;

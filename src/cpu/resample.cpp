@@ -12,6 +12,9 @@ namespace {
 
 using prim::Taps;
 
+// More are summed in fp64.
+constexpr size_t kMostNarrowTaps = 256;
+
 // One axis of a plane that is seen as [outer, the axis, inner].
 struct Pass {
   const Taps* taps;
@@ -31,11 +34,23 @@ void combine_rows(std::span<const Taps::Tap> taps, const T* __restrict from, int
 }
 
 template <class T>
+void combine_many_rows(std::span<const Taps::Tap> taps, const T* from, int64_t inner, T* to) {
+  const Scratch<double> sums(inner);
+  std::fill_n(sums.get(), inner, -0.0);
+  for (const auto [source, weight] : taps) {
+    for (int64_t i = 0; i < inner; ++i) sums[i] += weight * from[source * inner + i];
+  }
+  std::copy_n(sums.get(), inner, to);
+}
+
+template <class T>
 void run_pass(const Pass& pass, const T* from, T* to) {
   const Taps& taps = *pass.taps;
   for (int64_t outer = 0; outer < pass.outer; ++outer, from += taps.inputs() * pass.inner) {
     for (int64_t output = 0; output < taps.outputs(); ++output, to += pass.inner) {
-      if (pass.inner == 1) {
+      if (taps[output].size() > kMostNarrowTaps) {
+        combine_many_rows(taps[output], from, pass.inner, to);
+      } else if (pass.inner == 1) {
         combine_rows(taps[output], from, 1, to);  // the constant removes the inner loops
       } else {
         combine_rows(taps[output], from, pass.inner, to);

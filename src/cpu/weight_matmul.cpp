@@ -64,8 +64,8 @@ class Factors {
   int64_t stride_ = 0;
 };
 
-void multiply_few_rows(ProductShape shape, const float* x, const WeightLines& weights, int64_t first_depth,
-                       Sums<float> sums) {
+void multiply_few_rows(ProductShape shape, const float* x, int64_t x_stride, const WeightLines& weights,
+                       int64_t first_depth, Sums<float> sums) {
   for (int64_t row = 0; row < shape.rows; ++row)
     std::fill_n(sums.data + row * sums.stride, shape.columns, 0.0F);
   alignas(64) float held[kHeldLines * kHeldPitch];
@@ -81,7 +81,7 @@ void multiply_few_rows(ProductShape shape, const float* x, const WeightLines& we
         transposed ? expand_weights(weights, column + line, first_depth + k, depth, to)
                    : expand_weights(weights, first_depth + k + line, column, columns, to);
       }
-      gemm_few_rows({shape.rows, columns, depth}, x + k, shape.depth, {held, kHeldPitch, transposed},
+      gemm_few_rows({shape.rows, columns, depth}, x + k, x_stride, {held, kHeldPitch, transposed},
                     {sums.data + column, sums.stride, true});
     }
   }
@@ -152,7 +152,11 @@ class PartProduct {
     } else if (!rule_.splits_depth && can_dot(weights, depth)) {
       dot_weights(tile.shape, few_rows, weights, {sums.get(), pitch});
     } else {
-      multiply_few_rows(tile.shape, few_rows, weights, part_.first_depth, {sums.get(), pitch});
+      sum_in_parts(tile.shape, kLongestRunOfTerms, {sums.get(), pitch},
+                   [&](ProductShape piece, int64_t first, Sums<float> to) {
+                     multiply_few_rows(piece, few_rows + first, tile.shape.depth, weights,
+                                       part_.first_depth + first, to);
+                   });
     }
     const DType dtype = launch_[kProduct].dtype;
     const Converter narrow = converter(DType::f32, dtype);

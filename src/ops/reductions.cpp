@@ -84,10 +84,10 @@ struct Spread {
 Spread spread_of(const In& self, const Ints& dim, int64_t correction, bool keep_dims) {
   self.expect(kInexact);
   const Dims axes = axes_in(dim, self);
-  const Tensor mean = prim::mean(self, axes, true);
+  const auto [deviations, mean] = prim::center(self, axes);
   const double freedom =
       static_cast<double>(prim::reduced_count(self, axes)) - static_cast<double>(correction);
-  return {.variance = prim::sum_of_squares(self - mean, axes, keep_dims) / std::max(freedom, 0.0),
+  return {.variance = prim::sum_of_squares(deviations, axes, keep_dims) / std::max(freedom, 0.0),
           .mean = mean.as(prim::reduced_shape(self, axes, keep_dims))};
 }
 

@@ -30,11 +30,10 @@ void update_checked(const InOut& running, const Tensor& current, double momentum
 ACLNN_OP(BatchNormStats, "aclnn_batch_norm_stats.h", In input, Real eps, Out meanOut, Out invstdOut) {
   expect_floats({input, meanOut, invstdOut});
   const Tensor units = batch_units(input);
-  const Tensor mean = prim::mean(units, {0, 2, 3}, true);
+  const auto [deviations, mean] = prim::center(units, {0, 2, 3});
   assign_statistic(meanOut, mean);
   assign_statistic(
-      invstdOut,
-      rsqrt(prim::sum_of_squares(units - mean, {0, 2, 3}) / (units.size(0) * units.size(3)) + *eps));
+      invstdOut, rsqrt(prim::sum_of_squares(deviations, {0, 2, 3}) / (units.size(0) * units.size(3)) + *eps));
 }
 
 ACLNN_OP(BatchNormReduce, "aclnn_batch_norm_reduce.h", In x, Out sum, Out squareSum) {

@@ -9,6 +9,8 @@ namespace {
 
 // With an index for every few elements, widening the whole target costs less than grouping the updates.
 constexpr int64_t kDenseShare = 8;
+// With this many updates for each element, adding them one by one in fp32 would lose digits.
+constexpr int64_t kLongSum = 2048;
 
 // The index as the kernels take it.
 Tensor spread(const Tensor& index, int axis, const Tensor& indexed) {
@@ -34,12 +36,14 @@ Tensor gather(const Tensor& source, int axis, const Tensor& index, const IndexRu
 void scatter(const Tensor& target, int axis, const Tensor& index, const Tensor& updates, Combine combine,
              const IndexRule& rule) {
   const DType wide = compute_type(target.dtype());
-  if (combine == Combine::add && wide != target.dtype() && index.numel() * kDenseShare >= target.numel()) {
-    const Tensor sums = target.plan().copy(cast(target, wide));
+  const Tensor positions = spread(index, axis, target);
+  const bool is_long = wide == DType::f32 && positions.numel() / kLongSum > target.numel();
+  const bool is_dense = wide != target.dtype() && index.numel() * kDenseShare >= target.numel();
+  if (combine == Combine::add && (is_long || is_dense)) {
+    const Tensor sums = target.plan().copy(cast(target, is_long ? DType::f64 : wide));
     scatter(sums, axis, index, updates, combine, rule);
     return target.plan().write(target, sums);
   }
-  const Tensor positions = spread(index, axis, target);
   const bool stays_wide = combine != Combine::replace && updates.dtype() == wide;
   Tensor values = stays_wide ? updates : cast(updates, target.dtype());
   // A literal would otherwise be stored at its broadcast size.

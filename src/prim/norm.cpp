@@ -33,12 +33,6 @@ Tensor empty_like(const Tensor& x) { return x.plan().empty(x.shape(), x.dtype())
 Tensor less_mean(const Tensor& x, const Tensor& mean) { return mean.present() ? x - mean : x; }
 Tensor times_gain(const Tensor& x, const Tensor& gain) { return gain.present() ? x * gain : x; }
 
-// The second pass removes the first's rounding, which a tiny eps would magnify in a constant row.
-Tensor refined_mean(const Tensor& x, const Dims& axes) {
-  const Tensor rough = mean(x, axes, true);
-  return rough + mean(x - rough, axes, true);
-}
-
 Normalized apply_statistics(const NormInputs& in, const Tensor& mean, const Tensor& variance) {
   const Tensor rstd = rsqrt(variance + in.eps);
   const Tensor y = times_gain(less_mean(in.x, mean) * rstd, in.gain);
@@ -56,9 +50,8 @@ Normalized normalize(Attributes attributes, const Geometry& geometry, const Norm
     return fused;
   }
   const Dims& axes = geometry.statistic_axes;
-  const Tensor center = centered ? refined_mean(x, axes) : Tensor();
-  return apply_statistics(in, center,
-                          sum_of_squares(less_mean(x, center), axes, true) / reduced_count(x, axes));
+  const auto [deviations, middle] = centered ? center(x, axes) : std::pair(x, Tensor());
+  return apply_statistics(in, middle, sum_of_squares(deviations, axes, true) / reduced_count(x, axes));
 }
 
 template <class Attributes>

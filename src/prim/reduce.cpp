@@ -72,6 +72,13 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_dims) {
   return sum(x, axes, keep_dims) / reduced_count(x, axes);
 }
 
+std::pair<Tensor, Tensor> center(const Tensor& x, const Dims& axes) {
+  const Tensor rough = mean(x, axes, true);
+  const Tensor rest = mean(x - rough, axes, true);
+  // An infinite mean leaves a NaN.
+  return {(x - rough) - rest, where(equal(rest, rest), rough + rest, rough)};
+}
+
 Tensor prod(const Tensor& x, const Dims& axes, bool keep_dims) {
   return reduce(Fold::product, x, axes, keep_dims);
 }

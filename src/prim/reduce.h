@@ -45,6 +45,11 @@ Tensor reduce(Fold fold, const Tensor& x, const Dims& axes, bool keep_dims, OnLo
 Tensor sum(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor sum_of_squares(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_dims = false);
+
+// x less its mean, and that mean with the axes kept. The differences are from the true mean, even where the
+// data's offset is so large that no float is near it.
+std::pair<Tensor, Tensor> center(const Tensor& x, const Dims& axes);
+
 Tensor prod(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor max(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor min(const Tensor& x, const Dims& axes, bool keep_dims = false);
