@@ -28,11 +28,10 @@ struct Weighting {
   double factor;
   double eps;
 
-  bool uses_sigmoid() const {
-    chips_require(kA2 | kA3, renorm == 0, kPage, "renorm is {}, but must be 0.", *renorm);
-    if (renorm != 0) not_built("Gating with renorm {}", *renorm);
-    return norm_type.within(0, 1) == 1;
-  }
+  bool uses_sigmoid() const { return norm_type.within(0, 1) == 1; }
+  // The page allows only renorm 0, but vllm-ascend passes 1. The formula is that of its
+  // tests/e2e/nightly/single_node/ops/singlecard_ops/test_npu_moe_gating_top_k.py.
+  bool sums_to_one() const { return renorm.within(0, 1) == 1 || uses_sigmoid(); }
 };
 
 struct Gating {
@@ -82,11 +81,10 @@ void gate(const Gating& call, const Tensor& fixed, const Out& y, const Out& expe
   check_groups(call);
   if (fixed.present()) prim::check_index(fixed, x.size(1), {"tid2eid"});
 
-  const bool uses_sigmoid = call.weighting.uses_sigmoid();
-  const Tensor scores = uses_sigmoid ? sigmoid(x) : prim::softmax(x, 1, DType::f32);
+  const Tensor scores = call.weighting.uses_sigmoid() ? sigmoid(x) : prim::softmax(x, 1, DType::f32);
   const Tensor experts = fixed.present() ? fixed : best_experts(call, scores);
   Tensor weights = prim::gather(scores, 1, experts);
-  if (uses_sigmoid) weights = weights / (prim::sum(weights, {1}, true) + call.weighting.eps);
+  if (call.weighting.sums_to_one()) weights = weights / (prim::sum(weights, {1}, true) + call.weighting.eps);
   y = weights * call.weighting.factor;
   expert_idx = experts;
   assign_if(call.wants_scores, all_scores, scores);
@@ -167,15 +165,17 @@ ACLNN_OP(MoeGatingTopKBackward, "aclnn_moe_gating_top_k_backward.h", In xNorm, I
   gradY.expect_shape({xNorm.size(0), gradY.size(1)});
   expertIdx.expect(kIndices);
   expertIdx.expect_shape(gradY.shape());
-  const bool uses_sigmoid = Weighting{renorm, normType, routedScalingFactor, eps}.uses_sigmoid();
+  const Weighting weighting{renorm, normType, routedScalingFactor, eps};
+  const bool uses_sigmoid = weighting.uses_sigmoid();
   chips_require(kA2 | kA3, uses_sigmoid, kDocstrings, "normType is 0, but only sigmoid has a gradient.");
   prim::check_index(expertIdx, xNorm.size(1), {"expertIdx"});
 
   Tensor grad = gradY * *routedScalingFactor;
-  if (uses_sigmoid) {
+  if (weighting.sums_to_one()) {
     const Tensor scores = prim::gather(xNorm, 1, expertIdx);
     const Tensor total = prim::sum(scores, {1}, true) + *eps;
-    grad = (grad - prim::sum(grad * scores, {1}, true) / total) / total * scores * (1 - scores);
+    grad = (grad - prim::sum(grad * scores, {1}, true) / total) / total;
+    if (uses_sigmoid) grad = grad * scores * (1 - scores);
   }
   const Tensor spread = xNorm.plan().copy(full_like(xNorm, 0));
   prim::scatter(spread, 1, expertIdx, grad, prim::Combine::add);

@@ -67,11 +67,12 @@ class QuantProduct {
     if (is_given(call_.y_offset)) call_.y_offset.expect(kF32);
     call_.x2_scale.allow(only_on(kDocumented, kF32 | kBf16 | kPackedScales), docs);
     call_.x2_scale.expect(kModelFloats | kPackedScales | kE8m0);
-    chips_require(k310P, !is_given(call_.x1_scale), docs, "Tensor {} must be null.", call_.x1_scale.name());
     call_.x1_scale.allow(only_on(kA2 | kA3, kF32), docs);
     call_.x1_scale.expect(kModelFloats | kE8m0);
     call_.x2_offset.expect(kF32 | kF16);
-    call_.bias.allow(only_on(k310P, kI32), docs);
+    // The page gives 310P no scale for each token, but vllm-ascend passes one, with its layer's own bias
+    // (github.com/vllm-project/vllm-ascend/pull/7725).
+    if (!is_given(call_.x1_scale)) call_.bias.allow(only_on(k310P, kI32), docs);
     call_.bias.expect(kModelFloats | kI32);
   }
 

@@ -6,7 +6,6 @@ import torch
 
 from harness.accuracy import ELEMENTWISE
 from harness.dtypes import BF16, BOOL, F16, F32, I32, I64
-from harness.library import NOT_BUILT
 from harness.quantised import FAULTS, Result, keyed
 
 DTYPES = F32, BF16, F16
@@ -36,6 +35,7 @@ def gatings(make):
         yield gating(
             make, normType=mode, biasOptional=make((24,), low=-0.5, high=0.5), outFlag=True, **groups
         )
+        yield gating(make, normType=mode, renorm=1, outFlag=True, **groups)
     yield gating(make, x=make((0, 8)))
 
 
@@ -51,7 +51,7 @@ def hashed_gatings(make):
 def weights_of(scores, experts, v):
     weights = scores.gather(1, experts)
     return v.routedScalingFactor * (
-        weights / (weights.sum(1, keepdim=True) + v.eps) if v.normType else weights
+        weights / (weights.sum(1, keepdim=True) + v.eps) if v.normType or v.renorm else weights
     )
 
 
@@ -78,6 +78,7 @@ def gate(torch_npu, t, _):
         k_group=t.kGroup,
         group_count=t.groupCount,
         group_select_mode=t.groupSelectMode or 0,
+        renorm=t.renorm or 0,
         norm_type=t.normType or 0,
         out_flag=bool(t.outFlag),
         routed_scaling_factor=t.routedScalingFactor,
@@ -92,8 +93,7 @@ def bad_gatings(make):
     yield "more than 2", call | {"groupCount": 12, "kGroup": 4}
     yield "2048 in all", call | {"x": make((1, 2049))}
     yield "k is 7", call | {"groupCount": 4, "k": 7}
-    yield "renorm", call | {"renorm": 1}
-    yield "renorm", call | {"renorm": 1}, {"chip": "950", "status": NOT_BUILT}
+    yield "renorm", call | {"renorm": 2}
 
 
 def bad_hashed_gatings(make):
@@ -111,7 +111,8 @@ def gating_grads(kind):
         x = make((5, 12), F32).double()
         scores = (x.sigmoid() if kind else x.softmax(1)).float()
         tensors = {"xNorm": scores, "gradY": make((5, 4)), "expertIdx": best(x, 4).int()}
-        yield tensors | {"normType": kind, "routedScalingFactor": 1.5, "eps": 1e-2}
+        for renorm in 0, 1:
+            yield tensors | {"normType": kind, "renorm": renorm, "routedScalingFactor": 1.5, "eps": 1e-2}
 
     return calls
 
