@@ -1,11 +1,12 @@
 // Normalisation over trailing axes: layer norm, its adaptive form, and RMS norm.
 #include "ops/norm_rules.h"
+#include "prim/saved_eps.h"
 
 namespace foothill::ops {
 namespace {
 
-// LayerNormGrad is not told the forward pass's eps, so it takes PyTorch's default.
-constexpr double kEpsOfLayerNormGrad = 1e-5;
+// PyTorch's, for a variance that did not come from LayerNorm.
+constexpr double kDefaultEps = 1e-5;
 constexpr int kHalfImplMode = 2;
 
 constexpr Source kRmsNormPage{"op-plugin:docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_rms_norm.md"};
@@ -153,9 +154,11 @@ ACLNN_OP(LayerNormBackward, "aclnn_layer_norm_backward.h", In gradOut, In input,
 
 NAMED_OP(LayerNorm, In x, In gamma, In beta, Out y, Out mean, Out variance, Attr<Int> begin_norm_axis,
          Attr<Int> begin_params_axis, Attr<Real> epsilon) {
-  assign_statistic(
-      variance,
-      named_layer_norm(x, gamma, beta, begin_norm_axis, begin_params_axis, epsilon, y, mean).variance);
+  const Tensor spread =
+      named_layer_norm(x, gamma, beta, begin_norm_axis, begin_params_axis, epsilon, y, mean).variance;
+  assign_statistic(variance, spread);
+  if (variance.present())
+    prim::save_eps(cast(spread, variance.dtype()), variance.view().extent().begin, epsilon);
 }
 
 NAMED_OP(LayerNormV3, In x, In gamma, In beta, Out y, Out mean, Out rstd, Attr<Int> begin_norm_axis,
@@ -169,9 +172,10 @@ NAMED_OP(LayerNormGrad, In dy, In x, In variance, In mean, In gamma, Out pd_x, O
   dy.expect_shape(x.shape());
   pd_x.expect_dtype_of(x);
   const Rows rows(x, gamma);
+  const Tensor eps = prim::load_eps(variance, variance.view().extent().begin, kDefaultEps);
   const prim::NormGradients gradients =
       prim::row_norm_grad({rows.of(dy), rows.of(x), rows.parameter(gamma), rows.statistic(mean),
-                           rsqrt(rows.statistic(variance) + kEpsOfLayerNormGrad)});
+                           rsqrt(rows.statistic(variance) + eps)});
   pd_x = gradients.dx.as(x.shape());
   pd_gamma = gradients.dgain.as(gamma.shape());
   pd_beta = gradients.dbias.as(gamma.shape());
