@@ -32,6 +32,9 @@ add_library(foothill_cxx SHARED cmake/cxx_runtime.cpp)
 target_link_options(foothill_cxx PRIVATE "LINKER:--version-script=${PROJECT_BINARY_DIR}/cxx_runtime.map")
 set_target_properties(foothill_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
 
+add_library(foothill_system SHARED cmake/bundled_system.cpp)
+set_target_properties(foothill_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
+
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)
@@ -44,7 +47,7 @@ function(bundle_library name interface)
   set(source "${DEPS}/lib/lib${name}.so")
   set(copy "${TOOLKIT}/lib64/libfoothill_${name}.so")
   set(tool "${PROJECT_SOURCE_DIR}/tools/bundle_library.py")
-  add_custom_command(OUTPUT "${copy}" DEPENDS "${source}" "${tool}" foothill_cxx VERBATIM
+  add_custom_command(OUTPUT "${copy}" DEPENDS "${source}" "${tool}" foothill_cxx foothill_system VERBATIM
     COMMAND Python::Interpreter "${tool}" "${source}" "${copy}" --interface "${interface}"
             --runtime $<TARGET_SONAME_FILE_NAME:foothill_cxx> --patchelf "${PATCHELF}")
   add_custom_target(bundle_${name} DEPENDS "${copy}")
@@ -58,7 +61,8 @@ bundle_library(dnnl "dnnl_")
 # Nothing links to these: src/comm loads them when it needs them.
 set(tool "${PROJECT_SOURCE_DIR}/tools/bundle_ucc.py")
 add_custom_command(OUTPUT "${TOOLKIT}/lib64/libfoothill_ucc.so" VERBATIM
-  DEPENDS "${DEPS}/lib/libucc.so" "${DEPS}/lib/libucp.so" "${tool}"
+  DEPENDS "${DEPS}/lib/libucc.so" "${DEPS}/lib/libucp.so" "${tool}" "${PROJECT_SOURCE_DIR}/tools/bundle_library.py"
+          foothill_system
   COMMAND Python::Interpreter "${tool}" "${DEPS}" "${TOOLKIT}/lib64" --patchelf "${PATCHELF}")
 add_custom_target(bundle_ucc DEPENDS "${TOOLKIT}/lib64/libfoothill_ucc.so")
 add_dependencies(foothill_kernel_libraries bundle_ucc)

@@ -9,27 +9,46 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+
+# cmake/bundled_system.cpp has these under our prefix.
+SYSTEM_LIBRARY = "libfoothill_system.so"
+REPLACED = ("getenv", "listen")
+
+
+def _symbols(library: Path, option: str) -> list[str]:
+    command = ["nm", "--dynamic", option, "--portability", str(library)]
+    rows = (line.split() for line in subprocess.check_output(command, text=True).splitlines())
+    return [name.partition("@")[0] for name, kind, *_ in rows if kind != "A"]  # A marks a version's name
 
 
 def defined_symbols(library: Path) -> list[str]:
-    command = ["nm", "--dynamic", "--defined-only", "--portability", str(library)]
-    rows = (line.split() for line in subprocess.check_output(command, text=True).splitlines())
-    return [name.partition("@")[0] for name, kind, *_ in rows if kind != "A"]  # A marks a version's name
+    return _symbols(library, "--defined-only")
+
+
+def make_private(copy: Path, symbols: Iterable[str], patchelf: str) -> None:
+    """Renames these symbols wherever the library defines or uses them, and the C functions we replace."""
+    replaced = [name for name in _symbols(copy, "--undefined-only") if name in REPLACED]
+    for name in replaced:
+        subprocess.run([patchelf, "--clear-symbol-version", name, str(copy)], check=True)
+    if replaced:
+        subprocess.run([patchelf, "--add-needed", SYSTEM_LIBRARY, str(copy)], check=True)
+    renames = copy.with_name("renames")
+    renames.write_text("".join(f"{name} foothill_{name}\n" for name in (*symbols, *replaced)))
+    subprocess.run([patchelf, "--rename-dynamic-symbols", str(renames), str(copy)], check=True)
 
 
 def bundle(source: Path, target: Path, interface: str, runtime: str, patchelf: str) -> None:
     private = [name for name in defined_symbols(source) if not re.match(interface, name)]
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        renames = Path(folder, "renames")
-        renames.write_text("".join(f"{name} foothill_{name}\n" for name in private))
         copy = shutil.copyfile(source, Path(folder, target.name))
         for edit in (
             ["--set-soname", target.name, "--set-rpath", "$ORIGIN"],
             ["--replace-needed", "libstdc++.so.6", runtime],
-            ["--rename-dynamic-symbols", str(renames)],
         ):
             subprocess.run([patchelf, *edit, str(copy)], check=True)
+        make_private(copy, private, patchelf)
         copy.chmod(0o755)
         copy.replace(target)
 

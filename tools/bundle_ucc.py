@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bundle_library import defined_symbols
+from bundle_library import defined_symbols, make_private
 
 # By name, with the soname that the others know them by. UCC comes last, as the build looks for its copy.
 LIBRARIES = {name: f"lib{name}.so.0" for name in ("ucm", "ucs", "uct", "ucp")} | {"ucc": "libucc.so.1"}
@@ -22,13 +22,16 @@ MODULES = [
 ]
 
 
-def forget_prefix(library: Path, prefix: Path) -> None:
-    """UCX would load settings and modules from where it was installed, which anyone may own later."""
+def forget_folders(library: Path, prefix: Path) -> None:
+    """UCX would load settings and modules from where it was installed, which anyone may own later.
+
+    It would also read ucx.conf in the working folder. The toolkit's own has a longer path, and stays.
+    """
     contents = library.read_bytes()
     for folder in ("etc/ucx", "lib/ucx"):
         path = bytes(prefix / folder)
         contents = contents.replace(path, b"/dev/null".ljust(len(path), b"\0"))
-    library.write_bytes(contents)
+    library.write_bytes(contents.replace(b"\0ucx.conf\0", bytes(10)))
 
 
 def bundle(prefix: Path, destination: Path, patchelf: str) -> None:
@@ -40,20 +43,15 @@ def bundle(prefix: Path, destination: Path, patchelf: str) -> None:
         word for name, old in LIBRARIES.items() for word in ("--replace-needed", old, copies[f"lib{name}.so"])
     ]
     with tempfile.TemporaryDirectory() as folder:
-        renames = Path(folder, "renames")
-        renames.write_text("".join(f"{symbol} foothill_{symbol}\n" for symbol in symbols))
         for source, name in copies.items():
             target = destination / name
             copy = Path(folder, target.name)
             subprocess.run(["strip", "--strip-debug", "-o", copy, prefix / "lib" / source], check=True)
-            forget_prefix(copy, prefix)
+            forget_folders(copy, prefix)
             search_path = "$ORIGIN/.." if name in MODULES else "$ORIGIN"
-            for edit in (
-                ["--set-soname", target.name, "--set-rpath", search_path],
-                needs,
-                ["--rename-dynamic-symbols", str(renames)],
-            ):
+            for edit in ["--set-soname", target.name, "--set-rpath", search_path], needs:
                 subprocess.run([patchelf, *edit, str(copy)], check=True)
+            make_private(copy, symbols, patchelf)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(copy, target)
 

@@ -12,7 +12,7 @@ namespace foothill::comm {
 namespace {
 
 // The number changes with any message between ranks, so that different releases refuse each other.
-constexpr std::array<char, 16> kFormat = {"Foothill root 1"};
+constexpr std::array<char, 16> kFormat = {"Foothill root 2"};
 
 // A rank outwaits the root by this much, since the root can say who is missing.
 constexpr std::chrono::seconds kGrace{2};

@@ -1,6 +1,11 @@
 #include "comm/team.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <exception>
+#include <fstream>
 
 #include "base/error.h"
 
@@ -44,10 +49,32 @@ struct Gatherer {
   }
 };
 
+// Equal for processes that can share memory. Containers on one machine need not be able to.
+uint64_t host_identity() {
+  std::string facts;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> facts;
+  for (const char* path : {"/proc/self/ns/pid", "/proc/self/ns/ipc", "/dev/shm"}) {
+    struct stat status = {};
+    stat(path, &status);
+    facts += text(" {}:{}", status.st_dev, status.st_ino);
+  }
+  return std::hash<std::string>()(text("{} {}", facts, geteuid()));
+}
+
+// UCX's port takes no token, so it is opened only if some rank is on another host. Scripts that were written
+// for cards choose an interface by habit.
+std::string interface_for(std::span<Link> links, uint32_t rank, const Options& options) {
+  const uint64_t mine = host_identity();
+  std::vector<uint64_t> all(links.size());
+  const Gatherer gatherer{.links = links, .rank = rank, .deadline = Clock::now() + options.connect_timeout};
+  gatherer.gather(raw(&mine), reinterpret_cast<char*>(all.data()));
+  return std::ranges::count(all, mine) == all.size() ? "" : options.interface;
+}
+
 }  // namespace
 
 Team::Team(std::span<Link> links, uint32_t rank, const Options& options)
-    : interface_(options.interface), rank_(rank), context_(borrow_context(interface_)) {
+    : rank_(rank), context_(interface_for(links, rank, options)) {
   Gatherer gatherer{.links = links, .rank = rank, .deadline = Clock::now() + options.connect_timeout};
   const auto nothing_left = [](void* /*request*/) { return UCC_OK; };
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask says which fields count
@@ -63,7 +90,8 @@ Team::Team(std::span<Link> links, uint32_t rank, const Options& options)
                     .coll_info = &gatherer,
                     .n_oob_eps = static_cast<uint32_t>(links.size()),
                     .oob_ep = rank};
-  ended(ucc().team_create_post(&context_, 1, &parameters, &team_), "form a team");
+  ucc_context_h context = context_.handle();
+  ended(ucc().team_create_post(&context, 1, &parameters, &team_), "form a team");
   ucc_status_t status = UCC_INPROGRESS;
   while (status == UCC_INPROGRESS) status = ucc().team_create_test(team_);
   if (gatherer.failure) std::rethrow_exception(gatherer.failure);
@@ -71,10 +99,10 @@ Team::Team(std::span<Link> links, uint32_t rank, const Options& options)
 }
 
 Team::~Team() {
-  if (context_ != nullptr && ucc().team_destroy(team_) == UCC_OK) return_context(interface_, context_);
+  if (!abandoned_ && ucc().team_destroy(team_) == UCC_OK) context_.release();
 }
 
-void Team::progress() const { ended(ucc().context_progress(context_), "move the data"); }
+void Team::progress() const { ended(ucc().context_progress(context_.handle()), "move the data"); }
 
 std::byte* Team::stage(size_t bytes) {
   if (bytes > stage_bytes_) {

@@ -21,16 +21,16 @@ class Team {
 
   void progress() const;
 
-  // UCC cannot cancel anything, so after a failure its state is left as it is, and never runs again.
-  void abandon() { context_ = nullptr; }
+  // After a failure.
+  void abandon() { abandoned_ = true; }
 
   // Host memory for one collective at a time.
   std::byte* stage(size_t bytes);
 
  private:
-  std::string interface_;
   uint32_t rank_;
-  ucc_context_h context_;
+  Context context_;
+  bool abandoned_ = false;
   ucc_team_h team_ = nullptr;
   std::unique_ptr<std::byte[]> stage_;
   size_t stage_bytes_ = 0;

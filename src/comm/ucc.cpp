@@ -1,10 +1,13 @@
 #include "comm/ucc.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <map>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "comm/random_bits.h"
@@ -70,12 +73,24 @@ ucc_context_h open_context(ucc_lib_h library, const std::string& interface) {
   return context;
 }
 
+int take_listener() {
+  return reinterpret_cast<int (*)()>(found(dlsym(open_bundle(), "foothill_take_listener")))();
+}
+
+// UCX still owns the number, so something that stays silent takes the socket's place.
+void stop_listening(int socket) {
+  const int silent = eventfd(0, EFD_CLOEXEC);
+  if (silent < 0) return;
+  dup3(silent, socket, O_CLOEXEC);
+  close(silent);
+}
+
 struct Contexts {
   const pid_t owner = getpid();
   std::mutex mutex;
   ucc_lib_h local = nullptr;
   ucc_lib_h networked = nullptr;
-  std::multimap<std::string, ucc_context_h> idle;
+  std::vector<ucc_context_h> idle;  // local ones, which are slow to make
 };
 
 Contexts& contexts() {
@@ -96,21 +111,36 @@ bool ended(ucc_status_t status, std::string_view doing) {
   return status == UCC_OK;
 }
 
-ucc_context_h borrow_context(const std::string& interface) {
+Context::Context(const std::string& interface) : networked_(!interface.empty()) {
   Contexts& all = contexts();
   if (all.owner != getpid()) {
     reject("This process was forked from one that had made a communicator, so it cannot. Spawn it instead.");
   }
   const std::lock_guard lock(all.mutex);
-  if (const auto node = all.idle.extract(interface)) return node.mapped();
-  ucc_lib_h& library = interface.empty() ? all.local : all.networked;
-  if (library == nullptr) library = open_library(interface.empty() ? "FOOTHILL_LOCAL" : "FOOTHILL_NETWORK");
-  return open_context(library, interface);
+  if (!networked_ && !all.idle.empty()) {
+    handle_ = all.idle.back();
+    all.idle.pop_back();
+    return;
+  }
+  ucc_lib_h& library = networked_ ? all.networked : all.local;
+  if (library == nullptr) library = open_library(networked_ ? "FOOTHILL_NETWORK" : "FOOTHILL_LOCAL");
+  take_listener();  // that of an attempt which failed
+  handle_ = open_context(library, interface);
+  listener_ = take_listener();
 }
 
-void return_context(const std::string& interface, ucc_context_h context) {
+Context::~Context() {
+  if (handle_ != nullptr && listener_ >= 0) stop_listening(listener_);
+}
+
+void Context::release() {
+  const ucc_context_h context = std::exchange(handle_, nullptr);
+  if (networked_) {
+    ucc().context_destroy(context);
+    return;
+  }
   const std::lock_guard lock(contexts().mutex);
-  contexts().idle.emplace(interface, context);
+  contexts().idle.push_back(context);
 }
 
 }  // namespace foothill::comm

@@ -17,6 +17,7 @@
   X(context_config_modify)        \
   X(context_config_release)       \
   X(context_create)               \
+  X(context_destroy)              \
   X(context_progress)             \
   X(team_create_post)             \
   X(team_create_test)             \
@@ -42,9 +43,23 @@ class UccFailure : public Error {
 bool ended(ucc_status_t status, std::string_view doing);
 
 // A context for one communicator at a time. With no interface it has only shared memory, and opens no port.
-ucc_context_h borrow_context(const std::string& interface);
+class Context {
+ public:
+  explicit Context(const std::string& interface);
+  Context(const Context&) = delete;
+  // UCC cannot cancel anything, so unless it was released, its state is left as it is and never runs again.
+  // Either way its port closes.
+  ~Context();
 
-// Contexts are kept for the next communicator, since closing one waits for peers that may be busy or gone.
-void return_context(const std::string& interface, ucc_context_h context);
+  ucc_context_h handle() const { return handle_; }
+
+  // For when its team is gone, and no call is under way.
+  void release();
+
+ private:
+  ucc_context_h handle_ = nullptr;
+  bool networked_;
+  int listener_ = -1;
+};
 
 }  // namespace foothill::comm
