@@ -11,24 +11,36 @@ from pathlib import Path
 import click
 
 from foothill.environment import LIBRARIES
+from foothill.settings import path_variable
 
 CHECK = "FOOTHILL_CHECK"
 JOURNAL = "FOOTHILL_JOURNAL"
+# A file beside the journals. Each adds a byte to it, and a process that misses something removes it.
+TALLY = "tally"
 
 # torch-npu reports its allocator's blocks whenever LD_PRELOAD leads to a file of this name.
 HOOK = LIBRARIES / "libascend_kernel_hook.so"
 
 
+def names_in(typed: str) -> list[str]:
+    return [name for name in re.sub(r"\s", "", typed).lower().split(",") if name]
+
+
 def is_checking() -> bool:
-    return os.environ.get(CHECK, "").strip() not in ("", "0")
+    return any(name != "0" for name in names_in(os.environ.get(CHECK, "")))
 
 
 def ask_for_checks(names: str | None) -> None:
-    """Without names, those of the variable or else the usual ones."""
-    if names is not None:
+    """Without names, as from a variable of a CI job that is unset, those of ours or else the usual ones."""
+    if names and names_in(names):
         os.environ[CHECK] = names
     elif not is_checking():
         os.environ[CHECK] = "1"
+
+
+def outer_journal() -> Path | None:
+    """The folder of a `foothill run` that this process runs under."""
+    return path_variable(JOURNAL)
 
 
 def _preloads(folder: Path) -> str:
@@ -53,13 +65,10 @@ def _exported(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def journal_folder(inside: str | None = None) -> Iterator[Path]:
+def journal_folder(inside: Path | None = None) -> Iterator[Path]:
     """Meanwhile, this process and its children keep a journal. One inside another is left for its reader."""
     if not inside and os.environ.get("TASK_QUEUE_ENABLE", "").strip() not in ("", "0"):
-        print(
-            "foothill: TASK_QUEUE_ENABLE is not 0, so results may miss bugs or cite wrong lines.",
-            file=sys.stderr,
-        )
+        print("foothill: TASK_QUEUE_ENABLE is not 0, and is ignored: that queue hides bugs.", file=sys.stderr)
     with contextlib.ExitStack() as stack:
         try:
             if inside:
@@ -68,6 +77,7 @@ def journal_folder(inside: str | None = None) -> Iterator[Path]:
                 name = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True)
                 )
+            Path(name, TALLY).touch()
         except OSError as error:
             raise click.ClickException(f"Cannot make a folder for the results: {error.strerror}.") from error
         stack.enter_context(_exported({JOURNAL: name, "LD_PRELOAD": _preloads(Path(name))}))

@@ -1,5 +1,8 @@
 """The `foothill` command."""
 
+import io
+import sys
+
 import click
 
 from foothill import __version__
@@ -17,3 +20,5 @@ from foothill.commands.run import run
 @click.version_option(__version__, message="foothill %(version)s")
 def main() -> None:
     """Run software written for Ascend NPUs on an ordinary CPU."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names need not fit its encoding

@@ -9,11 +9,16 @@ from pathlib import Path
 # A card may well run these, so they fail nothing.
 ADVISORY = ("unconfirmed", "cpu-fallback", "not-built")
 CHECKS = (
-    *("bounds", "freed", "uninitialized", "race", "wrong-device", "host-access", "leak", "nan", "refused"),
-    *("out-of-memory", *ADVISORY),
+    *("bounds", "freed", "uninitialized", "race", "wrong-device", "host-access", "leak", "fault", "nan"),
+    *("refused", "out-of-memory", *ADVISORY),
 )
 FOUND_STATUS = 3
-STARTED_IN = Path.cwd()  # a test may move away, and a command may delete it
+INCOMPLETE = "the checks are incomplete: they missed something, or part of their record was lost"
+
+try:
+    STARTED_IN: Path | None = Path.cwd()  # a test may move away, and a command may delete it
+except FileNotFoundError:
+    STARTED_IN = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ def split_place(where: str) -> tuple[str, int | None]:
 def short_place(where: str | None) -> str:
     if where is None:
         return "an unknown line"
-    return str(Path(where).relative_to(STARTED_IN)) if Path(where).is_relative_to(STARTED_IN) else where
+    is_inside = STARTED_IN is not None and Path(where).is_relative_to(STARTED_IN)
+    return str(Path(where).relative_to(STARTED_IN or "")) if is_inside else where
 
 
 def source_line(where: str | None) -> str:
@@ -98,8 +104,8 @@ def describe_all(findings: Findings) -> str:
     return "\n\n".join(describe(finding, count) for finding, count in findings.items())
 
 
-def summary(findings: Findings, suppressed: Findings) -> str:
+def summary(findings: Findings, suppressed: Findings, nothing: str) -> str:
     by_check = Counter(finding.check for finding in findings)
     kinds = ", ".join(f"{count} {check}" for check, count in by_check.items())
-    text = f"{counted(len(findings), 'finding')} ({kinds})" if findings else "no findings"
+    text = f"{counted(len(findings), 'finding')} ({kinds})" if findings else nothing
     return f"{text}; {len(suppressed)} suppressed" if suppressed else text

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from foothill import documented
+from foothill.checking import TALLY
 from foothill.findings import Finding, Findings, Other
 
 
@@ -40,7 +41,7 @@ def _finding(record: Any) -> Finding:
         record["message"],
         other=other,
         advice=record.get("advice") or "",
-        variant=record["advice"] if record["check"] == "refused" else others_place,
+        variant=record.get("rule") or record["advice"] if record["check"] == "refused" else others_place,
         **_tensor_use(record),
     )
 
@@ -81,6 +82,17 @@ def _files(folder: Path) -> list[Path]:
     return sorted(folder.rglob("*.jsonl"), key=_pid)
 
 
+def is_whole(folder: Path) -> bool:
+    """Whether the checks saw all that they should, and all that they wrote is still there."""
+    try:
+        expected = (folder / TALLY).stat().st_size
+        journals = [file for file in folder.glob("*.jsonl") if file.stat().st_size > 0]
+        inner = [path for path in folder.iterdir() if path.is_dir()]
+    except OSError:
+        return False
+    return len(journals) >= expected and all(map(is_whole, inner))
+
+
 def read(folder: Path) -> Journal:
     return _merge(_files(folder))
 
@@ -92,6 +104,9 @@ class Watcher:
         self._folder = folder
         self._seen: dict[Path, Findings] = {}
         self._ended: set[Path] = set()
+
+    def is_whole(self) -> bool:
+        return is_whole(self._folder)
 
     def news(self) -> Findings:
         news: Findings = Counter()

@@ -1,5 +1,7 @@
 """Starts the user's script or command."""
 
+import os
+import shutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -7,7 +9,7 @@ from typing import NoReturn
 import click
 
 from foothill import clients
-from foothill.environment import become
+from foothill.environment import become, variables
 
 # A shell's statuses for a command that it cannot start.
 NOT_EXECUTABLE = 126
@@ -22,9 +24,19 @@ def warn_of_conflict() -> None:
         click.echo(f"foothill: {conflict}. `foothill doctor` gives the command that mends this.", err=True)
 
 
+def _is_script(command: Sequence[str]) -> bool:
+    return command[0].lower().endswith(".py")
+
+
+def can_start(command: Sequence[str]) -> bool:
+    if _is_script(command):
+        return os.access(command[0], os.R_OK)
+    return shutil.which(command[0], path=variables()["PATH"]) is not None
+
+
 def launch(command: Sequence[str]) -> NoReturn:
     """Replaces this process, or exits as a shell would."""
-    if command[0].lower().endswith(".py"):
+    if _is_script(command):
         command = (sys.executable, *command)
     try:
         become(command)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import rich.table
 from rich import box
@@ -29,6 +29,7 @@ VERDICTS = {
     "not-built": "not built in Foothill",
 }
 LONGEST_SOURCE = 60
+HEADING = "### foothill port: "
 
 
 class Outcome(NamedTuple):
@@ -38,6 +39,7 @@ class Outcome(NamedTuple):
     suppressed: int
     peak_bytes: int
     calls: int
+    is_whole: bool = True
 
 
 class Remark(NamedTuple):
@@ -81,6 +83,8 @@ def _run(outcome: Outcome) -> list[Remark]:
         remarks = [Remark(f"finished: {calls}")]
     else:
         remarks = [Remark(f"{outcome.ending.describe()} after {calls}; the rest was not tried", True)]
+    if not outcome.is_whole:
+        remarks.append(Remark("incomplete: part of the record was lost", True))
     return remarks + [Remark(f"{outcome.suppressed} suppressed")] * bool(outcome.suppressed)
 
 
@@ -122,7 +126,7 @@ class Table:
     def status(self) -> int:
         if any(finding.is_fault for outcome in self._outcomes for finding in outcome.findings):
             return FOUND_STATUS
-        return int(any(outcome.ending.status != 0 for outcome in self._outcomes))
+        return int(any(outcome.ending.status != 0 or not outcome.is_whole for outcome in self._outcomes))
 
 
 def show(table: Table) -> None:
@@ -158,6 +162,13 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&~$@#]", r"\\\g<0>", printable(text))
 
 
+def is_markdown(file: BinaryIO) -> bool:
+    """Whether it holds one of these tables with its notes, and nothing that someone has added."""
+    heading = HEADING.encode()
+    rest = rb".*\n\n(\|.*\n)+(\n(\d+\. .*\n)+)?\s*"
+    return file.read(len(heading)) == heading and bool(re.fullmatch(rest, file.read().replace(b"\r", b"")))
+
+
 def as_markdown(table: Table, command: Sequence[str]) -> str:
     def row(cells: Iterable[str]) -> str:
         return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
@@ -165,7 +176,7 @@ def as_markdown(table: Table, command: Sequence[str]) -> str:
     def cell(remarks: Iterable[Remark]) -> str:
         return "<br>".join(f"**{_escaped(text)}**" if fault else _escaped(text) for text, fault in remarks)
 
-    lines = [f"### foothill port: {_code(shlex.join(command))}", ""]
+    lines = [f"{HEADING}{_code(shlex.join(command))}", ""]
     lines += [row(["line", *map(_escaped, table.chips)]), row(["---"] * (len(table.chips) + 1))]
     for heading, source, cells in table.lines:
         lines.append(row(["<br>".join(map(_code, filter(None, [heading, source]))), *map(cell, cells)]))

@@ -1,5 +1,6 @@
 """Fails the test, fixture or module that causes a finding. Each xdist worker keeps a journal of its own."""
 
+import os
 from collections import Counter
 from collections.abc import Generator
 
@@ -7,8 +8,15 @@ import click
 import pytest
 
 from foothill import checking, session
-from foothill.findings import describe_all
+from foothill.findings import INCOMPLETE, describe_all
 from foothill.settings import read_settings
+
+
+def _leave_out_refusals() -> None:
+    """A refusal raises, so the test sees it, and may well expect it. It is a finding only if asked for."""
+    if not {"refused", "all"} & set(checking.names_in(os.environ[checking.CHECK])):
+        names = [name for name in read_settings().checks if name != "refused"]
+        os.environ[checking.CHECK] = ",".join(names) or "0"
 
 
 class FoothillPlugin:
@@ -23,30 +31,34 @@ class FoothillPlugin:
         try:
             checking.ask_for_checks(checks)
             session.activate(chip, devices, memory)
+            _leave_out_refusals()
+            self._finds_faults = {"bounds", "fault"} <= set(read_settings().checks)
             self._checks = session.Checks(suppress) if checking.is_checking() else None
         except click.ClickException as error:
             raise pytest.UsageError(f"--foothill: {error.message}") from error
 
     def _judge(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        # Work that a fixture has queued is left to race with the test's own.
+        failures = session.finish_work() if report.when != "setup" else []
         found = self._checks.news() if self._checks else Counter()
-        if not found:
+        if self._finds_faults:  # all but Foothill's own gaps are then findings, which may be suppressed
+            failures = [text for text in failures if "is not built in Foothill" in text]
+        if self._checks and self._checks.became_incomplete():
+            failures.append(f"foothill: {INCOMPLETE}")
+        text = "\n\n".join(filter(None, [describe_all(found), *failures]))
+        if not text:
             return
-        if report.failed or not any(finding.is_fault for finding in found):
-            report.sections.append(("Foothill's findings", describe_all(found)))
+        if report.failed or not (failures or any(finding.is_fault for finding in found)):
+            report.sections.append(("Foothill's findings", text))
         else:
             report.outcome = "failed"
-            report.longrepr = describe_all(found)
+            report.longrepr = text
             vars(report).pop("wasxfail", None)
 
     def pytest_report_header(self) -> str:
         settings = read_settings()
         checks = "on" if self._checks else "off"
         return f"foothill: {settings.visible_devices} x {settings.chip}, checks {checks}"
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        yield
-        session.wait_for_device()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from foothill import checking, clients, findings, suppressions
 from foothill.environment import LIBRARIES, TOOLKIT, variables
 from foothill.findings import Findings
 from foothill.journal import Watcher
-from foothill.settings import find_chip, read_settings
+from foothill.settings import find_chip, path_variable, read_settings
 
 RESTART = "Restart Python, or the notebook's kernel, and start Foothill before `import torch`."
 
@@ -21,6 +22,13 @@ RESTART = "Restart Python, or the notebook's kernel, and start Foothill before `
 def _initialized_client() -> object | None:
     npu = getattr(sys.modules.get("torch_npu"), "npu", None)
     return npu if npu and npu.is_initialized() else None
+
+
+@functools.cache
+def _core() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(LIBRARIES / "libfoothill.so"))
+    library.foothill_finish_work.restype = ctypes.c_char_p
+    return library
 
 
 def _check_that_it_is_early() -> None:
@@ -51,13 +59,13 @@ class Checks:
     """Collects the findings of this process and its children, from now until it exits."""
 
     def __init__(self, suppress: str | os.PathLike[str] | None) -> None:
-        path = suppress or os.environ.get("FOOTHILL_SUPPRESS", "").strip()
-        self._muted = suppressions.load(Path(path) if path else None)
+        self._muted = suppressions.load(Path(suppress) if suppress else path_variable("FOOTHILL_SUPPRESS"))
         self._stack = contextlib.ExitStack()
         self._watcher = Watcher(
-            self._stack.enter_context(checking.journal_folder(inside=os.environ.get(checking.JOURNAL)))
+            self._stack.enter_context(checking.journal_folder(inside=checking.outer_journal()))
         )
         self._owner = os.getpid()
+        self._was_whole = True
         atexit.register(self._close)
 
     def _close(self) -> None:
@@ -68,20 +76,39 @@ class Checks:
         found = self._watcher.news()
         return found - suppressions.matched(self._muted, found)
 
+    def became_incomplete(self) -> bool:
+        """True only once."""
+        was_whole, self._was_whole = self._was_whole, self._was_whole and self._watcher.is_whole()
+        return was_whole and not self._was_whole
+
     def print_news(self, *_event: object) -> None:
-        if os.getpid() == self._owner and (found := self.news()):
+        if os.getpid() != self._owner:
+            return
+        if found := self.news():
             print(findings.describe_all(found), file=sys.stderr)
+        if self.became_incomplete():
+            print(f"foothill: {findings.INCOMPLETE}", file=sys.stderr)
+
+    def print_last_news(self) -> None:
+        if os.getpid() == self._owner:
+            _core().foothill_finish_at_exit()
+        self.print_news()
 
 
-def wait_for_device() -> None:
-    """Some findings and faults come to light only when the queued work runs."""
-    if _initialized_client():
-        sys.modules["torch_npu"].npu.synchronize()
+def finish_work() -> list[str]:
+    """Waits for every device, since faults come to light only as the work runs. Gives their texts."""
+    failures = []
+    if _initialized_client() and os.environ.get("TASK_QUEUE_ENABLE") != "0":
+        try:
+            sys.modules["torch_npu"].npu.synchronize()  # only this empties its own queue
+        except RuntimeError as error:
+            failures.append(str(error))
+    return failures + [text.decode(errors="replace") for text in iter(_core().foothill_finish_work, None)]
 
 
 def _print_findings(suppress: str | os.PathLike[str] | None) -> None:
     checks = Checks(suppress)
-    atexit.register(checks.print_news)
+    atexit.register(checks.print_last_news)
     if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
         shell.events.register("post_run_cell", checks.print_news)
 

@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     visible_devices: int  # those that ASCEND_RT_VISIBLE_DEVICES leaves
     memory_bytes: int
     threads: int
+    checks: list[str]  # those that FOOTHILL_CHECK now asks for
 
 
 class Chip(NamedTuple):
@@ -82,11 +83,25 @@ devices_option = _option("devices", "COUNT", "How many devices there are; 1 by d
 memory_option = _option("memory", "SIZE", "Each device's memory, such as 512M; the chip's by default.")
 
 
-def file_option(name: str, meaning: str) -> Callable[[Command], Command]:
+def path_variable(name: str) -> Path | None:
+    """Reads it as the libraries do: blank or switched off, it names no file."""
+    typed = os.environ.get(name, "").strip()
+    if typed.lower() in ("1", "true", "yes", "on"):
+        raise SettingsError(f"{name} is '{typed}', but must be a path.")
+    return None if typed.lower() in ("", "0", "false", "no", "off") else Path(typed)
+
+
+def file_option(name: str, meaning: str, *, has_variable: bool = True) -> Callable[[Command], Command]:
     """An option that names a file, and falls back on its variable."""
     variable = f"FOOTHILL_{name.upper()}"
-    kind = click.Path(dir_okay=False, readable=False, path_type=Path)
-    return click.option(f"--{name}", type=kind, envvar=variable, help=f"{meaning} [{variable}]")
+
+    def choose(_context: click.Context, _parameter: click.Parameter, typed: str | None) -> Path | None:
+        if typed and typed.strip():
+            return Path(typed)
+        return path_variable(variable) if has_variable else None
+
+    meaning += f" [{variable}]" if has_variable else ""
+    return click.option(f"--{name}", metavar="FILE", callback=choose, help=meaning)
 
 
 suppress_option = file_option("suppress", "Mute the findings that this TOML file lists.")

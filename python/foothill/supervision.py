@@ -20,10 +20,17 @@ class Ending(NamedTuple):
     status: int  # negative for a signal
     interrupted: bool  # someone asked for the end
 
+    @property
+    def was_killed(self) -> bool:
+        """By a signal, itself or as a shell reports it of its own child."""
+        return self.status < 0 or 128 < self.status < 128 + signal.SIGRTMIN
+
     def describe(self) -> str:
-        if self.status >= 0:
+        if not self.was_killed:
             return f"exited with status {self.status}"
-        return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        number = -self.status if self.status < 0 else self.status - 128
+        how = "was ended by" if self.status < 0 else f"exited with status {self.status}, as after"
+        return f"{how} signal {number} ({signal.strsignal(number)})"
 
 
 def _be_child(start: Callable[[], NoReturn]) -> NoReturn:

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from foothill.findings import CHECKS, Finding, Findings, split_place
+from foothill.findings import CHECKS, Finding, Findings, printable, split_place
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,12 +28,12 @@ class SuppressionError(click.UsageError):
 
 
 def _folded(typed: str) -> str:
-    return re.sub(r"[\s_-]", "", typed).lower()
+    return re.sub(r"[\s_-]", "", typed).lower().replace("uninitialised", "uninitialized")
 
 
 def _is_at(typed: str, where: str | None) -> bool:
     """`typed` is the end of a path, with `*` for any text, and perhaps a line."""
-    wanted_path, wanted_line = split_place(re.sub(r"\s*:\s*(?=\d+$)", ":", typed))
+    wanted_path, wanted_line = split_place(re.sub(r"\s*:\s*(?=(\d+|\*)$)", ":", typed).removesuffix(":*"))
     path, line = split_place(where or "")
     # Unlike a plain regular expression, this takes no longer for many stars.
     pattern = "*".join(map(glob.escape, os.path.normpath(wanted_path).lower().split("*")))
@@ -47,6 +47,9 @@ class Suppression:
     operator: str | None = None
     argument: str | None = None
     reason: str | None = None
+
+    def describe(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in vars(self).items() if value and key != "reason")
 
     def matches(self, finding: Finding) -> bool:
         def is_named(typed: str | None, name: str | None) -> bool:
@@ -121,3 +124,13 @@ def load(path: Path | None) -> list[Suppression]:
 
 def matched(suppressions: Sequence[Suppression], findings: Findings) -> Findings:
     return Counter({f: n for f, n in findings.items() if any(entry.matches(f) for entry in suppressions)})
+
+
+def unused(suppressions: Sequence[Suppression], findings: Findings, checks: Iterable[str]) -> list[str]:
+    """A line for each entry that matched nothing, although its check ran."""
+    ran = set(map(_folded, checks))
+    return [
+        printable(f"suppression {number} matches nothing: {entry.describe()}")
+        for number, entry in enumerate(suppressions, start=1)
+        if _folded(entry.check) in ran and not any(map(entry.matches, findings))
+    ]

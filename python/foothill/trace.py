@@ -7,13 +7,37 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
+from foothill.outputs import holds_other_data
+
 TAIL_BYTES = 1 << 20
+
+
+def _is_trace(file: BinaryIO) -> bool:
+    """As src/observe/trace_file.cpp tells."""
+    return re.match(rb'\[\]?\n\Z|\[\n\{"ph":".","pid":', file.read(32)) is not None
+
+
+@contextlib.contextmanager
+def _as_usage_error(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise click.UsageError(f"Cannot write the trace {path}: {error.strerror}.") from error
+
+
+def check(path: Path) -> None:
+    """Writes nothing."""
+    with _as_usage_error(path):
+        if holds_other_data(path, _is_trace):
+            raise FileExistsError(0, "it holds something other than a trace, which would be lost")
 
 
 def _is_alone(descriptor: int) -> bool:
@@ -48,11 +72,9 @@ def _open(path: Path) -> int:
 @contextlib.contextmanager
 def shared_file(path: Path) -> Iterator[None]:
     """Holds the file meanwhile, so that processes that follow one another all append to it."""
-    try:
+    with _as_usage_error(path):
         descriptor = _open(path)
-    except OSError as error:
-        raise click.UsageError(f"Cannot write the trace {path}: {error.strerror}.") from error
-    os.environ["FOOTHILL_TRACE"] = str(path.absolute())
+        os.environ["FOOTHILL_TRACE"] = str(path.absolute())
     try:
         yield
     finally:

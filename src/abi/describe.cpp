@@ -15,10 +15,13 @@ nlohmann::json description() {
   for (const Chip& known : all_chips()) result["chips"].push_back(known.name);
   try {
     const Settings& chosen = settings();
-    observe::validate_checks();
-    result["settings"] = {{"chip", chosen.chip->name},           {"family", chosen.chip->family_name()},
-                          {"devices", chosen.devices},           {"visible_devices", runtime::device_count()},
-                          {"memory_bytes", chosen.memory_bytes}, {"threads", chosen.threads}};
+    result["settings"] = {{"chip", chosen.chip->name},
+                          {"family", chosen.chip->family_name()},
+                          {"devices", chosen.devices},
+                          {"visible_devices", runtime::device_count()},
+                          {"memory_bytes", chosen.memory_bytes},
+                          {"threads", chosen.threads},
+                          {"checks", observe::checks_asked_for()}};
   } catch (const Error& error) {
     result["error"] = error.what();
   }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "abi/client_queue.h"
 #include "opdev/recorder.h"
 
 namespace foothill::abi {
@@ -13,6 +14,7 @@ namespace {
 struct Waiting {
   Executable executable;
   std::unique_ptr<opdev::Recorder> recorder;  // if an author's operator made it
+  QueueTicket ticket;
 };
 
 class Executors {
@@ -61,7 +63,8 @@ class Executors {
 }  // namespace
 
 aclOpExecutor* add_executor(Executable&& executable) {
-  return Executors::instance().add({std::move(executable)});
+  const QueueTicket ticket(executable.compute);
+  return Executors::instance().add({.executable = std::move(executable), .ticket = ticket});
 }
 
 aclOpExecutor* open_executor(std::string_view function) {
@@ -77,6 +80,7 @@ opdev::Recorder& recorder_of(aclOpExecutor* executor) {
 Executable take_executor(aclOpExecutor* executor) {
   const auto node = Executors::instance().remove(executor);
   Waiting& waiting = node.mapped();
+  waiting.ticket.note_launch();
   return waiting.recorder ? waiting.recorder->release() : std::move(waiting.executable);
 }
 

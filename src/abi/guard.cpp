@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "device/observer.h"
 
@@ -79,6 +80,7 @@ void tell_observers(std::string_view call, const Error& error) noexcept {
 }  // namespace
 
 int32_t guard(std::string_view call, FunctionRef<void()> body) noexcept {
+  const DefaultFloatMode float_mode;
   try {
     body();
     return 0;

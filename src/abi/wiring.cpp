@@ -4,9 +4,7 @@
 #include "observe/census.h"
 #include "observe/checker.h"
 #include "observe/porting.h"
-#include "observe/python_frames.h"
 #include "observe/tracer.h"
-#include "runtime/interrupts.h"
 
 namespace foothill {
 namespace {
@@ -19,19 +17,6 @@ std::span<Observer* const> choose_observers() {
   static const auto& kept = *new std::vector(chosen);
   return kept;
 }
-
-// torch_npu waits for the device in an exit handler, which is then the outermost frame.
-bool client_is_exiting() {
-  std::string outermost;
-  observe::visit_python_frames(observe::python_thread(), [&](const observe::PythonFrame& frame) {
-    outermost = frame.file();
-    return true;
-  });
-  return outermost.find("/torch_npu/") != std::string::npos;
-}
-
-// As the library loads, so that a handler which the program sets after its imports replaces ours.
-[[gnu::constructor]] void arrange_interrupts() { runtime::listen_for_interrupts(client_is_exiting); }
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// Failures are thrown as Error; only src/abi catches them.
+// Failures are thrown as Error, and src/abi turns them into statuses.
 #pragma once
 
 #include <cstdint>
@@ -79,6 +79,23 @@ template <class... Args>
 [[noreturn]] void fault(fmt::format_string<Args...> pattern, Args&&... arguments) {
   vfail(Status::vector_core_fault, pattern.str, fmt::make_format_args(arguments...));
 }
+
+class BadIndex : public Error {
+ public:
+  explicit BadIndex(const std::string& message) : Error(Status::vector_core_fault, message) {}
+};
+
+// A fault whose cause is an index outside its axis, which the checker reports as `bounds`.
+template <class... Args>
+[[noreturn]] void index_fault(fmt::format_string<Args...> pattern, Args&&... arguments) {
+  throw BadIndex(vtext(pattern.str, fmt::make_format_args(arguments...)));
+}
+
+// The failure of queued work, as a later call that waits for it returns it.
+class EarlierFailure : public Error {
+ public:
+  using Error::Error;
+};
 
 // An invariant of our own; `broken` says what went wrong.
 inline void ensure(bool holds, std::string_view broken) {

@@ -2,10 +2,12 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <string>
 
+#include "base/host_limits.h"
 #include "base/variables.h"
 
 namespace foothill {
@@ -40,9 +42,14 @@ Isa instruction_set(const char* name) {
   return Isa::best;
 }
 
+// The ranks that torchrun starts on one host share its cores. That variable is not ours to refuse.
 int usable_cores() {
   cpu_set_t mask;
-  return sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : kMaxThreads;
+  const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : kMaxThreads;
+  const std::string typed = variable("LOCAL_WORLD_SIZE", "");
+  int ranks = 1;
+  std::from_chars(typed.data(), typed.data() + typed.size(), ranks);
+  return std::max(std::min(allowed, host_limits().cpu_quota().value_or(allowed)) / std::max(ranks, 1), 1);
 }
 
 Settings read_settings() {

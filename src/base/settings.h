@@ -13,7 +13,7 @@ struct Settings {
   const Chip* chip;      // FOOTHILL_CHIP
   int devices;           // FOOTHILL_DEVICES
   int64_t memory_bytes;  // FOOTHILL_MEMORY, for each device; the chip's by default
-  int threads;           // FOOTHILL_THREADS; the size of the affinity mask by default
+  int threads;           // FOOTHILL_THREADS; this process's share of the cores by default
   Isa isa;               // FOOTHILL_ISA: the widest instruction set to use
   bool elide;            // FOOTHILL_ELIDE=0 keeps every copy and temporary: the oracle for the planner
   bool fused;            // FOOTHILL_FUSED=0 runs decompositions: the oracle for fused kernels

@@ -59,9 +59,13 @@ Task Communicator::task_of(std::string_view name, std::vector<Operation> operati
                            const std::shared_ptr<Call>& call) {
   check_own_shares(operations, rank_);
   runtime::Pins pins;
-  for (const Operation& operation : operations) pin(pins, operation, call.get());
+  std::vector<View> written;
+  for (const Operation& operation : operations) {
+    pin(pins, operation, call.get());
+    std::ranges::copy(operation.writes(), std::back_inserter(written));
+  }
   const auto exchange = std::make_shared<Calls>(shared_from_this(), std::move(operations));
-  return {.work = Collective{.name = name, .exchange = exchange},
+  return {.work = Collective{.name = name, .exchange = exchange, .written = std::move(written)},
           .keep_alive = std::move(pins).release(),
           .call = call};
 }

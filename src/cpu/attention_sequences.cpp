@@ -57,8 +57,8 @@ class SequenceReader {
     const int64_t first = value(starts, 0);
     const int64_t count = value(starts + 1, room.end);
     if (first < room.begin || count < 0 || count > room.end - first) {
-      fault("Sequence {} has {} {} from position {} on, but they must lie from {} to {}.", index, count, what,
-            first, room.begin, room.end);
+      index_fault("Sequence {} has {} {} from position {} on, but they must lie from {} to {}.", index, count,
+                  what, first, room.begin, room.end);
     }
     return {first, first + count};
   }
@@ -68,8 +68,8 @@ class SequenceReader {
     if (pages_.present()) check_pages(sequence);
     const auto check = [&](const View& view, int axis, int64_t needed, std::string_view name) {
       if (!view.present() || view.shape[axis] >= needed || (axis == 2 && view.shape[2] == 1)) return;
-      fault("Sequence {} needs {} along axis {} of {}, which has shape {}.", sequence.index, needed, axis,
-            name, view.shape);
+      index_fault("Sequence {} needs {} along axis {} of {}, which has shape {}.", sequence.index, needed,
+                  axis, name, view.shape);
     };
     const bool in_place = rule_.masks_in_place;
     for (const size_t mask : {prim::kBias, prim::kHidden}) {
@@ -86,8 +86,8 @@ class SequenceReader {
     for (int64_t at = sequence.keys.begin / cache[2]; at * cache[2] < sequence.keys.end; ++at) {
       const int64_t page = index_at(pages_, sequence.index * pages_.strides[0] + at * pages_.strides[1]);
       if (page >= 0 && page < cache[0]) continue;
-      fault("{}[{}, {}] is {}, but the cache has blocks 0 to {}.", rule_.pages_name, sequence.index, at, page,
-            cache[0] - 1);
+      index_fault("{}[{}, {}] is {}, but the cache has blocks 0 to {}.", rule_.pages_name, sequence.index, at,
+                  page, cache[0] - 1);
     }
   }
 

@@ -12,9 +12,13 @@ class CheckKernel final : public MovingKernel {
     const std::span holds(data<const uint8_t>(launch[0]), launch[0].numel());
     const auto broken = std::ranges::find(holds, 0);
     if (broken == holds.end()) return;
-    const std::string& rule = launch.as<prim::Check>().rule;
-    if (launch[0].rank() == 0) fault("{}", rule);
-    fault("{} Entry {} is the first to break that rule.", rule, broken - holds.begin());
+    const auto& [rule, breach] = launch.as<prim::Check>();
+    if (breach == prim::Breach::not_built) not_built("{}", rule);
+    const std::string message = launch[0].rank() == 0 ? rule
+                                                      : text("{} Entry {} is the first to break that rule.",
+                                                             rule, broken - holds.begin());
+    if (breach == prim::Breach::bad_index) index_fault("{}", message);
+    fault("{}", message);
   }
 };
 

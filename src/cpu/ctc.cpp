@@ -21,7 +21,7 @@ void check_labels(const Launch& launch) {
     for (const int64_t label :
          std::span(data<int64_t>(launch[kLabels]) + sequence.first_label, sequence.labels)) {
       if (label < 0 || label >= classes) {
-        fault("The label {} in targets is outside the valid range [0, {}).", label, classes);
+        index_fault("The label {} in targets is outside the valid range [0, {}).", label, classes);
       }
     }
   }

@@ -20,7 +20,7 @@ View without_broadcasting(View view) {
 }
 
 [[noreturn]] void out_of_range(int64_t index, int64_t size, const prim::IndexRule& rule) {
-  fault("Index {} in {} is out of range [{}, {}).", index, rule.name, rule.wraps ? -size : 0, size);
+  index_fault("Index {} in {} is out of range [{}, {}).", index, rule.name, rule.wraps ? -size : 0, size);
 }
 
 // Whether every index lies in [0, size) and is not skipped, as is usual.

@@ -7,8 +7,10 @@
 
 #include "cpu/kernel.h"
 #include "cpu/map_machine.h"
+#include "cpu/memory.h"
 #include "cpu/move.h"
 #include "cpu/pool.h"
+#include "device/zero_fill.h"
 
 namespace foothill::cpu {
 namespace {
@@ -191,6 +193,10 @@ class MapKernel final : public Kernel {
 
  public:
   void run(const Launch& launch) const override {
+    if (is_large_zero_fill(launch)) {
+      const ByteRange range = launch[0].extent();
+      return set_bytes(reinterpret_cast<std::byte*>(range.begin), 0, range.size());
+    }
     const Job job(launch);
     const Walker& walker = job.walker;
     const auto run_range = [&](int64_t begin, int64_t end) {

@@ -180,7 +180,7 @@ void check_positions(const Positions& positions, int64_t planes, int64_t places,
     for (int64_t place = 0; place < places; ++place) {
       const int64_t position = positions.at(plane, place);
       if (position < 0 || position >= size) {
-        fault("The index {} of a maximum is outside the valid range [0, {}).", position, size);
+        index_fault("The index {} of a maximum is outside the valid range [0, {}).", position, size);
       }
     }
   }

@@ -6,9 +6,11 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/host_pages.h"
 #include "cpu/mover.h"
 #include "cpu/pool.h"
 #include "device/backend.h"
+#include "device/zero_fill.h"
 
 namespace foothill::cpu {
 namespace {
@@ -22,7 +24,8 @@ size_t mapped_size(size_t bytes) { return bytes < kLargePage ? bytes : round_up(
 std::byte* map_anonymous(size_t bytes) {
   void* address =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address == MAP_FAILED) fail(Status::out_of_memory, "The host refused to map {} bytes.", bytes);
+  if (address == MAP_FAILED)
+    fail(Status::out_of_memory, "The host refused to map {} bytes: see `ulimit -v`.", bytes);
   return static_cast<std::byte*>(address);
 }
 
@@ -44,6 +47,30 @@ void share_range(std::byte* to, size_t bytes, FunctionRef<void(size_t offset, si
   parallel_for(ceil_div(skew + bytes, step), step, [&](size_t first, size_t last) {
     const size_t begin = std::max(first * step, skew) - skew;
     body(begin, std::min(last * step - skew, bytes) - begin);
+  });
+}
+
+std::span<std::byte> bytes_in(ByteRange range) {
+  return {reinterpret_cast<std::byte*>(range.begin), range.size()};
+}
+
+// All memory that can be filled is private and anonymous, so a page that is given back reads as zeros.
+void clear_committed(ByteRange range) {
+  const size_t page = small_page_bytes();
+  const ByteRange whole{(range.begin + page - 1) / page * page, range.end / page * page};
+  const auto clear_unless_zero = [](ByteRange part) {
+    const std::span bytes = bytes_in(part);
+    const auto first = std::ranges::find_if(bytes, [](std::byte value) { return value != std::byte{}; });
+    std::fill(first, bytes.end(), std::byte{});
+  };
+  if (whole.begin >= whole.end) return clear_unless_zero(range);
+  clear_unless_zero({range.begin, whole.begin});
+  clear_unless_zero({whole.end, range.end});
+  for_page_runs(whole, [](ByteRange pages, bool committed) {
+    const std::span bytes = bytes_in(pages);
+    if (committed || madvise(bytes.data(), bytes.size(), MADV_DONTNEED) != 0) {
+      std::memset(bytes.data(), 0, bytes.size());
+    }
   });
 }
 
@@ -77,7 +104,10 @@ void transfer_bytes(std::byte* to, const std::byte* from, size_t bytes) {
 }
 
 void set_bytes(std::byte* to, uint8_t value, size_t bytes) {
-  share_range(to, bytes, [&](size_t offset, size_t length) { std::memset(to + offset, value, length); });
+  share_range(to, bytes, [&](size_t offset, size_t length) {
+    if (value == 0 && bytes >= kLargeZeroFill) return clear_committed(ByteRange::at(to + offset, length));
+    std::memset(to + offset, value, length);
+  });
 }
 
 }  // namespace foothill::cpu

@@ -78,8 +78,8 @@ class Pooling {
       columns_.push_back(taps_for(pool_, box[0], box[2], bins_.shape[3], images_.shape[3]));
       rows_.push_back(taps_for(pool_, box[1], box[3], bins_.shape[2], images_.shape[2]));
       if (!has_image(region) && reads_any(columns_.back()) && reads_any(rows_.back())) {
-        fault("Region {} of rois lies in image {}, but there are only {}.", region, numbers_[region],
-              images_.shape[0]);
+        index_fault("Region {} of rois lies in image {}, but there are only {}.", region, numbers_[region],
+                    images_.shape[0]);
       }
     }
   }

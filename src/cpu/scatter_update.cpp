@@ -22,12 +22,13 @@ Target read_target(const View& indices, int64_t row, const prim::ScatterUpdate& 
   };
   const Target target = indices.shape[1] == 2 ? Target{read(0), read(1), row} : Target{row, read(0), row};
   if (target.batch < 0 || target.batch >= limits.batches) {
-    fault("Row {} of indices names batch {}, but the valid range is 0 to {}.", row, target.batch,
-          limits.batches - 1);
+    index_fault("Row {} of indices names batch {}, but the valid range is 0 to {}.", row, target.batch,
+                limits.batches - 1);
   }
   if (target.start < 0 || target.start > limits.room - limits.length) {
-    fault("Row {} of indices starts at {}, but the valid range is 0 to {}: {} updates go into an axis of {}.",
-          row, target.start, limits.room - limits.length, limits.length, limits.room);
+    index_fault(
+        "Row {} of indices starts at {}, but the valid range is 0 to {}: {} updates go into an axis of {}.",
+        row, target.start, limits.room - limits.length, limits.length, limits.room);
   }
   return target;
 }

@@ -5,6 +5,8 @@
 #include <bit>
 #include <new>
 
+#include "base/host_limits.h"
+
 // Only a build with ASan is sure to have the header.
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -40,6 +42,7 @@ struct ShelfOwner {
 };
 
 ScratchBlock take_block(size_t bytes) {
+  const auto used = static_cast<int64_t>(bytes);
   if (bytes <= kMostKeptBytes) bytes = std::bit_ceil(bytes);
   for (size_t i = shelf.count; i-- > 0;) {
     const ScratchBlock block = shelf.blocks[i];
@@ -48,6 +51,7 @@ ScratchBlock take_block(size_t bytes) {
     shelf.bytes -= bytes;
     return block;
   }
+  expect_spare(used);
   return {static_cast<std::byte*>(::operator new(bytes, kAlignment)), bytes};
 }
 

@@ -42,6 +42,7 @@ struct Call {
   Origin origin = nullptr;
   std::vector<CallArgument> arguments;
   std::vector<MemoryAccess> accesses;  // listed when the task is made
+  std::vector<std::string> refusals;   // the chip's rules that have been reported for it
 
   // Adds an argument and the access to all of it.
   void add(std::string_view argument, const View& view, Access access);

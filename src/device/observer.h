@@ -1,6 +1,9 @@
-// What the checker and the tracer hear. Hooks run on any thread, and must not call the runtime or throw.
+// What the checker and the tracer hear. Hooks run on any thread, and must not call the runtime. They may
+// throw only std::bad_alloc.
 #pragma once
 
+#include <atomic>
+#include <new>
 #include <span>
 
 #include "base/error.h"
@@ -80,6 +83,8 @@ class Observer {
   // On the thread that runs it. It finishes after a fault too.
   virtual void started(StreamId /*stream*/, const Task& /*task*/) {}
   virtual void finished(StreamId /*stream*/, const Task& /*task*/) {}
+  // The call's queued work has failed, whether or not anyone will wait for it.
+  virtual void faulted(const Call& /*call*/, const std::exception& /*cause*/) {}
 
   virtual void recorded(Moment& /*moment*/) {}
   // The stream's later work is held back until the moment, which may have passed already.
@@ -87,15 +92,29 @@ class Observer {
   // The host has learnt, by waiting or asking, that the moment has passed, or that the stream is idle.
   virtual void reached(const Moment& /*moment*/) {}
   virtual void synchronized(StreamId /*stream*/) {}
+
+  // Set when a hook finds no memory. Its books are then wrong, so it hears nothing more.
+  std::atomic<bool> stopped = false;
 };
 
 // Those that the environment asks for, chosen on first use. Defined in src/abi, which alone names them.
 // Fails for as long as one of their variables is malformed.
 std::span<Observer* const> observers();
 
+// Says that the checks have missed something, so that their result does not pass for a clean one. `cause` is
+// printed. Defined in src/observe.
+void mark_checks_incomplete(const char* cause) noexcept;
+
 template <class... Parameters, class... Args>
 void notify(void (Observer::*hook)(Parameters...), Args&&... arguments) {
-  for (Observer* observer : observers()) (observer->*hook)(arguments...);
+  for (Observer* observer : observers()) {
+    try {
+      if (!observer->stopped) (observer->*hook)(arguments...);
+    } catch (const std::bad_alloc&) {
+      if (!observer->stopped.exchange(true))
+        mark_checks_incomplete("the host has no memory left to watch the program");
+    }
+  }
 }
 
 }  // namespace foothill

@@ -40,6 +40,7 @@ class Exchange {
 struct Collective {
   std::string_view name;  // of static lifetime
   std::shared_ptr<const Exchange> exchange;
+  std::vector<View> written;
 };
 
 struct Task {
@@ -50,6 +51,8 @@ struct Task {
   std::shared_ptr<const Call> call;
   // Whether it is a graph's, and so is submitted when the client may have given up its tensors.
   bool replayed = false;
+  // Of pinned or staging memory, which cannot be used for anything else until it ends.
+  size_t held_host_bytes = 0;
 };
 
 }  // namespace foothill

@@ -1,7 +1,5 @@
 #include "observe/census.h"
 
-#include <nlohmann/json.hpp>
-
 #include "observe/journal.h"
 
 namespace foothill::observe {
@@ -10,12 +8,12 @@ namespace {
 class Census final : public Observer {
  public:
   void entered(const Call& call) override {
-    count_in_journal(call.name, [&] { return nlohmann::json{{"kind", "calls"}, {"operator", call.name}}; });
+    count_in_journal(call.name, [&] { return JsonObject().add("kind", "calls").add("operator", call.name); });
   }
 
   void usage_changed(int device, size_t bytes) override {
     raise_in_journal(text("peak {}", device), bytes,
-                     [&] { return nlohmann::json{{"kind", "peak_memory"}, {"device", device}}; });
+                     [&] { return JsonObject().add("kind", "peak_memory").add("device", device); });
   }
 };
 

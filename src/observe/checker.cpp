@@ -97,6 +97,19 @@ class Checker final : public Observer {
     state->unwritten.note_writes(*task.call);
   }
 
+  // Foothill's own gap is no fault of the program's.
+  void faulted(const Call& call, const std::exception& cause) override {
+    const auto* error = dynamic_cast<const Error*>(&cause);
+    if (error != nullptr && error->status() == Status::not_built) return;
+    const bool is_index = dynamic_cast<const BadIndex*>(&cause) != nullptr;
+    report(
+        {.check = is_index ? Check::bounds : Check::fault,
+         .message = text("{} failed as it ran. {}", call.name, cause.what()),
+         .party = party_of(call),
+         .advice = text("{} Only a later wait reports this, and until then the call's results are undefined.",
+                        is_index ? "Keep each index within its axis." : "Check what the call is given.")});
+  }
+
   void recorded(Moment& moment) override { Locked()->races.record(moment); }
   void awaited(StreamId stream, const Moment& moment) override { Locked()->races.await(stream, moment); }
   void reached(const Moment& moment) override { Locked()->races.reach(moment); }
@@ -113,7 +126,7 @@ class Checker final : public Observer {
 
 // Runs after the program's own static destructors, which may free memory. Python frees nothing at exit.
 [[gnu::destructor]] void check_leaks() {
-  if (in_use && wanted(Check::leak) && !has_python()) Locked()->ledger.check_leaks();
+  if (in_use && wanted(Check::leak) && !has_python() && !checker()->stopped) Locked()->ledger.check_leaks();
 }
 
 }  // namespace
@@ -121,7 +134,7 @@ class Checker final : public Observer {
 Observer* checker() {
   static auto& instance = *new Checker;
   for (const Check check : {Check::bounds, Check::freed, Check::uninitialized, Check::race,
-                            Check::wrong_device, Check::host_access, Check::leak}) {
+                            Check::wrong_device, Check::host_access, Check::leak, Check::fault}) {
     if (wanted(check)) return &instance;
   }
   return nullptr;

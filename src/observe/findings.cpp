@@ -5,7 +5,6 @@
 #include <bitset>
 #include <cstdio>
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "base/error.h"
@@ -14,9 +13,9 @@
 namespace foothill::observe {
 namespace {
 
-constexpr std::array<std::string_view, 10> kNames = {"bounds",       "freed",       "uninitialized", "race",
-                                                     "wrong-device", "host-access", "leak",          "nan",
-                                                     "refused",      "unconfirmed"};
+constexpr std::array<std::string_view, 11> kNames = {"bounds",       "freed",       "uninitialized", "race",
+                                                     "wrong-device", "host-access", "leak",          "fault",
+                                                     "nan",          "refused",     "unconfirmed"};
 
 using Checks = std::bitset<kNames.size()>;
 
@@ -44,31 +43,23 @@ Checks read_checks() {
   return checks;
 }
 
-nlohmann::json or_null(const std::string& value) {
-  return value.empty() ? nlohmann::json() : nlohmann::json(value);
+JsonObject record_of(const Party& party) {
+  return JsonObject()
+      .add("operator", party.operator_name)
+      .add("argument", party.argument)
+      .add("shape", party.shape)
+      .add("where", describe(party.origin));
 }
 
-nlohmann::json record_of(const Party& party) {
-  return {{"operator", or_null(party.operator_name)},
-          {"argument", or_null(party.argument)},
-          {"shape", party.shape ? nlohmann::json(std::vector(party.shape->begin(), party.shape->end()))
-                                : nlohmann::json()},
-          {"where", or_null(describe(party.origin))}};
-}
-
-nlohmann::json record_of(const Finding& finding) {
-  nlohmann::json other;
-  if (!finding.other_did.empty()) {
-    other = record_of(finding.other);
-    other["what"] = finding.other_did;
-  }
-  nlohmann::json record = record_of(finding.party);
-  record.update({{"kind", "finding"},
-                 {"check", name_of(finding.check)},
-                 {"message", finding.message},
-                 {"other", other},
-                 {"advice", finding.advice}});
-  return record;
+JsonObject record_of(const Finding& finding) {
+  return record_of(finding.party)
+      .add("kind", "finding")
+      .add("check", name_of(finding.check))
+      .add("message", finding.message)
+      .add("other",
+           finding.other_did.empty() ? JsonObject() : record_of(finding.other).add("what", finding.other_did))
+      .add("advice", finding.advice)
+      .add("rule", finding.rule);
 }
 
 std::string line_of(const Party& party) {
@@ -98,7 +89,14 @@ bool wanted(Check check) {
   return checks[static_cast<size_t>(check)];
 }
 
-void validate_checks() { read_checks(); }
+std::vector<std::string_view> checks_asked_for() {
+  const Checks checks = read_checks();
+  std::vector<std::string_view> names;
+  for (size_t check = 0; check < kNames.size(); ++check) {
+    if (checks[check]) names.push_back(kNames[check]);
+  }
+  return names;
+}
 
 Party party_of(const Call& call) { return {.operator_name = call.name, .origin = call.origin}; }
 
@@ -110,13 +108,14 @@ Party party_of(const Call& call, size_t argument) {
 
 void report(const Finding& finding) {
   if (finding.check < Check::refused && !wanted(finding.check)) return;
-  const std::string rule = finding.check == Check::refused ? finding.advice : "";
   const std::string key = text("{} {} {} {}", name_of(finding.check), key_of(finding.party),
-                               static_cast<const void*>(finding.other.origin), rule);
+                               static_cast<const void*>(finding.other.origin), finding.rule);
+  bool is_new = false;
   count_in_journal(key, [&] {
-    if (!journaling()) print(finding);
+    is_new = true;
     return record_of(finding);
   });
+  if (is_new && !journal_is_whole()) print(finding);
 }
 
 }  // namespace foothill::observe

@@ -16,6 +16,7 @@ enum class Check : uint8_t {
   wrong_device,
   host_access,
   leak,
+  fault,
   nan,
   refused,
   unconfirmed,
@@ -23,8 +24,8 @@ enum class Check : uint8_t {
 
 // Whether FOOTHILL_CHECK asks for it. Fails for as long as that variable is malformed.
 bool wanted(Check check);
-// Fails likewise, but does not settle the choice.
-void validate_checks();
+// The names of those that it now asks for. Fails likewise, but does not settle the choice.
+std::vector<std::string_view> checks_asked_for();
 
 // A call or a line that has a part in a finding. Any member may be left empty.
 struct Party {
@@ -44,10 +45,12 @@ struct Finding {
   std::string_view other_did;  // "allocated", "written" and so on; empty if there is no other party
   Party other;
   std::string advice;
+  std::string rule;  // for a refusal, what tells it from others of the same call
 };
 
-// Writes it to the journal, or to standard error if there is none. One with the check, operator, parameter
-// and lines of an earlier one is only counted. The checker's own are dropped unless they are wanted.
+// Writes it to the journal, or to standard error if that cannot be done. One with the check, operator,
+// parameter, rule and lines of an earlier one is only counted. The checker's own are dropped unless they are
+// wanted.
 void report(const Finding& finding);
 
 }  // namespace foothill::observe

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <span>
+#include <tuple>
 
 namespace foothill::observe {
 namespace {
@@ -79,6 +80,23 @@ int64_t Footprint::run_count() const {
 
 void Footprint::for_each_run(FunctionRef<void(ByteRange)> visit) const {
   visit_runs(axes_, {extent_.begin, extent_.begin + run_}, visit);
+}
+
+int64_t Footprint::period() const {
+  const auto share = [&](const Axis& axis) {
+    return static_cast<double>(span_within(axis.stride)) / axis.stride;
+  };
+  return axes_.empty() ? 0 : std::ranges::min(axes_, {}, share).stride;
+}
+
+int64_t Footprint::span_within(int64_t period) const {
+  int64_t span = run_;
+  for (const Axis& axis : axes_) span += axis.stride % period * axis.steps;
+  return span;
+}
+
+std::strong_ordering Footprint::operator<=>(const Footprint& other) const {
+  return std::tie(extent_.begin, run_, axes_) <=> std::tie(other.extent_.begin, other.run_, other.axes_);
 }
 
 // Steps up from this one's first byte must meet steps down from the other's last.

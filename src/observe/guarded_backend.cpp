@@ -1,5 +1,6 @@
 // Clients get addresses that are reserved but cannot be touched, and only the back end gets the real ones.
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <mutex>
@@ -16,13 +17,26 @@ namespace {
 constexpr size_t kArenaBytes = size_t{16} << 30;
 constexpr size_t kSmallPage = 4096;
 
+bool addresses_are_limited() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+[[noreturn]] void run_out_of_addresses(size_t bytes) {
+  fail(Status::out_of_memory,
+       "The host refused {} bytes of addresses: see `ulimit -v`. The host-access check takes twice as many "
+       "for "
+       "device memory, and --checks can leave it out.",
+       bytes);
+}
+
 class Decoys {
  public:
   std::byte* add(std::byte* real, size_t bytes) {
     const auto alignment = static_cast<int64_t>(bytes < kLargePage ? kSmallPage : kLargePage);
     const size_t room = bytes + kSmallPage + alignment;  // with a gap before it
     const std::lock_guard lock(mutex_);
-    if (unused_.size() < room) start_arena(std::max(room, kArenaBytes));
+    if (unused_.size() < room) start_arena(addresses_are_limited() ? room : std::max(room, kArenaBytes));
     const uintptr_t begin = round_up(static_cast<int64_t>(unused_.begin + kSmallPage), alignment);
     unused_.begin = begin + bytes;
     shifts_.assign({begin, begin + bytes},
@@ -69,9 +83,7 @@ class Decoys {
 
   void start_arena(size_t bytes) {
     void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (address == MAP_FAILED) {
-      fail(Status::out_of_memory, "The host refused {} bytes of addresses for the host-access check.", bytes);
-    }
+    if (address == MAP_FAILED) run_out_of_addresses(bytes);
     arena_.reset(address, [bytes](void* arena) { munmap(arena, bytes); });
     unused_ = ByteRange::at(address, bytes);
   }
@@ -92,7 +104,13 @@ struct sigaction earlier_action;
 // thread holds none of the locks taken here.
 void on_fault(int signal, siginfo_t* info, void* context) {
   const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
-  if (info->si_code == SEGV_ACCERR && decoys().holds(address)) report_host_access(address);
+  if (info->si_code == SEGV_ACCERR && decoys().holds(address)) {
+    try {
+      report_host_access(address);
+    } catch (const std::bad_alloc&) {
+      mark_checks_incomplete("the host has no memory left to report a host access");
+    }
+  }
   if ((earlier_action.sa_flags & SA_SIGINFO) != 0) return earlier_action.sa_sigaction(signal, info, context);
   sigaction(signal, &earlier_action, nullptr);
   // A real fault comes again by itself, from its own instruction.
@@ -117,7 +135,12 @@ class GuardedBackend final : public Backend {
   std::byte* allocate(size_t bytes) override {
     catch_faults();
     const auto give_back = [&](std::byte* address) { inner_.release(address, bytes); };
-    std::unique_ptr<std::byte, decltype(give_back)> memory(inner_.allocate(bytes), give_back);
+    std::unique_ptr<std::byte, decltype(give_back)> memory(nullptr, give_back);
+    try {
+      memory.reset(inner_.allocate(bytes));
+    } catch (const Error&) {
+      run_out_of_addresses(bytes);
+    }
     std::byte* decoy = decoys().add(memory.get(), bytes);
     std::ignore = memory.release();
     return decoy;

@@ -5,20 +5,23 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <map>
 #include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/per_process.h"
 #include "base/settings.h"
+#include "base/variables.h"
+#include "device/observer.h"
 
-namespace foothill::observe {
+namespace foothill {
+namespace observe {
 namespace {
 
 constexpr int kFormat = 1;
@@ -28,9 +31,9 @@ constexpr off_t kMappedBytes = off_t{16} << 20;
 // Absolute, as the program may change its directory. Empty without a journal.
 const std::string& folder() {
   static const std::string& path = *[] {
-    const char* given = std::getenv("FOOTHILL_JOURNAL");
-    if (given == nullptr || *given == '\0') return new std::string;
-    if (access(given, W_OK | X_OK) != 0 || !std::filesystem::is_directory(given)) {
+    const std::string given = path_variable("FOOTHILL_JOURNAL");
+    if (given.empty()) return new std::string;
+    if (access(given.c_str(), W_OK | X_OK) != 0 || !std::filesystem::is_directory(given)) {
       fail(Status::invalid_argument, "FOOTHILL_JOURNAL is '{}', but must be a folder that can be written.",
            given);
     }
@@ -39,19 +42,25 @@ const std::string& folder() {
   return path;
 }
 
-std::string dumped(const nlohmann::json& record) {
-  return record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+// The reader of the journals makes this file, to which each adds a byte, so that it knows how many to expect.
+// Removing it says that something is missing, and takes neither memory nor room on the disk.
+std::array<char, PATH_MAX> tally_path() {
+  std::array<char, PATH_MAX> path{};
+  std::snprintf(path.data(), path.size(), "%s/tally", folder().c_str());
+  return path;
 }
+
+std::atomic<bool> broken = false;
 
 class Journal {
  public:
   void update(std::string_view key, std::string_view member, FunctionRef<uint64_t(uint64_t)> next,
-              FunctionRef<nlohmann::json()> record) {
+              FunctionRef<JsonObject()> record) {
     std::unique_lock lock(mutex_);
     auto found = numbers_.find(key);
     if (found == numbers_.end()) {
       lock.unlock();
-      std::string line = dumped(record());
+      std::string line = record().dumped();
       lock.lock();
       bool is_new = false;
       std::tie(found, is_new) = numbers_.try_emplace(std::string(key));
@@ -100,7 +109,16 @@ class Journal {
     if (file_ < 0) give_up();
     void* mapping = mmap(nullptr, kMappedBytes, PROT_WRITE, MAP_SHARED, file_, 0);
     if (mapping != MAP_FAILED) mapping_ = static_cast<char*>(mapping);
-    append(dumped({{"kind", "process"}, {"format", kFormat}, {"pid", getpid()}, {"chip", chip().name}}));
+    append(JsonObject()
+               .add("kind", "process")
+               .add("format", kFormat)
+               .add("pid", getpid())
+               .add("chip", chip().name)
+               .dumped());
+    const int tally = file_ < 0 ? -1 : open(tally_path().data(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (tally < 0) return;
+    if (write(tally, ".", 1) != 1) give_up();
+    close(tally);
   }
 
   void append(const std::string& line) {
@@ -114,8 +132,10 @@ class Journal {
   }
 
   void give_up() {
-    std::fprintf(stderr, "foothill: the journal in %s cannot be written, so it is incomplete: %s\n",
-                 folder().c_str(), std::strerror(errno));
+    std::array<char, 256> cause{};
+    std::snprintf(cause.data(), cause.size(), "the journal cannot be written (%s)", std::strerror(errno));
+    mark_checks_incomplete(cause.data());
+    broken = true;
     file_ = -1;
     mapping_ = nullptr;
   }
@@ -131,12 +151,21 @@ class Journal {
 
 bool journaling() { return !folder().empty(); }
 
-void count_in_journal(std::string_view key, FunctionRef<nlohmann::json()> record) {
+bool journal_is_whole() { return journaling() && !broken; }
+
+void count_in_journal(std::string_view key, FunctionRef<JsonObject()> record) {
   per_process<Journal>().update(key, "count", [](uint64_t count) { return count + 1; }, record);
 }
 
-void raise_in_journal(std::string_view key, uint64_t bytes, FunctionRef<nlohmann::json()> record) {
+void raise_in_journal(std::string_view key, uint64_t bytes, FunctionRef<JsonObject()> record) {
   per_process<Journal>().update(key, "bytes", [&](uint64_t peak) { return std::max(peak, bytes); }, record);
 }
 
-}  // namespace foothill::observe
+}  // namespace observe
+
+void mark_checks_incomplete(const char* cause) noexcept {
+  std::fprintf(stderr, "foothill: the results are incomplete, as %s.\n", cause);
+  if (observe::journaling()) unlink(observe::tally_path().data());
+}
+
+}  // namespace foothill

@@ -1,6 +1,6 @@
 // Which line of the user's program a call is for.
+#include <dlfcn.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -34,18 +34,17 @@ bool is_library(std::string_view file) {
   return file.starts_with("<frozen ") || file == "<shim>";
 }
 
-bool is_main_thread() {
-  thread_local const bool is_it = gettid() == getpid();
-  return is_it;
-}
-
-bool is_autograd_thread() {
-  thread_local const bool is_it = [] {
+// The number of the backward pass that this thread runs for another, or -1.
+int backward_pass() {
+  thread_local int (*const ask)() = []() -> int (*)() {
     std::array<char, 16> name{};
     pthread_getname_np(pthread_self(), name.data(), name.size());
-    return std::string_view(name.data()).starts_with("pt_autograd");
+    if (!std::string_view(name.data()).starts_with("pt_autograd")) return nullptr;
+    void* const torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    if (torch == nullptr) return nullptr;
+    return reinterpret_cast<int (*)()>(dlsym(torch, "_ZN5torch8autograd25get_current_graph_task_idEv"));
   }();
-  return is_it;
+  return ask == nullptr ? -1 : ask();
 }
 
 class Sites {
@@ -70,17 +69,15 @@ class Sites {
     bool library;
   };
 
-  // A thread with no frame of the user's works for the last line that had one. Autograd's threads work for
-  // the one that is waiting in backward(), which is known if no other has ever called from the user's code.
+  // A thread with no frame of the user's works for the caller of backward(), or else for the last line that
+  // called the device.
   Origin python_origin() {
     void* const thread = observe::python_thread();
-    const std::lock_guard lock(mutex_);
-    if (find_users_line(thread)) {
-      only_main_thread_ &= is_main_thread();
-      main_thread_ = only_main_thread_ ? thread : nullptr;
-    } else if (is_autograd_thread()) {
-      find_users_line(main_thread_);
-    }
+    std::unique_lock lock(mutex_);
+    if (const Origin own = users_line(thread)) return last_users_ = own;
+    lock.unlock();
+    if (const Origin caller = caller_of_backward()) return caller;
+    lock.lock();
     if (last_users_ != nullptr) return last_users_;
     observe::visit_python_frames(thread, [&](const PythonFrame& innermost) {
       last_librarys_ = site_of(innermost);
@@ -89,12 +86,36 @@ class Sites {
     return last_librarys_;
   }
 
-  bool find_users_line(void* thread) {
-    bool found = false;
+  // Reading other threads' frames takes the interpreter's lock, so it is done once in each pass.
+  Origin caller_of_backward() {
+    thread_local int known_pass = -1;
+    thread_local Origin caller = nullptr;
+    const int pass = backward_pass();
+    if (pass < 0) return nullptr;
+    if (std::exchange(known_pass, pass) == pass) return caller;
+    int callers = 0;
+    observe::visit_other_python_threads([&](void* thread) {
+      bool is_in_backward = false;
+      observe::visit_python_frames(thread, [&](const PythonFrame& innermost) {
+        is_in_backward = innermost.function() == "_engine_run_backward";
+        return false;
+      });
+      const std::lock_guard lock(mutex_);
+      const Origin line = is_in_backward ? users_line(thread) : nullptr;
+      if (line != nullptr && (callers == 0 || line != caller)) {
+        caller = line;
+        ++callers;
+      }
+    });
+    if (callers != 1) caller = nullptr;
+    return caller;
+  }
+
+  Origin users_line(void* thread) {
+    Origin found = nullptr;
     observe::visit_python_frames(thread, [&](const PythonFrame& frame) {
-      found = !file_of(frame).library;
-      if (found) last_users_ = site_of(frame);
-      return !found;
+      if (!file_of(frame).library) found = site_of(frame);
+      return found == nullptr;
     });
     return found;
   }
@@ -117,8 +138,6 @@ class Sites {
   std::set<Site> sites_;
   Origin last_users_ = nullptr;
   Origin last_librarys_ = nullptr;
-  bool only_main_thread_ = true;
-  void* main_thread_ = nullptr;
 
   std::mutex native_mutex_;
   std::unordered_map<uintptr_t, std::string> native_lines_;

@@ -1,11 +1,10 @@
 #include "observe/porting.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "base/per_process.h"
 #include "base/settings.h"
+#include "base/variables.h"
 #include "observe/cpu_fallback.h"
 #include "observe/findings.h"
 #include "observe/journal.h"
@@ -15,15 +14,8 @@ namespace foothill::observe {
 namespace {
 
 bool porting() {
-  static const bool asked = [] {
-    const char* typed = std::getenv("FOOTHILL_PORT");
-    return typed != nullptr && folded(typed) == "1";
-  }();
+  static const bool asked = variable("FOOTHILL_PORT", "0") == "1";
   return asked;
-}
-
-nlohmann::json place_of(Origin origin) {
-  return origin == nullptr ? nlohmann::json() : nlohmann::json(describe(origin));
 }
 
 // The tensor whose dtype the client's documentation speaks of.
@@ -34,29 +26,34 @@ const CallArgument& main_argument(const Call& call) {
   return self == call.arguments.end() ? call.arguments.front() : *self;
 }
 
-// A dtype that the whole chip lacks is also missing from the operator's own list, whose source says no such
-// thing. So only the first refusal of a dtype counts.
-std::string_view subject_of(std::string_view message, std::string_view source) {
-  const size_t start = message.find("not implemented for DT_");
-  return start == std::string_view::npos ? source : message.substr(start, message.find(',', start) - start);
+// One rule often refuses each of a call's tensors in turn, and one page often gives several rules. So a rule
+// is known by its message, less the numbers. A dtype counts once, though both the chip and the operator may
+// lack it.
+std::string rule_of(std::string_view message, std::string_view source) {
+  if (const size_t start = message.find("not implemented for DT_"); start != std::string_view::npos) {
+    return std::string(message.substr(start, message.find(',', start) - start));
+  }
+  std::string words(message);
+  std::erase_if(words, [](char letter) {
+    return std::string_view("0123456789-, ").find(letter) != std::string_view::npos;
+  });
+  return text("{} {}", source, words);
 }
-
-// The rules that have refused this thread's current call. One rule often refuses each of its tensors in turn.
-thread_local uint64_t refusing_rules = 0;
 
 class ChipCritic final : public Observer {
  public:
-  void entered(const Call& /*call*/) override { refusing_rules = 0; }
-
   bool overrules(std::string_view message, std::string_view source) override {
-    const uint64_t rule = uint64_t{1} << (std::hash<std::string_view>()(subject_of(message, source)) % 64);
-    const bool is_new = (std::exchange(refusing_rules, refusing_rules | rule) & rule) == 0;
-    const Call* call = current_call();
-    if (is_new && call != nullptr && (porting() || wanted(Check::refused))) {
+    Call* call = current_call();
+    if (call == nullptr) return porting();
+    const std::string rule = rule_of(message, source);
+    if (std::ranges::find(call->refusals, rule) != call->refusals.end()) return porting();
+    call->refusals.push_back(rule);
+    if (porting() || wanted(Check::refused)) {
       report({.check = Check::refused,
               .message = std::string(message),
               .party = party_of(*call),
-              .advice = text("This is a rule of {}; source: {}", chip().name, source)});
+              .advice = text("This is a rule of {}; source: {}", chip().name, source),
+              .rule = rule});
     }
     return porting();
   }
@@ -64,29 +61,38 @@ class ChipCritic final : public Observer {
   // The reader of the journal has the documentation's lists.
   void left(const Call& call, Status status) override {
     if (!porting() && !wanted(Check::unconfirmed)) return;
-    if (status != Status::ok || refusing_rules != 0 || call.arguments.empty()) return;
+    if (status != Status::ok || !call.refusals.empty() || call.arguments.empty()) return;
     const DType dtype = main_argument(call).view.dtype;
     const void* origin = call.origin;
     count_in_journal(text("use {} {} {}", call.name, static_cast<int>(dtype), origin), [&] {
-      return nlohmann::json{{"kind", "use"},
-                            {"operator", call.name},
-                            {"dtype", describe(dtype)},
-                            {"family", chip().family_name()},
-                            {"where", place_of(call.origin)}};
+      return JsonObject()
+          .add("kind", "use")
+          .add("operator", call.name)
+          .add("dtype", describe(dtype))
+          .add("family", chip().family_name())
+          .add("where", describe(call.origin));
     });
   }
 };
 
 // A finding of a kind that only the table of `foothill port` has.
-void note(std::string_view kind, std::string_view operator_name, std::string_view message) {
-  const Origin origin = current_origin();
+void note(std::string_view kind, std::string_view operator_name, std::string_view message,
+          Origin origin = current_origin()) {
   count_in_journal(text("{} {} {}", kind, operator_name, static_cast<const void*>(origin)), [&] {
-    return nlohmann::json{{"kind", "finding"},
-                          {"check", kind},
-                          {"operator", operator_name},
-                          {"message", message},
-                          {"where", place_of(origin)}};
+    return JsonObject()
+        .add("kind", "finding")
+        .add("check", kind)
+        .add("operator", operator_name)
+        .add("message", message)
+        .add("where", describe(origin));
   });
+}
+
+void note_if_not_built(const std::exception& cause, std::string_view operator_name, Origin origin) {
+  const auto* error = dynamic_cast<const Error*>(&cause);
+  if (error == nullptr || error->status() != Status::not_built) return;
+  note("not-built", operator_name, text("{} is not built in Foothill. A card may run it.", error->what()),
+       origin);
 }
 
 class PortSurvey final : public MemoryMeter {
@@ -94,8 +100,12 @@ class PortSurvey final : public MemoryMeter {
   bool overcommits() override { return true; }
 
   void failed(std::string_view entry_point, const Error& error) override {
-    if (error.status() != Status::not_built) return;
-    note("not-built", entry_point, text("{} is not built in Foothill. A card may run it.", error.what()));
+    if (dynamic_cast<const EarlierFailure*>(&error) == nullptr)
+      note_if_not_built(error, entry_point, current_origin());
+  }
+
+  void faulted(const Call& call, const std::exception& cause) override {
+    note_if_not_built(cause, call.name, call.origin);
   }
 
   void submitted(StreamId /*stream*/, const Task& task) override {
@@ -114,7 +124,7 @@ class PortSurvey final : public MemoryMeter {
       note("out-of-memory", "", text("Here the memory in use first exceeds that of device {}.", device));
     }
     peak_ = use.in_use;
-    raise_in_journal("peak in use", peak_, [] { return nlohmann::json{{"kind", "peak_in_use"}}; });
+    raise_in_journal("peak in use", peak_, [] { return JsonObject().add("kind", "peak_in_use"); });
   }
 
   size_t peak_ = 0;

@@ -5,8 +5,14 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <condition_variable>
 #include <cstring>
 #include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <thread>
 
 namespace foothill::observe {
 namespace {
@@ -33,6 +39,7 @@ constexpr std::array<Layout, 5> kLayouts = {{
     {"3.14.", 72, kAbsent, 8, 0, 56, 112, 208},
 }};
 constexpr int kObjectType = 8;
+constexpr int kFileToFunction = 8;  // co_name follows co_filename
 constexpr uintptr_t kReferenceTags = 3;
 
 template <class Signature>
@@ -60,6 +67,12 @@ struct Interpreter {
   int64_t (*hash)(void*) = symbol<int64_t(void*)>("PyObject_Hash");
   int64_t (*length)(void*) = symbol<int64_t(void*)>("PyUnicode_GetLength");
   char32_t (*letter)(void*, int64_t) = symbol<char32_t(void*, int64_t)>("PyUnicode_ReadChar");
+  int (*holds_lock)() = symbol<int()>("PyGILState_Check");
+  int (*take_lock)() = symbol<int()>("PyGILState_Ensure");
+  void (*release_lock)(int) = symbol<void(int)>("PyGILState_Release");
+  void* (*main)() = symbol<void*()>("PyInterpreterState_Main");
+  void* (*first_thread)(void*) = symbol<void*(void*)>("PyInterpreterState_ThreadHead");
+  void* (*next_thread)(void*) = symbol<void*(void*)>("PyThreadState_Next");
 };
 
 const Interpreter& python() {
@@ -80,6 +93,54 @@ void* code_of(void* frame) {
   return code != nullptr && pointer_at(code, kObjectType) == python().code_type ? code : nullptr;
 }
 
+std::string utf8(void* string) {
+  std::u32string letters(python().length(string), U' ');
+  for (size_t index = 0; index < letters.size(); ++index) {
+    const char32_t letter = python().letter(string, static_cast<int64_t>(index));
+    // Python keeps a byte that was not UTF-8 as a surrogate.
+    letters[index] = letter >= 0xD800 && letter <= 0xDFFF ? U'\uFFFD' : letter;
+  }
+  return std::filesystem::path(letters);
+}
+
+// A thread that holds the interpreter's lock on behalf of another, which stays free to give up waiting for
+// it.
+class LockProxy {
+ public:
+  LockProxy() {
+    std::thread([shared = shared_] {
+      const int state = python().take_lock();
+      std::unique_lock lock(shared->mutex);
+      shared->holds = true;
+      shared->changed.notify_all();
+      shared->changed.wait(lock, [&] { return shared->done; });
+      python().release_lock(state);
+    }).detach();
+  }
+  LockProxy(const LockProxy&) = delete;
+  ~LockProxy() {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->done = true;
+    shared_->changed.notify_all();
+  }
+
+  bool wait_until_held() const {
+    constexpr std::chrono::milliseconds kPatience{250};
+    std::unique_lock lock(shared_->mutex);
+    return shared_->changed.wait_for(lock, kPatience, [&] { return shared_->holds; });
+  }
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable changed;
+    bool holds = false;
+    bool done = false;
+  };
+
+  const std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+};
+
 }  // namespace
 
 bool has_python() {
@@ -91,15 +152,10 @@ int64_t PythonFrame::file_hash() const {
   return python().hash(pointer_at(code_, python().layout->code_file));
 }
 
-std::string PythonFrame::file() const {
-  void* name = pointer_at(code_, python().layout->code_file);
-  std::u32string letters(python().length(name), U' ');
-  for (size_t index = 0; index < letters.size(); ++index) {
-    const char32_t letter = python().letter(name, static_cast<int64_t>(index));
-    // Python keeps a byte that was not UTF-8 as a surrogate.
-    letters[index] = letter >= 0xD800 && letter <= 0xDFFF ? U'\uFFFD' : letter;
-  }
-  return std::filesystem::path(letters);
+std::string PythonFrame::file() const { return utf8(pointer_at(code_, python().layout->code_file)); }
+
+std::string PythonFrame::function() const {
+  return utf8(pointer_at(code_, python().layout->code_file + kFileToFunction));
 }
 
 int PythonFrame::line() const {
@@ -121,6 +177,20 @@ void visit_python_frames(void* thread, FunctionRef<bool(const PythonFrame&)> vis
   for (; frame != nullptr; frame = pointer_at(frame, layout->frame_previous)) {
     void* code = code_of(frame);
     if (code != nullptr && !visit({frame, code})) return;
+  }
+}
+
+void visit_other_python_threads(FunctionRef<void(void*)> visit) {
+  if (python().layout == nullptr || python().running() == 0) return;
+  std::optional<LockProxy> proxy;
+  try {
+    if (python().holds_lock() == 0 && !proxy.emplace().wait_until_held()) return;
+  } catch (const std::system_error&) {
+    return;  // the host refused a thread
+  }
+  for (void* thread = python().first_thread(python().main()); thread != nullptr;
+       thread = python().next_thread(thread)) {
+    if (thread != python().this_thread()) visit(thread);
   }
 }
 

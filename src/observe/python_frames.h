@@ -20,6 +20,7 @@ class PythonFrame {
   // Stands for the file's name, and is quicker to get.
   int64_t file_hash() const;
   std::string file() const;
+  std::string function() const;
   int line() const;
 
  private:
@@ -31,8 +32,12 @@ class PythonFrame {
 // global lock.
 void* python_thread();
 
-// From the innermost frame outwards, until `visit` returns false. The thread, which may be null, must be
-// in a C call all the while.
+// From the innermost frame outwards, until `visit` returns false. The thread, which may be null, must be the
+// calling one, unless that holds the interpreter's lock.
 void visit_python_frames(void* thread, FunctionRef<bool(const PythonFrame&)> visit);
+
+// Calls `visit` with every other Python thread, under the interpreter's lock. A helper takes the lock, and
+// this gives up on it rather than deadlock, after which `visit` is not called.
+void visit_other_python_threads(FunctionRef<void(void* thread)> visit);
 
 }  // namespace foothill::observe

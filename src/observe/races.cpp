@@ -1,13 +1,7 @@
 #include "observe/races.h"
 
-#include <bit>
-
 namespace foothill::observe {
 namespace {
-
-// Past this, a stream's older accesses are forgotten, which bounds a program that never waits.
-constexpr size_t kMostEntries = size_t{1} << 15;
-constexpr size_t kMostIdleEntries = 1024;
 
 void join(std::vector<uint64_t>& clock, const std::vector<uint64_t>& other) {
   clock.resize(std::max(clock.size(), other.size()));
@@ -31,65 +25,6 @@ std::string_view advice_for(bool on_host, bool reused) {
 }
 
 }  // namespace
-
-void History::add(const Call& call, const MemoryAccess& access, uint64_t tick, uint64_t serial) {
-  Footprint bytes(access.view);
-  const ByteRange range = bytes.extent();
-  const Key key{.magnitude = static_cast<int>(std::bit_width(range.size())),
-                .begin = range.begin,
-                .end = range.end,
-                .writes = access.access != Access::read};
-  magnitudes_ |= uint64_t{1} << key.magnitude;
-  latest_ = tick;
-  // Member by member, so that a loop's later rounds allocate nothing.
-  Entry& entry = entries_[key];
-  entry.party.operator_name = call.name;
-  entry.party.argument = call.arguments[access.argument].name;
-  entry.party.shape = call.arguments[access.argument].view.shape;
-  entry.party.origin = call.origin;
-  entry.bytes = std::move(bytes);
-  entry.access = access.access;
-  entry.tick = tick;
-  entry.serial = serial;
-  if (entries_.size() >= kMostEntries) forget_older_half();
-}
-
-void History::forget_older_half() {
-  std::vector<uint64_t> ticks;
-  ticks.reserve(entries_.size());
-  for (const auto& [ignored, kept] : entries_) ticks.push_back(kept.tick);
-  std::ranges::nth_element(ticks, ticks.begin() + kMostEntries / 2);
-  std::erase_if(entries_, [&](const auto& item) { return item.second.tick <= ticks[kMostEntries / 2]; });
-}
-
-// Entries that stay do no harm, as every search is for later ones. Sweeping them would cost more.
-void History::forget_until(uint64_t tick) {
-  if (tick >= latest_ && entries_.size() > kMostIdleEntries) *this = {};
-}
-
-void History::forget(ByteRange range) {
-  std::erase_if(entries_,
-                [&](const auto& item) { return range.intersects({item.first.begin, item.first.end}); });
-}
-
-const History::Entry* History::conflict(const Footprint& bytes, bool writes, uint64_t tick) const {
-  const ByteRange range = bytes.extent();
-  const Entry* found = nullptr;
-  for (uint64_t left = tick < latest_ ? magnitudes_ : 0; left != 0; left &= left - 1) {
-    const int magnitude = std::countr_zero(left);
-    const uintptr_t earliest = range.begin - std::min(range.begin, uintptr_t{1} << magnitude);
-    const auto last = entries_.lower_bound({.magnitude = magnitude, .begin = range.end});
-    for (auto next = entries_.lower_bound({.magnitude = magnitude, .begin = earliest}); next != last;
-         ++next) {
-      const auto& [key, entry] = *next;
-      if (entry.tick <= tick || key.end <= range.begin || !(writes || key.writes)) continue;
-      if (!bytes.shares_a_byte_with(entry.bytes)) continue;
-      found = &entry;
-      tick = entry.tick;
-    }
-  }
-  return found;
-}
 
 void Races::submit(StreamId stream, const Call& call) {
   if (stream.number == kHostStream.number) return check(call, host_, /*on_host=*/true);

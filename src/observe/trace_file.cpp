@@ -4,6 +4,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -15,14 +17,28 @@
 namespace foothill::observe {
 namespace {
 
-// Each writer holds a shared lock, so whoever gets the exclusive one is the first.
-bool join(int descriptor) {
-  constexpr std::string_view kOpening = "[\n";
+constexpr std::string_view kOpening = "[\n";
+
+// By how Foothill's begin: with nothing, with no event, or with one whose first members are in this order.
+bool holds_only_a_trace(int descriptor) {
+  std::array<char, 32> buffer{};
+  const ssize_t size = pread(descriptor, buffer.data(), buffer.size(), 0);
+  const std::string_view start(buffer.data(), std::max<ssize_t>(size, 0));
+  if (size == 0 || start == kOpening || start == "[]\n") return true;
+  return size == buffer.size() && start.starts_with("[\n{\"ph\":\"") &&
+         start.substr(10).starts_with("\",\"pid\":");
+}
+
+// Each writer holds a shared lock, so whoever gets the exclusive one is the first. Gives the cause of a
+// failure.
+const char* join(int descriptor) {
+  if (descriptor < 0) return std::strerror(errno);
+  if (!holds_only_a_trace(descriptor)) return "It holds something other than a trace, which would be lost";
   if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 &&
       (ftruncate(descriptor, 0) != 0 || write(descriptor, kOpening.data(), kOpening.size()) < 0)) {
-    return false;
+    return std::strerror(errno);
   }
-  return flock(descriptor, LOCK_SH) == 0;
+  return flock(descriptor, LOCK_SH) == 0 ? nullptr : std::strerror(errno);
 }
 
 }  // namespace
@@ -30,8 +46,8 @@ bool join(int descriptor) {
 TraceFile::TraceFile(std::string path)
     : path_(std::move(path)),
       descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
-  if (descriptor_ >= 0 && join(descriptor_)) return;
-  const char* cause = std::strerror(errno);
+  const char* cause = join(descriptor_);
+  if (cause == nullptr) return;
   if (descriptor_ >= 0) close(descriptor_);
   fail(Status::invalid_argument, "FOOTHILL_TRACE is '{}', but must be a file that can be written: {}.", path_,
        cause);

@@ -11,7 +11,8 @@ namespace foothill::observe {
 // needs no closing bracket. python/foothill/trace.py follows the same rules, and adds one.
 class TraceFile {
  public:
-  // Starts the file afresh, unless another process has it open. Fails if it cannot be written.
+  // Starts the file afresh, unless another process has it open. Fails if it cannot be written, or holds
+  // anything but a trace.
   explicit TraceFile(std::string path);
 
   // Writes all of the lines or none. The first failure is printed, and ends the trace.

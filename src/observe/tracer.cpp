@@ -2,16 +2,18 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <cstdlib>
 #include <deque>
-#include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "base/chip.h"
 #include "base/per_process.h"
+#include "base/variables.h"
 #include "device/call.h"
+#include "observe/json_object.h"
 #include "observe/memory_meter.h"
 #include "observe/trace_file.h"
 
@@ -34,10 +36,6 @@ TraceFile* file = nullptr;  // a forked child appends to it too
 
 int64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-std::string quoted_text(std::string_view value) {
-  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 uint64_t track_of(StreamId stream) {
@@ -65,7 +63,7 @@ std::string route_of(const Compute& compute) {
 
 std::string details_of(const Task& task) {
   const Call& call = *task.call;
-  std::string details = text(R"("where":{})", quoted_text(describe(call.origin)));
+  std::string details = text(R"("where":{})", json_string(describe(call.origin)));
   std::string_view category = "memset";
   if (const auto* compute = std::get_if<Compute>(&task.work)) {
     category = call.name.starts_with("aclnn") ? "aclnn" : "by name";
@@ -77,9 +75,9 @@ std::string details_of(const Task& task) {
     details += text(R"(,"bytes":{})", transfer->bytes * transfer->rows);
   }
   for (const CallArgument& argument : call.arguments) {
-    details += text(R"(,{}:"{}")", quoted_text(argument.name), described(argument));
+    details += text(R"(,{}:"{}")", json_string(argument.name), described(argument));
   }
-  return text(R"(,"name":{},"cat":"{}","args":{{{}}})", quoted_text(call.name), category, details);
+  return text(R"(,"name":{},"cat":"{}","args":{{{}}})", json_string(call.name), category, details);
 }
 
 class Tracer final : public MemoryMeter {
@@ -87,8 +85,8 @@ class Tracer final : public MemoryMeter {
   void failed(std::string_view entry_point, const Error& error) override {
     const std::string details =
         text(R"(,"s":"t","name":{},"cat":"failure","args":{{"where":{},"message":{}}})",
-             quoted_text(text("{} failed", entry_point)), quoted_text(describe(current_origin())),
-             quoted_text(error.what()));
+             json_string(text("{} failed", entry_point)), json_string(describe(current_origin())),
+             json_string(error.what()));
     const std::lock_guard lock(mutex_);
     file->append(introduction(kHostStream) + event('i', track_of(kHostStream), now(), details));
   }
@@ -152,7 +150,7 @@ class Tracer final : public MemoryMeter {
   }
 
   std::string naming(std::string_view what, uint64_t track, std::string_view name) const {
-    return event('M', track, 0, text(R"(,"name":"{}_name","args":{{"name":{}}})", what, quoted_text(name)));
+    return event('M', track, 0, text(R"(,"name":"{}_name","args":{{"name":{}}})", what, json_string(name)));
   }
 
   // Names the process and the track, the first time.
@@ -184,8 +182,8 @@ class Tracer final : public MemoryMeter {
 }  // namespace
 
 Observer* tracer() {
-  const char* path = std::getenv("FOOTHILL_TRACE");
-  if (path == nullptr || folded(path).empty()) return nullptr;
+  const std::string path = path_variable("FOOTHILL_TRACE");
+  if (path.empty()) return nullptr;
   if (file == nullptr) file = new TraceFile(path);
   return &per_process<Tracer>();
 }

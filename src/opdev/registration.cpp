@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "device/host_kernel.h"
 #include "opdev/types.h"
 #include "ops/registry.h"
 #include "plan/descriptor.h"
 #include "plan/plan.h"
-#include "prim/host_call.h"
 
 namespace foothill::opdev {
 namespace {
@@ -78,11 +78,11 @@ struct Invocation {
   size_t inputs;
 };
 
-void invoke(const void* state, std::span<const prim::HostOperand> operands) {
+void invoke(const void* state, std::span<const HostOperand> operands) {
   const Invocation& invocation = *static_cast<const Invocation*>(state);
   KernelContext context;
   context.attributes = invocation.attributes;
-  for (const prim::HostOperand& given : operands) {
+  for (const HostOperand& given : operands) {
     auto& side = context.inputs.size() < invocation.inputs ? context.inputs : context.outputs;
     side.push_back(operand(*given.view, given.data));
   }
@@ -134,7 +134,7 @@ void register_host_kernel(std::string_view name, void (*kernel)(const KernelCont
     const Invocation invocation{kernel, name, readable(call.attributes), call.inputs.size()};
     const std::vector<Tensor> inputs = bind_all(call.inputs, "input", plan);
     // Updated rather than written, as a kernel may leave part of an output as it is.
-    plan.record_lists(prim::HostCall{invoke, std::make_shared<Invocation>(invocation)}, inputs,
+    plan.record_lists(HostKernel{invoke, std::make_shared<Invocation>(invocation)}, inputs,
                       bind_all(call.outputs, "output", plan));
   });
 }

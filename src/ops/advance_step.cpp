@@ -40,7 +40,8 @@ struct Batch {
     Tensor columns = map(Function::floor_div, next, *block_size);
     prim::check(
         greater_equal(columns, 0) & less(columns, table.size(1)),
-        text("Each new position must lie in one of the {} blocks that blockTables lists.", table.size(1)));
+        text("Each new position must lie in one of the {} blocks that blockTables lists.", table.size(1)),
+        prim::Breach::bad_index);
     return columns;
   }
 

@@ -63,9 +63,9 @@ void expect_triangle(const In& mask) {
           mask.name(), mask.shape());
   prim::check(
       not_equal(mask.as({mask.numel()}).select(0, 1), 0),
-      text("A compressed {} must be a causal triangle, but this one shows the second key to the first "
-           "query.",
-           mask.name()));
+      text("A compressed {} that is no causal triangle, as it shows the second key to the first query,",
+           mask.name()),
+      prim::Breach::not_built);
 }
 
 // A call as one launch of attention over sequences.

@@ -165,7 +165,8 @@ class Stateful : StatefulCall {
 
   Tensor checked_lines(const Tensor& lines, const Tensor& used) const {
     prim::check(~used | (greater_equal(lines, 0) & less(lines, states.size(0))),
-                text("Each sequence must use lines from 0 to {} of {}.", states.size(0) - 1, states.name()));
+                text("Each sequence must use lines from 0 to {} of {}.", states.size(0) - 1, states.name()),
+                prim::Breach::bad_index);
     return where(used, lines, kNowhere);
   }
 

@@ -402,8 +402,7 @@ ACLNN_OP(MlaPrologV3WeightNz, "aclnn_mla_prolog_v3_weight_nz.h", In tokenX, In w
     chips_require(kV3Chips, tileSize == 128, kV3Page, "tileSize is {}, but must be 128.", *tileSize);
     kNopeClipAlphaOptional.expect(kF32);
     if (kNopeClipAlphaOptional.present()) {
-      prim::check(equal(kNopeClipAlphaOptional, 1),
-                  "A kNopeClipAlpha other than 1 is not built in Foothill.");
+      prim::check(equal(kNopeClipAlphaOptional, 1), "A kNopeClipAlpha other than 1", prim::Breach::not_built);
     }
   }
   prologue.cache_keys();

@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,7 +11,6 @@
 #include <mutex>
 #include <sstream>
 
-#include "base/log.h"
 #include "plan/descriptor.h"
 #include "plan/executable.h"
 #include "plan/plan.h"
@@ -46,8 +46,12 @@ void load_custom_operators() {
   if (folders == nullptr || loaded) return;
   std::istringstream list(folders);
   for (std::string folder; std::getline(list, folder, ':');) {
-    if (!folder.empty() && dlopen((folder + "/op_api/lib/libcust_opapi.so").c_str(), RTLD_NOW) == nullptr) {
-      log_line(LogLevel::info, "Passing over custom operators: {}", dlerror());
+    const std::string library = folder + "/op_api/lib/libcust_opapi.so";
+    if (folder.empty() || access(library.c_str(), F_OK) != 0) continue;
+    // It may override any built-in, so none can be trusted to be the one that is meant.
+    if (dlopen(library.c_str(), RTLD_NOW) == nullptr) {
+      fail(Status::invalid_file, "ASCEND_CUSTOM_OPP_PATH names a library that cannot be loaded: {}",
+           dlerror());
     }
   }
   loaded = true;

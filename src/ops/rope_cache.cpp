@@ -146,7 +146,8 @@ Tensor slots_from(const In& starts, int64_t batch, int64_t tokens, int64_t lengt
   starts.expect_shape({batch});
   prim::check(
       greater_equal(starts, 0) & less_equal(starts, length - tokens),
-      text("Each of {} must leave room for {} tokens in a cache of {}.", starts.name(), tokens, length));
+      text("Each of {} must leave room for {} tokens in a cache of {}.", starts.name(), tokens, length),
+      prim::Breach::bad_index);
   const Tensor first = prim::iota(starts.plan(), batch) * length + starts;
   return (first.unsqueeze(1) + prim::iota(starts.plan(), tokens)).as({batch * tokens});
 }

@@ -64,7 +64,8 @@ Tensor slots_at(const Places& places, const CacheReading& reading, const TokenCa
   const int64_t size = std::max<int64_t>(cache.block_size(), 1);
   Tensor column = map(Function::floor_div, places.offset, size);
   if (const In& starts = reading.starts; starts.present()) {
-    prim::check(greater_equal(starts, 0), text("No entry of {} may be negative.", starts.name()));
+    prim::check(greater_equal(starts, 0), text("No entry of {} may be negative.", starts.name()),
+                prim::Breach::bad_index);
     column = column + map(Function::floor_div, rows_at(starts, places.run), size);
   }
   const Tensor listed = greater_equal(places.run, 0) & greater_equal(column, 0) & less(column, table.size(1));

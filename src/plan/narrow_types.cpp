@@ -5,8 +5,10 @@
 
 #include "base/small_float.h"
 #include "device/backend.h"
+#include "device/host_kernel.h"
 #include "device/map.h"
 #include "device/nibble_copy.h"
+#include "device/zero_fill.h"
 
 namespace foothill {
 namespace {
@@ -139,7 +141,9 @@ void saturate_halves(std::vector<Launch>& steps) {
   for (Launch& step : std::exchange(steps, {})) {
     std::vector<Launch> clamps;
     if (step.primitive == Map::kName) {
-      saturate(std::any_cast<Map&>(step.attributes));
+      if (!is_large_zero_fill(step)) saturate(std::any_cast<Map&>(step.attributes));
+    } else if (step.primitive == HostKernel::kName) {
+      std::any_cast<HostKernel&>(step.attributes).saturates = true;
     } else if (treatment_of(step) != Treatment::moves) {
       for (const Operand& operand : step.operands) {
         if (operand.access != Access::read && operand.view.dtype == DType::f16 && operand.view.numel() > 0) {

@@ -4,8 +4,8 @@
 
 namespace foothill::prim {
 
-void check(const Tensor& holds, std::string rule) {
-  if (holds.numel() > 0) holds.plan().record(Check{std::move(rule)}, {.reads = {holds}});
+void check(const Tensor& holds, std::string rule, Breach breach) {
+  if (holds.numel() > 0) holds.plan().record(Check{std::move(rule), breach}, {.reads = {holds}});
 }
 
 }  // namespace foothill::prim

@@ -1,6 +1,7 @@
 // Rules on arguments that only the data can break.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -10,13 +11,21 @@ class Tensor;
 
 namespace foothill::prim {
 
+// What breaking the rule means.
+enum class Breach : uint8_t {
+  bad_data,
+  bad_index,
+  not_built,  // the rule's text then names the missing thing
+};
+
 // Operands: holds (bool).
 struct Check {
   static constexpr std::string_view kName = "check";
   std::string rule;
+  Breach breach;
 };
 
 // Faults with the sentence `rule` unless all of `holds` is true. What is recorded afterwards is then skipped.
-void check(const Tensor& holds, std::string rule);
+void check(const Tensor& holds, std::string rule, Breach breach = Breach::bad_data);
 
 }  // namespace foothill::prim

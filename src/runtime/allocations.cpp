@@ -1,8 +1,10 @@
 #include "runtime/allocations.h"
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/host_limits.h"
 #include "base/per_process.h"
 #include "device/backend.h"
 #include "runtime/device.h"
@@ -52,7 +54,14 @@ AllocationMap& allocations() { return per_process<AllocationMap>(); }
 
 std::shared_ptr<std::byte> device_pages(size_t bytes) {
   if (bytes == 0) reject("The size must not be 0.");
-  return {backend().allocate(bytes), [bytes](std::byte* address) { backend().release(address, bytes); }};
+  try {
+    return {backend().allocate(bytes), [bytes](std::byte* address) { backend().release(address, bytes); }};
+  } catch (const Error& error) {
+    // torch_npu puts its own text in place of ours, which would blame a device that has room.
+    static std::atomic<bool> said = false;
+    if (!said.exchange(true)) std::fprintf(stderr, "foothill: %s\n", error.what());
+    throw;
+  }
 }
 
 void* allocate_device_memory(Device& device, size_t bytes) {
@@ -68,6 +77,8 @@ void free_device_memory(const void* address) { free_memory(address, MemoryKind::
 void* allocate_pinned_memory(size_t bytes) {
   constexpr size_t kAlignment = 64;
   if (bytes == 0) reject("The size must not be 0.");
+  expect_spare(
+      static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX)));  // a card's driver commits it at once
   void* address = nullptr;
   if (posix_memalign(&address, kAlignment, bytes) != 0) {
     fail(Status::out_of_memory, "The host refused to allocate {} bytes.", bytes);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/per_process.h"
+#include "runtime/exit.h"
 #include "runtime/streams.h"
 
 namespace foothill::runtime {
@@ -47,6 +48,7 @@ void initialize(std::optional<int> default_device) {
 }
 
 void finalize() {
+  const ExitScope exiting;
   drain_all();
   initialized = false;
 }

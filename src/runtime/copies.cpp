@@ -1,7 +1,9 @@
 #include "runtime/copies.h"
 
+#include "base/host_limits.h"
 #include "runtime/allocations.h"
 #include "runtime/execute.h"
+#include "runtime/host_budget.h"
 #include "runtime/pins.h"
 
 namespace foothill::runtime {
@@ -41,7 +43,11 @@ CheckedCopy checked(std::string_view name, const Transfer& transfer, Direction d
   const std::shared_ptr<Call> call = observed_call(name);
   if (call && source_pinned) call->add("src", byte_rows(from, bytes, rows, from_pitch), Access::read);
   if (call && target_pinned) call->add("dst", byte_rows(to, bytes, rows, to_pitch), Access::write);
-  return {.task = {.work = transfer, .keep_alive = std::move(pins).release(), .call = call},
+  const bool has_host_side = direction.from == Side::host || direction.to == Side::host;
+  return {.task = {.work = transfer,
+                   .keep_alive = std::move(pins).release(),
+                   .call = call,
+                   .held_host_bytes = has_host_side ? bytes * rows : 0},
           .pageable_target = !target_pinned,
           .pageable_source = !source_pinned};
 }
@@ -58,6 +64,7 @@ Task checked(std::string_view name, const Memset& memset) {
 }
 
 void run_on_host(const Task& task) {
+  claim_host_memory(task);
   notify(&Observer::submitted, kHostStream, task);
   execute(task, kHostStream);
 }
@@ -65,6 +72,7 @@ void run_on_host(const Task& task) {
 // Makes the task read from a private, dense copy of its source.
 void stage_source(Task& task) {
   auto& transfer = std::get<Transfer>(task.work);
+  expect_spare(static_cast<int64_t>(transfer.bytes * transfer.rows));
   const std::shared_ptr<std::byte[]> stage(new std::byte[transfer.bytes * transfer.rows]);
   Transfer into_stage = transfer;
   into_stage.to = stage.get();
@@ -90,7 +98,10 @@ void memset_now(const Memset& memset) {
 void copy_on(Stream& stream, const Transfer& transfer, Direction direction) {
   if (is_empty(transfer)) return;
   auto [task, pageable_target, pageable_source] = checked("aclrtMemcpyAsync", transfer, direction);
-  if ((pageable_target || pageable_source) && !task.call && stream.run_if_idle(task)) return;
+  if ((pageable_target || pageable_source) && !task.call && !stream.diversion()) {
+    claim_host_memory(task);
+    if (stream.run_if_idle(task)) return;
+  }
   if (pageable_target) stream.refuse_if_captured("copy into pageable memory on");
   if (pageable_target && stream.is_served_by_this_thread()) {
     reject("A host function cannot copy into pageable memory on the stream that runs it.");

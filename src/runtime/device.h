@@ -6,7 +6,6 @@
 #include <optional>
 #include <string_view>
 
-#include "runtime/faults.h"
 #include "runtime/load_meter.h"
 
 namespace foothill::runtime {
@@ -29,7 +28,6 @@ class Device {
   void set_active(bool active) { active_ = active; }
 
   size_t free_bytes() const;
-  Faults& faults() { return faults_; }
   LoadMeter& meter() { return meter_; }
 
  private:
@@ -39,7 +37,6 @@ class Device {
   std::atomic<std::optional<OverflowMode>> chosen_mode_;
   std::atomic<bool> active_ = false;
   std::atomic<size_t> used_bytes_ = 0;
-  Faults faults_;
   LoadMeter meter_;
 };
 

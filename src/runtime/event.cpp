@@ -1,7 +1,6 @@
 #include "runtime/event.h"
 
 #include "base/per_process.h"
-#include "runtime/interrupts.h"
 
 namespace foothill::runtime {
 
@@ -33,13 +32,16 @@ void Event::hold_back(Stream& stream) const {
     const std::shared_ptr<Capture> capture = Capture::of(stream);
     capture ? capture->follow(stream, std::move(mark)) : stream.follow(std::move(mark));
   }
-  if (signal_) stream.call({.body = [signal = signal_] { signal->wait(); }, .name = "A wait"});
+  if (!signal_) return;
+  stream.call({.body = [signal = signal_] { signal->wait(); },
+               .name = "A wait",
+               .activity = Activity::external_wait});
 }
 
 void Event::synchronize() const {
   const Mark mark = latest();
   if (!mark.stream) return;
-  ClientWait().until(*mark.stream, mark.position);
+  mark.stream->wait_for(mark.position);
   if (mark.moment) notify(&Observer::reached, *mark.moment);
   mark.stream->report_fault(mark.position);
 }

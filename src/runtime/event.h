@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/capture.h"
-#include "runtime/signal.h"
+#include "runtime/external_wait.h"
 
 namespace foothill::runtime {
 

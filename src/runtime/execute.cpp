@@ -5,7 +5,9 @@
 #include "base/settings.h"
 #include "device/all_to_all.h"
 #include "device/backend.h"
+#include "device/host_kernel.h"
 #include "device/map.h"
+#include "device/zero_fill.h"
 
 namespace foothill::runtime {
 namespace {
@@ -21,7 +23,7 @@ bool tiny(const Compute& compute) {
       if (elements > kTinyElements) return false;
     }
   }
-  return peers_of(compute.launches) == nullptr;  // which would hold the caller until they came
+  return true;
 }
 
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
@@ -71,15 +73,26 @@ void execute(const Task& task, StreamId stream) {
   std::visit([](const auto& work) { execute(work); }, task.work);
 }
 
+Activity activity_of(const Task& task) {
+  if (std::holds_alternative<Collective>(task.work)) return Activity::collective;
+  const auto* compute = std::get_if<Compute>(&task.work);
+  if (compute == nullptr) return Activity::computing;
+  if (peers_of(compute->launches) != nullptr) return Activity::collective;
+  const auto is_authors = [](const Launch& launch) { return launch.primitive == HostKernel::kName; };
+  return std::ranges::any_of(compute->launches, is_authors) ? Activity::host_kernel : Activity::computing;
+}
+
 bool may_join_neighbours(const Task& task) {
   const auto* compute = std::get_if<Compute>(&task.work);
   return compute != nullptr && observers().empty() && settings().elide &&
-         std::ranges::all_of(compute->launches,
-                             [](const Launch& each) { return each.primitive == Map::kName; });
+         std::ranges::all_of(compute->launches, [](const Launch& each) {
+           return each.primitive == Map::kName && !is_large_zero_fill(each);
+         });
 }
 
 bool is_tiny(const Task& task) {
-  return std::visit([](const auto& work) { return tiny(work); }, task.work);
+  return std::visit([](const auto& work) { return tiny(work); }, task.work) &&
+         activity_of(task) == Activity::computing;
 }
 
 std::string_view name_of(const Task& task) {

@@ -4,19 +4,23 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/per_process.h"
 
 namespace foothill::runtime {
 namespace {
 
-[[noreturn]] void throw_with_culprit(const Fault& fault) {
+// Bounds what a loop that faults and never waits can pile up.
+constexpr int kMostOnOneStream = 16;
+
+[[noreturn]] void throw_with_culprit(std::string_view culprit, const std::exception_ptr& cause) {
   try {
-    std::rethrow_exception(fault.cause);
+    std::rethrow_exception(cause);
   } catch (const Error& error) {
-    fail(error.status(), "{}: {}", fault.culprit, error.what());
+    throw EarlierFailure(error.status(), text("{}: {}", culprit, error.what()));
   } catch (const std::bad_alloc&) {
-    fail(Status::out_of_memory, "{}: The host has no memory left.", fault.culprit);
+    throw EarlierFailure(Status::out_of_memory, text("{}: The host has no memory left.", culprit));
   } catch (const std::exception& error) {
-    fail(Status::internal, "{}: {}", fault.culprit, error.what());
+    throw EarlierFailure(Status::internal, text("{}: {}", culprit, error.what()));
   }
 }
 
@@ -33,26 +37,62 @@ void Faults::remove_stream() {
   --streams_;
 }
 
-void Faults::add(Fault fault) {
+void Faults::add(Place place, std::string_view culprit, std::exception_ptr cause) noexcept {
   const std::lock_guard lock(mutex_);
-  if (std::ranges::find(pending_, fault.stream, &Fault::stream) != pending_.end()) return;
-  pending_.push_back(std::move(fault));
+  const auto is_earlier = [&](const Fault& fault) { return fault.place.is_at_or_before(place); };
+  const auto earlier = std::ranges::count_if(pending_, is_earlier);
+  try {
+    pending_.reserve(pending_.size() + streams_ + 1);
+  } catch (const std::bad_alloc&) {
+    if (earlier > 0 || pending_.size() == pending_.capacity()) return;
+  }
+  if (earlier >= kMostOnOneStream) {
+    pending_.erase(std::find_if(pending_.rbegin(), pending_.rend(), is_earlier).base() - 1);
+  }
+  pending_.push_back({.place = place, .serial = serials_++, .culprit = culprit, .cause = std::move(cause)});
   any_ = true;
 }
 
-void Faults::report(FunctionRef<bool(const Fault&)> relevant) {
+void Faults::pass_on(Place leader, Place follower) {
   if (!any_) return;
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(pending_, relevant);
+  const auto known = [&](const Fault& fault) { return fault.place.is_at_or_before(follower); };
+  pending_.reserve(2 * pending_.size() + streams_);
+  for (size_t index = 0, count = pending_.size(); index < count; ++index) {
+    Fault copy = pending_[index];
+    const auto is_twin = [&](const Fault& other) { return other.serial == copy.serial && known(other); };
+    if (!copy.place.is_at_or_before(leader) || std::ranges::any_of(pending_, is_twin)) continue;
+    if (std::ranges::count_if(pending_, known) >= kMostOnOneStream) return;
+    copy.place = follower;
+    pending_.push_back(std::move(copy));
+  }
+}
+
+void Faults::report(FunctionRef<bool(const Place&)> relevant) {
+  if (!any_) return;
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find_if(pending_, relevant, &Fault::place);
   if (found == pending_.end()) return;
-  const Fault fault = std::move(*found);
-  pending_.erase(found);
+  const Fault first = *found;
+  const auto is_covered = [&](const Place& place) {
+    return place.stream.number == first.place.stream.number && relevant(place);
+  };
+  for (auto next = found; next != pending_.end();
+       next = std::ranges::find_if(pending_, is_covered, &Fault::place)) {
+    std::erase_if(pending_, [serial = next->serial](const Fault& fault) { return fault.serial == serial; });
+  }
   any_ = !pending_.empty();
-  throw_with_culprit(fault);
+  throw_with_culprit(first.culprit, first.cause);
+}
+
+void Faults::report_on_device(int device) {
+  report([&](const Place& place) { return place.stream.device == device; });
 }
 
 void Faults::report_any() {
-  report([](const Fault&) { return true; });
+  report([](const Place&) { return true; });
 }
+
+Faults& faults() { return per_process<Faults>(); }
 
 }  // namespace foothill::runtime

@@ -9,14 +9,18 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "device/observer.h"
 
 namespace foothill::runtime {
 
-struct Fault {
-  uint64_t stream;
-  uint64_t position;
-  std::string_view culprit;  // of static lifetime
-  std::exception_ptr cause;
+// An entry of a stream's queue.
+struct Place {
+  StreamId stream;
+  uint64_t position = 0;
+
+  bool is_at_or_before(const Place& other) const {
+    return stream.number == other.stream.number && position <= other.position;
+  }
 };
 
 class Faults {
@@ -25,18 +29,34 @@ class Faults {
   void add_stream();
   void remove_stream();
 
-  // Keeps only a stream's first fault, as later ones mostly follow from it.
-  void add(Fault fault);
+  // `culprit` is of static lifetime.
+  void add(Place place, std::string_view culprit, std::exception_ptr cause) noexcept;
+  // The work at `follower` has waited for `leader`, so whoever waits for it hears of the faults up to there.
+  void pass_on(Place leader, Place follower);
 
-  // Throws and forgets the oldest fault that is `relevant`, if there is one.
-  void report(FunctionRef<bool(const Fault&)> relevant);
+  bool any() const { return any_; }
+
+  // Throws the oldest fault at a `relevant` place, if there is one. It is then forgotten on every stream, and
+  // so are its stream's other relevant faults, which mostly follow from it.
+  void report(FunctionRef<bool(const Place&)> relevant);
+  void report_on_device(int device);
   void report_any();
 
  private:
+  struct Fault {
+    Place place;
+    uint64_t serial;  // shared by its copies on the streams that follow it
+    std::string_view culprit;
+    std::exception_ptr cause;
+  };
+
   std::atomic<bool> any_ = false;
   std::mutex mutex_;
   std::vector<Fault> pending_;
   size_t streams_ = 0;
+  uint64_t serials_ = 0;
 };
+
+Faults& faults();
 
 }  // namespace foothill::runtime

@@ -24,6 +24,7 @@ void Graph::replay(Stream& stream) {
          "The graph was captured on device {}, but the stream is on device {}.", device_.id(),
          stream.device().id());
   }
+  const Stream::Burst burst(stream, steps_.size());
   const std::lock_guard lock(replaying_);
   std::vector<std::shared_ptr<Stream>> lanes{stream.shared_from_this()};
   for (Handle side_stream : side_streams_) lanes.push_back(streams().at(side_stream));
@@ -42,12 +43,8 @@ void Graph::replay(Stream& stream) {
       target.follow(std::get<Mark>(action));
     }
   }
-  // The client knows only `stream`, so that must wait for the other lanes, and hear of their faults.
-  for (Lane lane = 1; lane < lanes.size(); ++lane) {
-    stream.follow(lanes[lane]->mark());
-    stream.call({.body = [side = lanes[lane], end = lanes[lane]->tail()] { side->report_fault(end); },
-                 .name = "A graph"});
-  }
+  // The client knows only `stream`, so that must wait for the other lanes.
+  for (Lane lane = 1; lane < lanes.size(); ++lane) stream.follow(lanes[lane]->mark());
 }
 
 void Graph::destroy(Handle handle) {

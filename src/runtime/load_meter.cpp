@@ -4,11 +4,6 @@
 
 namespace foothill::runtime {
 
-bool LoadMeter::busy() const {
-  const std::lock_guard lock(mutex_);
-  return workers_ > 0;
-}
-
 // A decaying average, so that the answer does not depend on when anyone last asked.
 double LoadMeter::advance(int new_workers) {
   constexpr std::chrono::duration<double> kTimeConstant{0.3};

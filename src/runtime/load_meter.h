@@ -12,7 +12,6 @@ class LoadMeter {
  public:
   void start_work() { advance(1); }
   void stop_work() { advance(-1); }
-  bool busy() const;
 
   // The share of roughly the last second in which some stream was working, from 0 to 1.
   double load() { return advance(0); }
@@ -20,7 +19,7 @@ class LoadMeter {
  private:
   double advance(int new_workers);
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   int workers_ = 0;
   double load_ = 0;
   Clock::time_point updated_;

@@ -7,20 +7,24 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "device/backend.h"
 #include "device/client_activity.h"
-#include "runtime/execute.h"
-#include "runtime/interrupts.h"
+#include "runtime/exit.h"
+#include "runtime/host_budget.h"
 
 namespace foothill::runtime {
 namespace {
 
 // Work that ends within this is waited for without a futex call.
 constexpr std::chrono::microseconds kShortWait{40};
+// How soon a caller that waits only for a running stream notices that it is held.
+constexpr std::chrono::milliseconds kPollInterval{2};
 
 std::atomic<uint64_t> next_stream_id = 0;
 std::atomic<uint64_t> next_moment = 0;
-thread_local const Stream* served_by_this_thread = nullptr;
+thread_local Stream* served_stream = nullptr;
+thread_local bool in_burst = false;
 
 // Yields rather than spins: the thread that it waits for may need this very core.
 template <class Condition>
@@ -45,7 +49,14 @@ std::thread start_thread(Body body) {
 
 }  // namespace
 
-Stream::Stream(Device& device) : device_(device), id_(next_stream_id++) { device_.faults().add_stream(); }
+Stream::Burst::Burst(Stream& stream, size_t entries) {
+  stream.make_room(Cost().weight() * static_cast<int64_t>(entries));
+  in_burst = true;
+}
+
+Stream::Burst::~Burst() { in_burst = false; }
+
+Stream::Stream(Device& device) : device_(device), id_(next_stream_id++) { faults().add_stream(); }
 
 Stream::~Stream() {
   {
@@ -53,7 +64,7 @@ Stream::~Stream() {
     closed_ = true;
   }
   join_thread();
-  device_.faults().remove_stream();
+  faults().remove_stream();
 }
 
 void Stream::close() {
@@ -83,13 +94,18 @@ void Stream::submit(Task task) {
     task.replayed = true;
     return receiver->take(*this, std::move(task));
   }
+  claim_host_memory(task);
   notify(&Observer::submitted, id(), task);
-  if (!is_tiny(task) || !run_if_idle(task)) enqueue(std::move(task));
+  if (is_tiny(task) && run_if_idle(task)) return;
+  const Cost cost(task);
+  enqueue(std::move(task), cost);
 }
 
 void Stream::submit(std::shared_ptr<const StoredTask> task) {
-  for (Observer* observer : observers()) observer->submitted(id(), *task->current());
-  enqueue(std::move(task));
+  const std::shared_ptr<const Task> current = task->current();
+  claim_host_memory(*current);
+  notify(&Observer::submitted, id(), *current);
+  enqueue(std::move(task), Cost(*current));
 }
 
 bool Stream::run_if_idle(const Task& task) {
@@ -98,7 +114,7 @@ bool Stream::run_if_idle(const Task& task) {
   const std::lock_guard lock(mutex_);
   if (!reached(tail())) return false;
   const uint64_t position = tail() + 1;
-  catch_fault(name_of(task), position, [&] { execute(task, id()); });
+  catch_fault(name_of(task), task.call.get(), [&] { execute(task, id()); });
   completed_.store(position, std::memory_order_release);
   submitted_.store(position, std::memory_order_release);
   return true;
@@ -107,6 +123,7 @@ bool Stream::run_if_idle(const Task& task) {
 void Stream::call(HostCall host_call) {
   if (const auto receiver = diversion()) return receiver->take(*this, std::move(host_call));
   host_call.after = observed_moment();
+  host_call.call = observed_call(host_call.name);
   enqueue(std::move(host_call));
 }
 
@@ -149,26 +166,43 @@ Mark Stream::mark(bool timed) {
 
 void Stream::follow(Mark mark) {
   if (mark.moment) notify(&Observer::awaited, id(), *mark.moment);
-  if (mark.stream.get() != this && !mark.stream->reached(mark.position)) enqueue(std::move(mark));
+  if (mark.stream.get() == this) return;
+  if (!mark.stream->reached(mark.position) || faults().any()) enqueue(std::move(mark));
 }
 
 bool Stream::wait_for(uint64_t position, Deadline deadline) {
-  if (served_by_this_thread == nullptr) ClientActivity::waits();
+  if (served_stream == nullptr) ClientActivity::waits();
   if (linger_until([&] { return reached(position); }, kShortWait)) return true;
   if (is_served_by_this_thread()) reject("A host function cannot wait for the stream that runs it.");
-  std::unique_lock lock(mutex_);
-  const auto arrived = [&] {
-    first_awaited_ = std::min(first_awaited_.load(), position);
-    return reached(position);
-  };
-  if (deadline) return progressed_.wait_until(lock, *deadline, arrived);
-  progressed_.wait(lock, arrived);
+  const Clock::time_point end = deadline.value_or(Clock::time_point::max());
+  for (LongWait wait; !sleep_until(position, std::min(end, Clock::now() + LongWait::kInterval));) {
+    if (Clock::now() >= end) return false;
+    if (served_stream == nullptr) wait.review(*this);
+  }
   return true;
 }
 
+bool Stream::sleep_until(uint64_t position, Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  return progressed_.wait_until(lock, deadline, [&] {
+    first_awaited_ = std::min(first_awaited_.load(), position);
+    return reached(position);
+  });
+}
+
+void Stream::wait_while_running() {
+  for (const uint64_t end = tail(); !is_held() && !wait_for(end, Clock::now() + kPollInterval);) {
+  }
+}
+
 void Stream::report_fault(uint64_t position) {
-  device_.faults().report(
-      [&](const Fault& fault) { return fault.stream == id_ && fault.position <= position; });
+  faults().report([&](const Place& place) { return place.is_at_or_before({id(), position}); });
+}
+
+bool Stream::query() {
+  if (!reached(tail())) return false;
+  notify(&Observer::synchronized, id());
+  return true;
 }
 
 bool Stream::finish(Deadline deadline) {
@@ -184,9 +218,25 @@ void Stream::synchronize(Deadline deadline) {
   report_fault(position);
 }
 
-bool Stream::is_served_by_this_thread() const { return served_by_this_thread == this; }
+Activity Stream::activity() const {
+  // Two streams seem to wait for each other only for the moment in which one of them wakes.
+  constexpr int kLongestChain = 64;
+  std::shared_ptr<const Stream> stream = shared_from_this();
+  for (int link = 0; link < kLongestChain; ++link) {
+    std::unique_lock lock(stream->mutex_);
+    std::shared_ptr<const Stream> leader = stream->leader_;
+    lock.unlock();
+    if (leader) {
+      stream = std::move(leader);
+      continue;
+    }
+    if (const Activity now = stream->activity_; now != Activity::idle) return now;
+    return link == 0 && reached(tail()) ? Activity::idle : Activity::computing;
+  }
+  return Activity::computing;
+}
 
-bool Stream::any_is_served_by_this_thread() { return served_by_this_thread != nullptr; }
+Stream* Stream::served_by_this_thread() { return served_stream; }
 
 std::shared_ptr<const Moment> Stream::observed_moment() const {
   if (observers().empty()) return nullptr;
@@ -195,15 +245,28 @@ std::shared_ptr<const Moment> Stream::observed_moment() const {
   return moment;
 }
 
-uint64_t Stream::enqueue(Entry&& entry) {
-  const uint64_t done = completed_;
-  if (tail() >= done + kDepth && served_by_this_thread == nullptr) wait_for_room(*this, done + kDepth / 2);
+// A held stream may be waiting for something that this caller has yet to do. The caller is then only slowed
+// to the pace at which the stream would take its work.
+void Stream::make_room(Duration weight) {
+  if (backlog() < kMostBacklog || served_stream != nullptr || in_burst) return;
+  const Clock::time_point due = Clock::now() + std::min(weight, kMostBacklog);
+  while (backlog() > kMostBacklog / 2) {
+    const Clock::time_point now = Clock::now();
+    if (now >= due && is_held()) return;
+    const uint64_t done = completed_;
+    wait_for(done + (tail() - done) / 2 + 1,
+             now < due ? std::min(due, now + kPollInterval) : now + kPollInterval);
+  }
+}
 
+uint64_t Stream::enqueue(Work&& work, const Cost& cost) {
+  make_room(cost.weight());
   ClientActivity::issues();
   std::unique_lock lock(mutex_);
   refuse_if_closed();
   if (!thread_.joinable()) thread_ = start_thread([this] { serve(); });
-  queue_.push_back(std::move(entry));
+  queue_.push_back({std::move(work), cost});
+  backlog_ += cost.weight().count();
   const uint64_t position = tail() + 1;
   submitted_.store(position, std::memory_order_release);
   const bool wake = std::exchange(asleep_, false);
@@ -214,21 +277,39 @@ uint64_t Stream::enqueue(Entry&& entry) {
 
 void Stream::serve() {
   pthread_setname_np(pthread_self(), "foothill-stream");
-  served_by_this_thread = this;
+  served_stream = this;
   bool working = false;
   const auto set_working = [&](bool now) {
     if (std::exchange(working, now) != now) now ? device_.meter().start_work() : device_.meter().stop_work();
   };
   for (std::vector<Entry> batch; take_batch(batch); batch.clear()) {
-    uint64_t position = completed_;
+    Clock::time_point began = Clock::now();
     for (std::span<Entry> rest = batch; !rest.empty();) {
-      set_working(std::holds_alternative<Task>(rest.front()) ||
-                  std::holds_alternative<std::shared_ptr<const StoredTask>>(rest.front()));
-      const size_t count = perform_next(rest, position + 1);
-      rest = rest.subspan(count);
-      publish(position += count);
+      set_working(std::holds_alternative<Task>(rest.front().work) ||
+                  std::holds_alternative<std::shared_ptr<const StoredTask>>(rest.front().work));
+      const std::span<Entry> ended = rest.first(perform_next(rest));
+      activity_.store(Activity::idle, std::memory_order_relaxed);
+      const Clock::time_point now = Clock::now();
+      settle(ended, now - std::exchange(began, now));
+      rest = rest.subspan(ended.size());
+      publish(completed_ + ended.size());
     }
     set_working(false);
+  }
+}
+
+// Tasks that ran together share the time by their sizes.
+void Stream::settle(std::span<const Entry> ended, Duration taken) {
+  double elements = 0;
+  Duration weight{};
+  for (const Entry& entry : ended) {
+    elements += entry.cost.elements();
+    weight += entry.cost.weight();
+  }
+  backlog_ -= weight.count();
+  if (elements == 0) return;
+  for (const Entry& entry : ended) {
+    entry.cost.learn(std::chrono::duration_cast<Duration>(taken * (entry.cost.elements() / elements)));
   }
 }
 
@@ -244,52 +325,76 @@ bool Stream::take_batch(std::vector<Entry>& batch) {
 }
 
 // Elementwise tasks that wait side by side go to the back end together. Returns how many entries ended.
-size_t Stream::perform_next(std::span<Entry> waiting, uint64_t position) {
+size_t Stream::perform_next(std::span<Entry> waiting) {
+  if (is_dropping()) {
+    waiting.front().work = Task{};
+    return 1;
+  }
   const auto end = std::ranges::find_if_not(waiting, [](const Entry& entry) {
-    const auto* task = std::get_if<Task>(&entry);
+    const auto* task = std::get_if<Task>(&entry.work);
     return task != nullptr && may_join_neighbours(*task);
   });
   const std::span<Entry> joined(waiting.begin(), end);
   if (joined.size() < 2) {
-    perform(std::move(waiting.front()), position);
+    perform(std::move(waiting.front().work));
     return 1;
   }
-  catch_fault(name_of(std::get<Task>(joined.front())), position, [&] {
+  catch_fault(name_of(std::get<Task>(joined.front().work)), nullptr, [&] {
     std::vector<const Launch*> maps;
     for (const Entry& entry : joined) {
-      for (const Launch& map : std::get<Compute>(std::get<Task>(entry).work).launches) maps.push_back(&map);
+      for (const Launch& map : std::get<Compute>(std::get<Task>(entry.work).work).launches)
+        maps.push_back(&map);
     }
     backend().run_maps(maps);
   });
-  for (Entry& entry : joined) entry = Task{};
+  for (Entry& entry : joined) entry.work = Task{};
   return joined.size();
 }
 
-// Takes the entry by value, so that what it kept alive is released before anyone learns that it ended.
-void Stream::perform(Entry entry, uint64_t position) {
-  if (const auto* task = std::get_if<Task>(&entry)) {
-    catch_fault(name_of(*task), position, [&] { execute(*task, id()); });
-  } else if (const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&entry)) {
-    const std::shared_ptr<const Task> latest = (*stored)->current();
-    catch_fault(name_of(*latest), position, [&] { execute(*latest, id()); });
-  } else if (const auto* host = std::get_if<HostCall>(&entry)) {
-    catch_fault(host->name, position, [&] {
+// Takes the work by value, so that what it kept alive is released before anyone learns that it ended.
+void Stream::perform(Work work) {
+  if (const auto* task = std::get_if<Task>(&work)) {
+    perform(*task);
+  } else if (const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&work)) {
+    perform(*(*stored)->current());
+  } else if (const auto* host = std::get_if<HostCall>(&work)) {
+    activity_ = host->activity;
+    catch_fault(host->name, host->call.get(), [&] {
       if (host->after) notify(&Observer::reached, *host->after);
       host->body();
     });
-  } else if (const auto* mark = std::get_if<Mark>(&entry)) {
-    mark->stream->wait_for(mark->position);
+    reset_float_mode();
+  } else if (const auto* mark = std::get_if<Mark>(&work)) {
+    catch_fault("A wait", nullptr, [&] { await(*mark); });
   } else {
-    *std::get<Stamp>(entry) = Clock::now();
+    *std::get<Stamp>(work) = Clock::now();
   }
 }
 
-void Stream::catch_fault(std::string_view culprit, uint64_t position, FunctionRef<void()> body) {
+void Stream::perform(const Task& task) {
+  activity_.store(activity_of(task), std::memory_order_relaxed);
+  catch_fault(name_of(task), task.call.get(), [&] { execute(task, id()); });
+}
+
+void Stream::await(const Mark& mark) {
+  const auto set_leader = [&](std::shared_ptr<const Stream> leader) {
+    const std::lock_guard lock(mutex_);
+    leader_.swap(leader);
+  };
+  set_leader(mark.stream);
+  mark.stream->wait_for(mark.position);
+  set_leader(nullptr);
+  faults().pass_on({mark.stream->id(), mark.position}, running());
+}
+
+void Stream::catch_fault(std::string_view culprit, const Call* call, FunctionRef<void()> body) {
   try {
     body();
+  } catch (const std::exception& cause) {
+    faults().add(running(), culprit, std::current_exception());
+    if (call != nullptr) notify(&Observer::faulted, *call, cause);
   } catch (...) {
-    device_.faults().add(
-        {.stream = id_, .position = position, .culprit = culprit, .cause = std::current_exception()});
+    faults().add(running(), culprit, std::current_exception());
   }
 }
 

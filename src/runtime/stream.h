@@ -10,7 +10,10 @@
 #include <thread>
 
 #include "device/observer.h"
+#include "runtime/cost.h"
 #include "runtime/device.h"
+#include "runtime/execute.h"
+#include "runtime/faults.h"
 #include "runtime/stored_task.h"
 
 namespace foothill::runtime {
@@ -31,7 +34,10 @@ struct Mark {
 struct HostCall {
   std::function<void()> body;
   std::string_view name = "A host function";  // what a fault is blamed on; of static lifetime
-  std::shared_ptr<const Moment> after;        // set by the stream
+  Activity activity = Activity::host_function;
+  // Both are set by the stream, if anyone observes.
+  std::shared_ptr<const Moment> after;
+  std::shared_ptr<const Call> call;
 };
 
 // Receives a stream's work in its stead, while a graph is captured or updated.
@@ -45,8 +51,15 @@ class Diversion {
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   static constexpr std::string_view kNoun = "stream";
-  // A caller that gets this far ahead waits, which bounds the memory that a loop with no wait can take.
-  static constexpr uint64_t kDepth = 16384;
+
+  // Work that is queued whole, such as a graph's replay, whose waits the caller may release only afterwards.
+  // The caller is held back before it, and not within it.
+  class Burst {
+   public:
+    Burst(Stream& stream, size_t entries);
+    Burst(const Burst&) = delete;
+    ~Burst();
+  };
 
   explicit Stream(Device& device);
   ~Stream();
@@ -57,7 +70,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Lets queued work end, and refuses any more. After this, any thread may drop the last reference.
   void close();
 
-  // Queues the task, or runs a tiny one at once if the stream is idle. Never reports a task's fault.
+  // Queues the task, or runs a tiny one at once if the stream is idle. Never reports a task's fault. Whatever
+  // queues work first holds back a caller that is too far ahead (cost.h).
   void submit(Task task);
   void submit(std::shared_ptr<const StoredTask> task);
   // Runs a task of any size on this thread, if the stream is idle. Observers hear of no submission.
@@ -81,35 +95,59 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool reached(uint64_t position) const { return completed_ >= position; }
   // False if the deadline passes first. Reports no fault.
   bool wait_for(uint64_t position, Deadline deadline = {});
-  // Throws and clears the first fault since the last report, if it lies before `position`.
+  // Throws and clears the first fault up to `position`, or in other streams' work that this one waited for.
   void report_fault(uint64_t position);
 
+  // Whether all that is queued has ended, on which the caller may then rely. Never waits.
+  bool query();
   // Waits for all that is queued, on behalf of a caller who may then rely on it. Reports no fault.
   bool finish(Deadline deadline = {});
   // Waits for all that is queued, then throws and clears the first fault since the last report.
   void synchronize(Deadline deadline = {});
 
-  bool is_served_by_this_thread() const;
-  // True inside a host function.
-  static bool any_is_served_by_this_thread();
+  // While it waits for another stream, what that one is doing.
+  Activity activity() const;
+  bool is_held() const { return activity() > Activity::computing; }
+  // Waits until all that is queued has ended, or the stream is held.
+  void wait_while_running();
+
+  // For a process that is exiting: what is queued now never runs, and an external wait among it ends.
+  void drop_queued_work() { dropped_until_ = tail(); }
+  // These two are for the stream's own thread.
+  Place running() const { return {id(), completed_ + 1}; }
+  bool is_dropping() const { return completed_ < dropped_until_; }
+
+  // Null except inside a host function or a kernel that was queued.
+  static Stream* served_by_this_thread();
+  bool is_served_by_this_thread() const { return served_by_this_thread() == this; }
 
   // The client's wish for overflow detection, which it reads back.
   std::atomic<bool> overflow_switch = false;
 
  private:
   using Stamp = std::shared_ptr<Clock::time_point>;
-  using Entry = std::variant<Task, std::shared_ptr<const StoredTask>, HostCall, Stamp, Mark>;
+  using Work = std::variant<Task, std::shared_ptr<const StoredTask>, HostCall, Stamp, Mark>;
+  struct Entry {
+    Work work;
+    Cost cost;
+  };
   static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
   std::shared_ptr<const Moment> observed_moment() const;
   void refuse_if_closed() const;
-  uint64_t enqueue(Entry&& entry);
+  Duration backlog() const { return Duration(backlog_); }
+  void make_room(Duration weight);
+  uint64_t enqueue(Work&& work, const Cost& cost = {});
+  bool sleep_until(uint64_t position, Clock::time_point deadline);
   void join_thread();
   void serve();
   bool take_batch(std::vector<Entry>& batch);
-  size_t perform_next(std::span<Entry> waiting, uint64_t position);
-  void perform(Entry entry, uint64_t position);
-  void catch_fault(std::string_view culprit, uint64_t position, FunctionRef<void()> body);
+  void settle(std::span<const Entry> ended, Duration taken);
+  size_t perform_next(std::span<Entry> waiting);
+  void perform(Work work);
+  void perform(const Task& task);
+  void await(const Mark& mark);
+  void catch_fault(std::string_view culprit, const Call* call, FunctionRef<void()> body);
   void publish(uint64_t position);
 
   Device& device_;
@@ -119,7 +157,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<Diversion> diversion_;
   std::atomic<bool> diverted_ = false;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::vector<Entry> queue_;
   std::atomic<uint64_t> submitted_ = 0;  // written under the mutex
   bool asleep_ = false;
@@ -127,9 +165,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::condition_variable work_arrived_;
   std::condition_variable progressed_;
   std::thread thread_;
+  std::shared_ptr<const Stream> leader_;  // the one that it is waiting for
+  std::atomic<int64_t> backlog_ = 0;      // the weight of what is queued, in nanoseconds
+  std::atomic<uint64_t> dropped_until_ = 0;
 
   alignas(64) std::atomic<uint64_t> completed_ = 0;
   std::atomic<uint64_t> first_awaited_ = kNever;
+  std::atomic<Activity> activity_ = Activity::idle;
 };
 
 }  // namespace foothill::runtime

@@ -4,14 +4,11 @@
 
 #include "base/per_process.h"
 #include "device/backend.h"
+#include "runtime/external_wait.h"
 #include "runtime/pins.h"
-#include "runtime/signal.h"
 
 namespace foothill::runtime {
 namespace {
-
-// A copy or an operator may write the word too, and tells nobody.
-constexpr std::chrono::milliseconds kGlance{10};
 
 struct Write {
   uint64_t value;
@@ -19,8 +16,9 @@ struct Write {
 };
 
 struct Words {
+  Gate gate;
+  std::unordered_map<void*, Place> written_at;  // under the gate's lock
   std::mutex mutex;
-  std::condition_variable written;
   std::unordered_map<void*, Write> last_submitted;  // only for observers
 };
 
@@ -51,11 +49,15 @@ bool is_observed(const Stream& stream) { return !observers().empty() && !stream.
 
 void write_value(Stream& stream, void* address, uint64_t value) {
   Words& words = per_process<Words>();
-  stream.call({.body = [&words, word = Word(address), value] {
-    const std::lock_guard lock(words.mutex);
-    word.write(value);
-    words.written.notify_all();
-  }});
+  stream.call({.body =
+                   [&words, word = Word(address), value] {
+                     words.gate.change([&] {
+                       words.written_at[word.address] = Stream::served_by_this_thread()->running();
+                       word.write(value);
+                     });
+                   },
+               .name = "A write of a value",
+               .activity = Activity::computing});
   if (!is_observed(stream)) return;
   Write write{value, stream.mark().moment};
   const std::lock_guard lock(words.mutex);
@@ -65,12 +67,13 @@ void write_value(Stream& stream, void* address, uint64_t value) {
 void wait_for_value(Stream& stream, void* address, uint64_t value) {
   Words& words = per_process<Words>();
   const auto wait = [&words, word = Word(address), value] {
-    const Clock::time_point end = Clock::now() + Signal::kPatience;
-    std::unique_lock lock(words.mutex);
-    while (word.read() != value) {
-      if (Clock::now() > end) Signal::give_up();
-      words.written.wait_for(lock, kGlance);
-    }
+    words.gate.wait([&] {
+      if (word.read() != value) return false;
+      if (const auto writer = words.written_at.find(word.address); writer != words.written_at.end()) {
+        faults().pass_on(writer->second, Stream::served_by_this_thread()->running());
+      }
+      return true;
+    });
   };
   if (is_observed(stream)) {
     std::unique_lock lock(words.mutex);
@@ -78,7 +81,7 @@ void wait_for_value(Stream& stream, void* address, uint64_t value) {
     lock.unlock();
     if (last.moment && last.value == value) notify(&Observer::awaited, stream.id(), *last.moment);
   }
-  stream.call({.body = wait, .name = "A wait"});
+  stream.call({.body = wait, .name = "A wait", .activity = Activity::external_wait});
 }
 
 }  // namespace foothill::runtime

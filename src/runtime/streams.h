@@ -14,5 +14,7 @@ void destroy_stream(Handle handle);
 // Waits for what is queued on the device's streams. Reports no fault.
 void drain(const Device& device, Deadline deadline = {});
 void drain_all();
+// Only for those that are not held, and observers hear nothing of it.
+void wait_for_running_streams();
 
 }  // namespace foothill::runtime

@@ -69,7 +69,7 @@ def bad_prefill(make):
     refused(f"maskType = 4 {NOT_BUILT}", attend, *tensors, [8], mask=mask, mask_type=4, **options)
     refused("mask is null", attend, *tensors, [8], **options)
     attend = client()._npu_flash_attention_v3
-    faults("must be a causal triangle", attend, *tensors, torch.zeros_like(mask), lengths([8]), **options)
+    faults("no causal triangle", attend, *tensors, torch.zeros_like(mask), lengths([8]), **options)
     step = Step(make, keys=(2, 1, 1), block=128)
     attend = client()._npu_flash_attention_qlens
     refused("prefix must be a multiple of 128", step.run, attend, mask=mask, seq_len=lengths(step.queries))

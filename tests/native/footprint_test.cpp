@@ -6,6 +6,7 @@
 #include <bitset>
 #include <random>
 
+#include "observe/history.h"
 #include "observe/range_map.h"
 
 using namespace foothill;
@@ -65,6 +66,47 @@ TEST_CASE("columns of a large matrix meet only where they overlap") {
   };
   CHECK_FALSE(columns(0, 2048).shares_a_byte_with(columns(2048, 2048)));
   CHECK(columns(0, 2049).shares_a_byte_with(columns(2048, 2048)));
+}
+
+TEST_CASE("a history finds a conflict exactly when an access since then shares a byte") {
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+  for (int trial = 0; trial < 300; ++trial) {
+    History history;
+    const uint64_t since = random() % 4;
+    Bytes read;
+    Bytes written;
+    for (uint64_t tick = 1; tick <= 8; ++tick) {
+      const View view = random_view(random);
+      const bool writes = random() % 2 == 0;
+      Call call;
+      call.add("x", view, writes ? Access::write : Access::read);
+      history.add(call, call.accesses[0], tick, 0);
+      if (tick > since) (writes ? written : read) |= bytes_in(view);
+      const View later = random_view(random);
+      REQUIRE((history.conflict(Footprint(later), false, since) != nullptr) ==
+              (bytes_in(later) & written).any());
+      REQUIRE((history.conflict(Footprint(later), true, since) != nullptr) ==
+              (bytes_in(later) & (written | read)).any());
+    }
+  }
+}
+
+// Comparing each with all the others would take minutes.
+TEST_CASE("a history tells many columns of one matrix apart") {
+  constexpr int64_t kColumns = 100'000;
+  const auto column = [](int64_t index) {
+    return View{.offset = index, .shape = {64}, .strides = {kColumns}, .dtype = DType::f32};
+  };
+  History history;
+  int wrong = 0;
+  for (int64_t index = 0; index < kColumns; index += 2) {
+    Call call;
+    call.add("out", column(index), Access::write);
+    history.add(call, call.accesses[0], index + 1, 0);
+    wrong += history.conflict(Footprint(column(index + 1)), true, 0) != nullptr;
+    wrong += history.conflict(Footprint(column(index / 4 * 2)), false, 0) == nullptr;
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("a range map agrees with a value for each address") {

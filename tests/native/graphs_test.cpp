@@ -32,12 +32,6 @@ void copy(void* to, const void* from, aclrtStream stream) {
   ok(aclrtMemcpyAsync(to, kSize, from, kSize, ACL_MEMCPY_DEVICE_TO_DEVICE, stream));
 }
 
-void order(aclrtStream first, aclrtStream second) {
-  const Event event;
-  ok(aclrtRecordEvent(event, first));
-  ok(aclrtStreamWaitEvent(second, event));
-}
-
 bool captured(aclrtStream stream) {
   aclmdlRICaptureStatus status{};
   ok(aclmdlRICaptureGetInfo(stream, &status, nullptr));

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <atomic>
 #include <random>
 #include <thread>
 
-#include "cpu/kernel.h"
+#include "probe.h"
 #include "support.h"
 
 using namespace support;
@@ -15,40 +15,6 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr aclError kInvalid = ACL_ERROR_RT_PARAM_INVALID;
-constexpr aclError kFault = ACL_ERROR_RT_VECTOR_CORE_EXCEPTION;
-
-// A primitive that runs whatever a test gives it.
-struct Probe {
-  static constexpr std::string_view kName = "TestProbe";
-  std::function<void()> body;
-};
-
-struct ProbeKernel : foothill::Kernel {
-  void run(const foothill::Launch& launch) const override { launch.as<Probe>().body(); }
-};
-
-const foothill::cpu::Serves<Probe, ProbeKernel> kProbe;
-
-enum Size : int64_t { kTiny = 16, kLarge = 1 << 20 };
-
-void launch(aclrtStream stream, Size size, std::initializer_list<std::function<void()>> bodies) {
-  foothill::Compute compute{.operator_name = "aclnnProbe"};
-  for (const auto& body : bodies) {
-    compute.launches.push_back(
-        {.primitive = Probe::kName,
-         .attributes = Probe{body},
-         .operands = {{.view = foothill::View::dense(nullptr, {size}, foothill::DType::f32)}}});
-  }
-  foothill::abi::stream_of(stream)->submit({.work = std::move(compute)});
-}
-
-void bad_index() { foothill::fault("Index 9 is out of range."); }
-
-bool finished(aclrtStream stream) {
-  aclrtStreamStatus status{};
-  ok(aclrtStreamQuery(stream, &status));
-  return status == ACL_STREAM_STATUS_COMPLETE;
-}
 
 bool reached(aclrtEvent event) {
   aclrtEventRecordedStatus status{};
@@ -89,52 +55,6 @@ TEST_CASE("a held stream holds up neither the caller nor another stream") {
   hold.release();
   ok(aclrtSynchronizeDevice());
   CHECK(finished(held));
-}
-
-TEST_CASE("a fault is reported once, by whichever wait comes next, and later tasks still run") {
-  const Stream stream;
-  const Event event;
-  const DeviceMemory memory(1);
-  uint8_t byte = 0;
-  const std::array<std::function<aclError()>, 4> waits = {
-      [&] { return aclrtSynchronizeStream(stream); },
-      [&] { return aclrtSynchronizeDevice(); },
-      [&] { return aclrtSynchronizeEvent(event); },
-      [&] { return aclrtMemcpy(&byte, 1, memory, 1, ACL_MEMCPY_DEVICE_TO_HOST); },
-  };
-  for (const auto& wait : waits) {
-    for (const Size size : {kTiny, kLarge}) {
-      std::string ran;
-      launch(stream, size, {bad_index, [&] { ran += "skipped"; }});
-      launch(stream, size, {[&] { ran += "later"; }, [] { foothill::fault("A second fault."); }});
-      ok(aclrtRecordEvent(event, stream));
-      while (!finished(stream)) std::this_thread::yield();
-      refused(wait(), kFault, "aclnnProbe: Index 9 is out of range.");
-      CHECK(ran == "later");
-      for (const auto& again : waits) ok(again());
-    }
-  }
-}
-
-TEST_CASE("a fault keeps its status, stays with its stream, and outlives it") {
-  const Stream other;
-  {
-    const Stream stream;
-    launch(stream, kLarge, {[] { throw std::bad_alloc(); }});
-  }
-  ok(aclrtSynchronizeStream(other));
-  refused(aclrtSynchronizeDevice(), ACL_ERROR_RT_MEMORY_ALLOCATION, "aclnnProbe");
-}
-
-TEST_CASE("an event does not report a fault of later work") {
-  const Stream stream;
-  const Event event;
-  for (const Size size : {kTiny, kLarge}) {
-    ok(aclrtRecordEvent(event, stream));
-    launch(stream, size, {bad_index});
-    ok(aclrtSynchronizeEvent(event));
-    refused(aclrtSynchronizeStream(stream), kFault, "EZ9999: Inner Error!");
-  }
 }
 
 TEST_CASE("a wait keeps the record that it saw, through re-recording and destruction") {
@@ -227,19 +147,54 @@ TEST_CASE("a stream that is destroyed during a call takes no more work") {
   CHECK_THROWS_WITH(held->divert(nullptr), doctest::Contains("destroyed"));
 }
 
-TEST_CASE("a caller cannot get more than the stream's depth ahead") {
-  constexpr uint64_t kDepth = foothill::runtime::Stream::kDepth;
+TEST_CASE("a caller stays within a few seconds of a stream that is working") {
+  constexpr int kTasks = 16;
   const Stream stream;
-  const auto queue = foothill::abi::stream_of(stream);
-  Hold hold(stream);
-  std::thread producer([&] {
-    for (uint64_t i = 0; i < 2 * kDepth; ++i) queue->call({.body = [] {}});
+  std::atomic<int> ended = 0;
+  int most_ahead = 0;
+  for (int queued = 1; queued <= kTasks; ++queued) {
+    launch(stream, Size{kLarge + 1}, {[&] {
+             std::this_thread::sleep_for(150ms);
+             ++ended;
+           }});
+    most_ahead = std::max(most_ahead, queued - ended);
+  }
+  ok(aclrtSynchronizeStream(stream));
+  CHECK(most_ahead <= 11);  // a second's worth, at the first guess of a tenth each
+}
+
+TEST_CASE("a caller is not stopped by a stream that may be waiting for it") {
+  const Stream stream;
+  const Stream follower;
+  const Event event(ACL_EVENT_EXTERNAL);
+  ok(aclrtStreamWaitEvent(stream, event));
+  order(stream, follower);
+  int ran = 0;
+  for (int i = 0; i < foothill::runtime::kMostQueuedTasks + 100; ++i) on_stream(follower, [&] { ++ran; });
+  ok(aclrtRecordEvent(event, Stream()));
+  ok(aclrtSynchronizeStream(follower));
+  CHECK(ran == foothill::runtime::kMostQueuedTasks + 100);
+}
+
+TEST_CASE("a query does not wait for work that another thread queues meanwhile") {
+  const Stream stream;
+  std::atomic<uint64_t> queries = 0;
+  const std::jthread asker([&](const std::stop_token& stop) {
+    for (aclrtStreamStatus status{}; !stop.stop_requested(); ++queries) aclrtStreamQuery(stream, &status);
   });
-  while (queue->tail() < kDepth) std::this_thread::yield();
-  std::this_thread::sleep_for(2ms);
-  CHECK(queue->tail() == kDepth);
-  hold.release();
-  producer.join();
+  const auto asker_goes_on = [&] {
+    const auto give_up = std::chrono::steady_clock::now() + 20s;
+    for (const uint64_t before = queries; queries < before + 2; std::this_thread::yield()) {
+      if (std::chrono::steady_clock::now() > give_up) return false;
+    }
+    return true;
+  };
+  for (int trial = 0; trial < 200; ++trial) {
+    Hold hold(stream);
+    REQUIRE(asker_goes_on());
+    hold.release();
+    ok(aclrtSynchronizeStream(stream));
+  }
 }
 
 TEST_CASE("utilisation counts kernels") {

@@ -89,6 +89,18 @@ struct Event : Owned<aclrtDestroyEvent> {
   explicit Event(uint32_t flag = ACL_EVENT_SYNC) { ok(aclrtCreateEventExWithFlag(&handle_, flag)); }
 };
 
+inline bool finished(aclrtStream stream) {
+  aclrtStreamStatus status{};
+  ok(aclrtStreamQuery(stream, &status));
+  return status == ACL_STREAM_STATUS_COMPLETE;
+}
+
+inline void order(aclrtStream first, aclrtStream second) {
+  const Event event;
+  ok(aclrtRecordEvent(event, first));
+  ok(aclrtStreamWaitEvent(second, event));
+}
+
 // Runs a callable on the stream's thread.
 template <class Body>
 void on_stream(aclrtStream stream, Body body) {

@@ -9,11 +9,20 @@ from typing import TYPE_CHECKING
 import click
 
 from foothill import checking
-from foothill.launch import NOT_EXECUTABLE, NOT_FOUND, command_argument, launch, warn_of_conflict
-from foothill.settings import Chip, devices_option, find_chip, memory_option, read_settings, suppress_option
+from foothill.launch import NOT_EXECUTABLE, NOT_FOUND, can_start, command_argument, launch, warn_of_conflict
+from foothill.settings import (
+    Chip,
+    devices_option,
+    file_option,
+    find_chip,
+    memory_option,
+    read_settings,
+    suppress_option,
+)
 
 if TYPE_CHECKING:
     from foothill.porting import Outcome
+    from foothill.suppressions import Suppression
 
 
 def _chips(typed: str) -> list[Chip]:
@@ -34,23 +43,26 @@ def _rewound_input() -> Iterator[None]:
         yield
 
 
-def _run_on_each(chips: Sequence[Chip], command: Sequence[str], suppress: Path | None) -> Iterator["Outcome"]:
+def _run_on_each(
+    chips: Sequence[Chip], command: Sequence[str], muted: Sequence["Suppression"]
+) -> Iterator["Outcome"]:
     from foothill import journal, suppressions
     from foothill.porting import Outcome
     from foothill.supervision import end_as, supervise
 
-    muted = suppressions.load(suppress)
     for chip in chips:
         click.secho(f"foothill: running as {chip.name}", bold=True, err=True)
         os.environ["FOOTHILL_CHIP"] = chip.name
         with checking.journal_folder() as folder, _rewound_input():
             ending = supervise(lambda: launch(command))
-            merged = journal.read(folder)
+            merged, is_whole = journal.read(folder), journal.is_whole(folder)
         if ending.interrupted or (ending.status in (NOT_EXECUTABLE, NOT_FOUND) and not merged.operators):
             end_as(ending.status or 1)
         suppressed = suppressions.matched(muted, merged.findings)
         calls = merged.operators.total()
-        yield Outcome(chip, ending, merged.findings - suppressed, len(suppressed), merged.peak_in_use, calls)
+        yield Outcome(
+            chip, ending, merged.findings - suppressed, len(suppressed), merged.peak_in_use, calls, is_whole
+        )
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -64,11 +76,7 @@ def _run_on_each(chips: Sequence[Chip], command: Sequence[str], suppress: Path |
 @devices_option
 @memory_option
 @suppress_option
-@click.option(
-    "--markdown",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Also write the table as Markdown, for a pull request.",
-)
+@file_option("markdown", "Also write the table as Markdown, for a pull request.", has_variable=False)
 @command_argument
 def port(command: tuple[str, ...], chips: str, suppress: Path | None, markdown: Path | None) -> None:
     """Show what would fail on each chip, and where.
@@ -76,15 +84,25 @@ def port(command: tuple[str, ...], chips: str, suppress: Path | None, markdown: 
     The command runs once for each chip, and carries on through refusals. The exit status is 3 if a chip would
     refuse something or lacks the memory, and otherwise 1 if the command failed.
     """
-    from foothill import outputs, porting
+    from foothill import porting, suppressions
+    from foothill.outputs import Output
 
     os.environ |= {"FOOTHILL_PORT": "1", checking.CHECK: "0"}
     for name in ("FOOTHILL_TRACE", "FOOTHILL_REPORT"):  # each chip's would replace the one before
         os.environ.pop(name, None)
     chosen = _chips(chips)
     warn_of_conflict()
-    outputs.claim(markdown, "--markdown")
-    table = porting.Table(list(_run_on_each(chosen, command, suppress)))
-    porting.show(table)
-    saved = markdown is None or outputs.save(markdown, porting.as_markdown(table, command))
+    muted = suppressions.load(suppress)
+    output = Output(markdown, "--markdown", "table of `port`", porting.is_markdown) if markdown else None
+    if output:
+        output.check()
+    if not can_start(command):
+        launch(command)  # which says why
+    if output:
+        output.claim()
+    table = porting.Table(list(_run_on_each(chosen, command, muted)))
+    try:
+        porting.show(table)
+    finally:
+        saved = not output or output.save(porting.as_markdown(table, command))
     sys.exit(table.status() or int(not saved))

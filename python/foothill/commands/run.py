@@ -2,13 +2,13 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 from click.core import ParameterSource
 
 from foothill import checking
-from foothill.launch import command_argument, launch, warn_of_conflict
+from foothill.launch import can_start, command_argument, launch, warn_of_conflict
 from foothill.settings import (
     chip_option,
     devices_option,
@@ -18,44 +18,73 @@ from foothill.settings import (
     suppress_option,
 )
 
+if TYPE_CHECKING:
+    from foothill.journal import Journal
+    from foothill.supervision import Ending
+    from foothill.suppressions import Suppression
+
 
 def _is_watched_already() -> bool:
     """Whether the variables are those of an outer `foothill run`, which will collect the results."""
     source = click.get_current_context().get_parameter_source
     typed = ParameterSource.COMMANDLINE in map(source, ("check", "checks", "trace", "report"))
-    return bool(os.environ.get(checking.JOURNAL)) and not typed
+    return checking.outer_journal() is not None and not typed
+
+
+def _print_results(
+    merged: "Journal", muted: Sequence["Suppression"], ending: "Ending", is_whole: bool
+) -> None:
+    from foothill import findings, suppressions
+
+    suppressed = suppressions.matched(muted, merged.findings)
+    left = merged.findings - suppressed
+    if left:
+        click.echo(f"\n{findings.describe_all(left)}\n", err=True)
+    for line in suppressions.unused(muted, merged.findings, read_settings().checks):
+        click.echo(f"foothill: {line}", err=True)
+    gaps = [findings.INCOMPLETE] * (not is_whole) + [f"the command {ending.describe()}"] * ending.was_killed
+    calls = findings.counted(merged.operators.total(), "operator call")
+    summary = findings.summary(left, suppressed, "nothing found in those" if gaps else "no findings")
+    click.echo("; ".join([f"foothill: checked {calls}: {summary}", *gaps]), err=True)
 
 
 def _watch(
-    command: Sequence[str], trace: Path | None, report: Path | None, suppress: Path | None
+    command: Sequence[str], trace_path: Path | None, report_path: Path | None, suppress: Path | None
 ) -> NoReturn:
-    from foothill import findings, journal, outputs, suppressions
-    from foothill.report import as_json
+    from foothill import findings, journal, report, suppressions, trace
+    from foothill.outputs import Output
     from foothill.supervision import end_as, supervise
-    from foothill.trace import shared_file
 
     muted = suppressions.load(suppress)
-    outputs.claim(report, "--report")
+    output = Output(report_path, "--report", "report", report.is_report) if report_path else None
+    if output:
+        output.check()
+    if trace_path:
+        trace.check(trace_path)
+    if trace_path and report_path and os.path.realpath(trace_path) == os.path.realpath(report_path):
+        raise click.UsageError(f"The trace and the report cannot both be {trace_path}.")
+    if not can_start(command):
+        launch(command)  # which says why
+    if output:
+        output.claim()
     os.environ.pop("FOOTHILL_REPORT", None)
     if suppress:
-        os.environ["FOOTHILL_SUPPRESS"] = str(suppress.absolute())
-    with shared_file(trace) if trace else contextlib.nullcontext(), checking.journal_folder() as folder:
-        if not (report or checking.is_checking()):
+        os.environ["FOOTHILL_SUPPRESS"] = os.path.realpath(suppress)
+    tracing = trace.shared_file(trace_path) if trace_path else contextlib.nullcontext()
+    with tracing, checking.journal_folder() as folder:
+        if not (output or checking.is_checking()):
             del os.environ[checking.JOURNAL]  # nobody would read it, and on a full disk it would complain too
-        status = supervise(lambda: launch(command)).status
-        merged = journal.read(folder)
+        ending = supervise(lambda: launch(command))
+        merged, is_whole = journal.read(folder), journal.is_whole(folder)
     suppressed = suppressions.matched(muted, merged.findings)
-    left = merged.findings - suppressed
-    if report and not outputs.save(report, as_json(read_settings().chip, merged, suppressed)):
-        status = status or 1
+    is_complete = is_whole and not ending.was_killed
+    saved = not output or output.save(report.as_json(read_settings().chip, merged, suppressed, is_complete))
     if checking.is_checking():
-        if left:
-            click.echo(f"\n{findings.describe_all(left)}\n", err=True)
-        calls = findings.counted(merged.operators.total(), "operator call")
-        click.echo(f"foothill: checked {calls}: {findings.summary(left, suppressed)}", err=True)
-        if any(finding.is_fault for finding in left):
-            status = status or findings.FOUND_STATUS
-    end_as(status)
+        _print_results(merged, muted, ending, is_whole)
+    elif not is_whole:
+        click.echo("foothill: the report is incomplete: part of its record was lost.", err=True)
+    found = checking.is_checking() and any(finding.is_fault for finding in merged.findings - suppressed)
+    end_as(ending.status or (findings.FOUND_STATUS if found else int(not (saved and is_whole))))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -83,6 +112,8 @@ def run(
     """
     if check or checks is not None:
         checking.ask_for_checks(checks)
+    if check and not checking.is_checking():
+        raise click.UsageError(f"--check asks for checks, but --checks {checks} names none.")
     read_settings()
     warn_of_conflict()
     if (checking.is_checking() or trace or report) and not _is_watched_already():

@@ -50,7 +50,7 @@ Memset memset_of(void* devPtr, size_t maxCount, int32_t value, size_t count) {
 void blocking_copy(const Transfer& transfer, aclrtMemcpyKind kind) {
   if (runtime::Device* device = runtime::find_current_device()) {
     runtime::refuse_blocking_during_capture(*device, "make a blocking copy");
-    device->faults().report_any();
+    runtime::faults().report_on_device(device->id());
   }
   runtime::copy_now(transfer, direction_of(kind));
 }

@@ -6,6 +6,7 @@
 
 #include "abi/ascendcl/config.h"
 #include "abi/ascendcl/entry.h"
+#include "abi/torch_npu.h"
 #include "acl/acl.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -32,6 +33,7 @@ aclError aclInit(const char* configPath) {
   return guard(__func__, [&] {
     settings();  // a malformed variable is best reported here
     observers();
+    abi::settle_torch_npu_variables();
     runtime::initialize(abi::default_device_in(configPath));
   });
 }

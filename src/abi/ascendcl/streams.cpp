@@ -5,7 +5,6 @@
 #include "abi/streams.h"
 #include "runtime/context.h"
 #include "runtime/event.h"
-#include "runtime/interrupts.h"
 #include "runtime/stream_values.h"
 
 using namespace foothill;
@@ -38,19 +37,13 @@ void destroy_stream(aclrtStream stream) {
   runtime::destroy_stream(stream);
 }
 
-void synchronize_stream(runtime::Stream& stream, runtime::Deadline deadline) {
-  stream.refuse_if_captured("synchronise");
-  runtime::ClientWait(deadline).until(stream, stream.tail());
-  stream.synchronize(deadline);
-}
-
 void synchronize_device(runtime::Deadline deadline) {
   runtime::Device& device = runtime::current_device();
   for (const auto& stream : runtime::streams().all()) {
     if (&stream->device() == &device) stream->refuse_if_captured("synchronise a device that has");
   }
   runtime::drain(device, deadline);
-  device.faults().report_any();
+  runtime::faults().report_on_device(device.id());
 }
 
 aclrtEvent create_event(uint32_t flag) {
@@ -86,11 +79,11 @@ aclError aclrtDestroyStreamForce(aclrtStream stream) {
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
-  return guard(__func__, [&] { synchronize_stream(*stream_of(stream), std::nullopt); });
+  return guard(__func__, [&] { stream_of(stream)->synchronize(); });
 }
 
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
-  return guard(__func__, [&] { synchronize_stream(*stream_of(stream), deadline_after(timeout)); });
+  return guard(__func__, [&] { stream_of(stream)->synchronize(deadline_after(timeout)); });
 }
 
 aclError aclrtSynchronizeDevice() {
@@ -103,9 +96,7 @@ aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout) {
 
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
   return answer(__func__, status, "status", [&] {
-    const auto queried = stream_of(stream);
-    return queried->reached(queried->tail()) && queried->finish() ? ACL_STREAM_STATUS_COMPLETE
-                                                                  : ACL_STREAM_STATUS_NOT_READY;
+    return stream_of(stream)->query() ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
   });
 }
 

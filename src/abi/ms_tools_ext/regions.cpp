@@ -1,8 +1,8 @@
 // Where torch_npu's caching allocator reports each block (pytorch:torch_npu/csrc/profiler/mstx_mgr.cpp).
-#include <cstdlib>
 #include <span>
 
 #include "abi/guard.h"
+#include "abi/torch_npu.h"
 #include "device/observer.h"
 
 using namespace foothill;
@@ -35,15 +35,9 @@ namespace {
 // A domain's handle only has to tell it from the others.
 constexpr std::string_view kCachingDomain = "ptaCaching";
 
-bool is_set_to(const char* variable, std::string_view value) {
-  const char* given = std::getenv(variable);
-  return given != nullptr && given == value;
-}
-
 // With its task queue on, torch_npu reports a block as free before it launches the work that uses it.
 bool reports_come_in_order() {
-  static const bool in_order =
-      is_set_to("TASK_QUEUE_ENABLE", "0") || is_set_to("ASCEND_LAUNCH_BLOCKING", "1");
+  static const bool in_order = !abi::torch_npu_has_queue();
   return in_order;
 }
 
@@ -52,12 +46,13 @@ bool reports_come_in_order() {
 extern "C" {
 
 const void* mstxDomainCreateA(const char* name) {
-  return name != nullptr && name == kCachingDomain && reports_come_in_order() ? &kCachingDomain : nullptr;
+  return name != nullptr && name == kCachingDomain ? &kCachingDomain : nullptr;
 }
 
 void mstxMemRegionsRegister(const void* domain, const TakenBlocks* taken) {
   if (domain != &kCachingDomain || taken == nullptr) return;
   abi::guard(__func__, [&] {
+    if (!reports_come_in_order()) return;
     for (const auto& block : std::span(taken->blocks, taken->count)) {
       notify(&Observer::block_taken, ByteRange::at(block.address, block.bytes));
     }
@@ -67,6 +62,7 @@ void mstxMemRegionsRegister(const void* domain, const TakenBlocks* taken) {
 void mstxMemRegionsUnregister(const void* domain, const ReturnedBlocks* returned) {
   if (domain != &kCachingDomain || returned == nullptr) return;
   abi::guard(__func__, [&] {
+    if (!reports_come_in_order()) return;
     for (const auto& block : std::span(returned->blocks, returned->count)) {
       notify(&Observer::block_returned, reinterpret_cast<uintptr_t>(block.address));
     }

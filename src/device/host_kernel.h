@@ -7,7 +7,7 @@
 
 #include "base/view.h"
 
-namespace foothill::prim {
+namespace foothill {
 
 struct HostOperand {
   const View* view;
@@ -15,10 +15,11 @@ struct HostOperand {
 };
 
 // Operands: any number that are read, then any number that are updated.
-struct HostCall {
+struct HostKernel {
   static constexpr std::string_view kName = "host_call";
   void (*function)(const void* state, std::span<const HostOperand> operands);
   std::shared_ptr<const void> state;
+  bool saturates = false;  // an fp16 infinity that it writes becomes the largest number
 };
 
-}  // namespace foothill::prim
+}  // namespace foothill

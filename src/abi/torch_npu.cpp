@@ -1,0 +1,54 @@
+#include "abi/torch_npu.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "base/chip.h"
+#include "base/variables.h"
+#include "device/observer.h"
+#include "observe/python_frames.h"
+#include "runtime/exit.h"
+
+namespace foothill {
+namespace abi {
+namespace {
+
+// Null if this process has not loaded it.
+void* torch_npu() { return dlopen("libtorch_npu.so", RTLD_LAZY | RTLD_NOLOAD); }
+
+}  // namespace
+
+void settle_torch_npu_variables() {
+  if (torch_npu() == nullptr) return;
+  // Before 910B, each thread takes JIT to be on until the by-name path has been set up. Done lazily, that
+  // sends a thread's first operator by name, whatever it is
+  // (pytorch:torch_npu/csrc/framework/interface/EnvVariables.cpp).
+  if (chip().in(k310P | k910) && variable("ACL_OP_INIT_MODE", "") != "2") setenv("ACL_OP_INIT_MODE", "0", 1);
+  if (observers().empty()) return;
+  // From its queue's thread, launches have no line of the user's, and come after their blocks were freed.
+  setenv("TASK_QUEUE_ENABLE", "0", 1);
+  if (torch_npu_has_queue())
+    mark_checks_incomplete("torch-npu had read TASK_QUEUE_ENABLE before it could be set to 0");
+}
+
+// Asking also settles the answer for good. Older releases cannot be asked.
+bool torch_npu_has_queue() {
+  void* const library = torch_npu();
+  void* const ask = library == nullptr ? nullptr : dlsym(library, "_Z23OpApiGetTaskQueueEnablev");
+  if (ask != nullptr) return reinterpret_cast<uint32_t (*)()>(ask)() != 0;
+  return variable("TASK_QUEUE_ENABLE", "1") != "0" && variable("ASCEND_LAUNCH_BLOCKING", "0") != "1";
+}
+
+}  // namespace abi
+
+bool runtime::client_is_exiting() {
+  bool found = false;
+  observe::visit_python_frames(observe::python_thread(), [&](const observe::PythonFrame& frame) {
+    found = frame.function() == "_npu_shutdown";
+    return !found;
+  });
+  return found;
+}
+
+}  // namespace foothill
