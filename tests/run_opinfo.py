@@ -1,4 +1,4 @@
-"""Runs OpInfo entries on npu, and prints the first failure of each form and dtype."""
+"""Runs OpInfo entries on npu, and prints their failures."""
 
 import argparse
 import os
@@ -20,10 +20,11 @@ def main():
     cases, failed, refused, unexpected = 0, 0, 0, []
     for name in chosen or runner.names():
         outcome = runner.run(name)
-        cases, failed, refused = cases + outcome.cases, failed + outcome.failed, refused + outcome.refused
+        cases, refused = cases + outcome.cases, refused + outcome.refused
+        failed += len(outcome.failures)
         unexpected += surprises(name, outcome)
-        for group, failure in outcome.failures.items():
-            print(f"{name} {group}: {failure}", flush=True)
+        for failure in outcome.failures:
+            print(name, failure, flush=True)
     print(f"{cases - failed} of {cases} cases pass; the chip refuses {refused} more.")
     sys.exit("\n".join(["Not as known.toml says:", *unexpected]) if unexpected else 0)
 

@@ -1,5 +1,7 @@
 """Decides whether a result from npu agrees with the CPU's. docs/conformance.md states the rules."""
 
+import math
+
 import torch
 from torch.testing._comparison import default_tolerances
 from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
@@ -19,7 +21,9 @@ CPU_ERRORS = 2
 
 
 class MismatchError(Exception):
-    pass
+    def __init__(self, message, error=0):
+        super().__init__(message)
+        self.error = error
 
 
 def overrides_of(op):
@@ -51,9 +55,16 @@ def as_tensors(result):
 
 
 def expect_alike(got, want):
-    kinds = [[(tuple(tensor.shape), tensor.dtype) for tensor in tensors] for tensors in (got, want)]
-    if kinds[0] != kinds[1]:
-        raise MismatchError(f"the results are {kinds[0]}, not {kinds[1]}")
+    if len(got) != len(want):
+        raise MismatchError(f"there are {len(got)} results, not {len(want)}")
+    differences = [
+        f"result {number} has {noun} {of(ours)}, not {of(theirs)}"
+        for number, (ours, theirs) in enumerate(zip(got, want))
+        for noun, of in (("dtype", lambda x: x.dtype), ("shape", lambda x: list(x.shape)))
+        if of(ours) != of(theirs)
+    ]
+    if differences:
+        raise MismatchError("; ".join(differences))
 
 
 def is_inexact(tensor):
@@ -86,20 +97,32 @@ def close_to_exact(is_elementwise, got, want, exact, relative, absolute):
     )
 
 
+def is_comparable(got, want):
+    """Another dtype or shape must not excuse wrong values."""
+    return got.numel() == want.numel() and is_inexact(got) == is_inexact(want)
+
+
 def expect_close(op, dtype, is_gradient, got, want, exact_results):
     """`exact_results` is called only if needed, and gives nothing where PyTorch has no fp64 form."""
     is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo) and not is_gradient
-    for number, (ours, theirs) in enumerate(zip(got, want)):
+    for number, (given, theirs) in enumerate(zip(got, want)):
+        if not is_comparable(given, theirs):
+            continue
+        ours = given.reshape(theirs.shape)
         if theirs.dtype != torch.chalf and torch.equal(ours, theirs):
             continue
-        bounds = tolerances(op, dtype, theirs)
+        bounds = [*map(max, tolerances(op, dtype, theirs), tolerances(op, dtype, ours))]
         agrees = close_to_cpu(ours, theirs, *bounds)
         if not agrees.all() and (exact := exact_results()) and exact[number].shape == theirs.shape:
             agrees |= close_to_exact(is_elementwise, ours, theirs, exact[number], *bounds)
         if not agrees.all():
+            difference = (widened(ours) - widened(theirs))[~agrees].abs().nan_to_num(math.inf).max()
+            error = float(difference / largest_finite(widened(theirs)))
             raise MismatchError(
-                f"{(~agrees).sum()} of {agrees.numel()} elements of result {number} differ: "
-                f"{ours[~agrees][:3].tolist()}, not {theirs[~agrees][:3].tolist()}"
+                f"{(~agrees).sum()} of {agrees.numel()} elements of result {number} differ, by up to "
+                f"{error:.1e} of the largest: "
+                f"{ours[~agrees][:3].tolist()}, not {theirs[~agrees][:3].tolist()}",
+                error,
             )
 
 

@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,16 +13,24 @@ KNOWN = Path(__file__).with_name("known.toml")
 VARIABLES = {"TASK_QUEUE_ENABLE": "0"}
 
 
+@dataclass(frozen=True)
+class Failure:
+    group: str  # a form and a dtype, such as "out/float16"
+    sample: str
+    message: str
+    error: float = 0  # where values differ: the largest difference, as a share of the largest element
+
+    def __str__(self):
+        return f"{self.group}, {self.sample}: {self.message}"
+
+
 @dataclass
 class Outcome:
-    """A group is a form and a dtype, such as "out/float16"."""
-
     cases: int = 0
-    failed: int = 0
     refused: int = 0
-    groups: set = field(default_factory=set)
-    failures: dict = field(default_factory=dict)  # the first of each group
+    failures: list = field(default_factory=list)
     notes: set = field(default_factory=set)
+    crash: str = ""
 
 
 @functools.cache
@@ -30,24 +39,34 @@ def known():
 
 
 def known_failures(name):
-    """The patterns of the groups in which an entry is known to fail."""
-    return [pattern for fault in known()["failures"] for pattern in fault["entries"].get(name, "").split()]
+    return [fault for fault in known()["failures"] if name in fault["cases"]]
 
 
 def known_names():
-    return set().union(*known()["notes"].values(), *(fault["entries"] for fault in known()["failures"]))
+    return set().union(*known()["notes"].values(), *(fault["cases"] for fault in known()["failures"]))
+
+
+def explains(fault, failure):
+    return (
+        any(fnmatch.fnmatch(failure.group, pattern) for pattern in fault.get("groups", "*").split())
+        and re.search(fault["message"], failure.message)
+        and failure.error <= fault.get("error", 0)
+    )
 
 
 def surprises(name, outcome):
     """Each way in which an outcome differs from what is known, for better or for worse."""
-    expected = set()
-    for pattern in known_failures(name):
-        matching = set(fnmatch.filter(outcome.groups, pattern))
-        if not matching:
-            yield f"{name}: no group matches {pattern}"
-        expected |= matching
-    for group in sorted(expected ^ set(outcome.failures)):
-        yield f"{name} {group}: {outcome.failures.get(group, 'passes, but is listed as a failure')}"
+    if outcome.crash:
+        yield f"{name}: crashed: {outcome.crash}"
+        return
+    left = outcome.failures
+    for fault in known_failures(name):
+        rest = [failure for failure in left if not explains(fault, failure)]
+        count, listed, left = len(left) - len(rest), fault["cases"][name], rest
+        if count not in (listed if isinstance(listed, list) else [listed]):
+            yield f"{name}: {count} cases fail, not {listed}, for this reason: {fault['why']}"
+    for failure in {failure.group: failure for failure in reversed(left)}.values():
+        yield f"{name} {failure}"
     notes = {note for note, names in known()["notes"].items() if name in names}
     if notes != outcome.notes:
         yield f"{name}: its notes are {sorted(outcome.notes)}, but it is listed under {sorted(notes)}"

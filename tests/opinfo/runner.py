@@ -19,7 +19,7 @@ from harness.client import watched
 from opinfo import forms
 from opinfo.forms import Case, Place
 from opinfo.judge import Draws, MismatchError, as_tensors, expect_alike, expect_close
-from opinfo.outcomes import Outcome
+from opinfo.outcomes import Failure, Outcome
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.bool)
 CPU, EXACT, NPU = Place("cpu"), Place("cpu", widened=True), Place("npu")
@@ -67,21 +67,13 @@ def is_random(form, case):
     return draws.seen
 
 
-def check(form, dtype, case, want, outcome):
-    got = as_tensors(form(case, NPU))
-    expect_alike(got, want)
+def check_values(form, dtype, case, got, want, outcome):
     if case.op.has_nondeterministic_output:
         outcome.notes.add("shape_only")
         return
+    exact = functools.cache(lambda: exact_reference(form, case))
     try:
-        expect_close(
-            case.op,
-            dtype,
-            form is forms.backward,
-            got,
-            want,
-            functools.cache(lambda: exact_reference(form, case)),
-        )
+        expect_close(case.op, dtype, form is forms.backward, got, want, exact)
     except MismatchError:
         if not is_random(form, case):
             raise
@@ -90,20 +82,21 @@ def check(form, dtype, case, want, outcome):
 
 def run_cases(op, outcome):
     for form, dtype, number, case in cases_of(op):
-        group = f"{form.__name__}/{str(dtype).removeprefix('torch.')}"
         if (want := reference(form, case, CPU)) is None:
             continue
         try:
-            check(form, dtype, case, want, outcome)
+            got = as_tensors(form(case, NPU))
+            check_values(form, dtype, case, got, want, outcome)
+            expect_alike(got, want)
         except Exception as error:
             if CHIP_RULE in str(error):
                 outcome.refused += 1
                 outcome.notes.add("partly_refused")
                 continue
-            outcome.failed += 1
-            outcome.failures.setdefault(group, f"sample {number}, {case.sample.summary()}: {error}")
+            group = f"{form.__name__}/{str(dtype).removeprefix('torch.')}"
+            sample = f"sample {number}, {case.sample.summary()}"
+            outcome.failures.append(Failure(group, sample, str(error), getattr(error, "error", 0)))
         outcome.cases += 1
-        outcome.groups.add(group)
 
 
 def run_here(name, connection):
@@ -132,6 +125,4 @@ def run(name):
         outcome = ours.recv() if ours.poll(SECONDS_PER_ENTRY) else None
     child.kill()
     child.join()
-    return outcome or Outcome(
-        groups={"crash"}, failures={"crash": f"the status was {child.exitcode}"}, cases=1, failed=1
-    )
+    return outcome or Outcome(crash=f"the status was {child.exitcode}")

@@ -1,5 +1,6 @@
 """PyTorch's OpInfo entries on npu, against the CPU and against known.toml."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.chips import DEFAULT_CHIP
 from harness.processes import Worker
-from opinfo.outcomes import VARIABLES, known, known_names, score, surprises
+from opinfo.outcomes import VARIABLES, known, known_failures, known_names, score, surprises
 
 SHARES = 24
 PAGE = Path(__file__).parents[2] / "docs/conformance.md"
@@ -30,6 +31,18 @@ def check_share(worker, share):
         pytest.fail("\n".join(found), pytrace=False)
 
 
+def check_seeded_faults(worker):
+    for name, fault, symptom in (
+        ("to", "crash", "crashed"),
+        ("matmul", "wrong_gradient", "backward/float32.* of result 0 differ"),
+        ("nn.functional.adaptive_max_pool3d", "wrong_indices", "forward/float32.* of result 1 differ"),
+        ("native_layer_norm", "wrong_first_result", "forward/float16.* of result 0 differ"),
+    ):
+        assert known_failures(name)
+        found = "\n".join(surprises(name, worker.call("opinfo.seeded:run", name, fault)))
+        assert re.search(symptom, found), (name, found)
+
+
 def test_the_sample_and_the_stated_score(worker):
     """One test, so that only one process pays for loading the entries."""
     names = worker.call("opinfo.runner:names")
@@ -43,6 +56,7 @@ def test_the_sample_and_the_stated_score(worker):
     ):
         assert line.format(**score(names)) in PAGE.read_text()
     check_share(worker, 0)
+    check_seeded_faults(worker)
 
 
 @pytest.mark.slow
