@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <sstream>
 
+#include "base/log.h"
 #include "plan/descriptor.h"
 #include "plan/executable.h"
 #include "plan/plan.h"
@@ -39,6 +42,23 @@ const Operator* built_in(std::string_view name) {
   return found != all.end() && found->name == name ? &*found : nullptr;
 }
 
+bool is_built_against_foothill(const std::string& library) {
+  std::ostringstream contents;
+  contents << std::ifstream(library).rdbuf();
+  return contents.view().find("_ZN8foothill") != std::string_view::npos;
+}
+
+// One that is built against Foothill may override any built-in, so nothing can go on without it. One for the
+// vendor's stack, as mindiesd ships, registers nothing here, and mostly needs a library that is missing.
+void load_library(const std::string& library) {
+  if (access(library.c_str(), F_OK) != 0 || dlopen(library.c_str(), RTLD_NOW) != nullptr) return;
+  const std::string cause = dlerror();
+  const std::string message = text("ASCEND_CUSTOM_OPP_PATH names a library that cannot be loaded: {}", cause);
+  if (is_built_against_foothill(library)) fail(Status::invalid_file, "{}", message);
+  if (!cause.starts_with(library)) return log_line(LogLevel::info, "{}", message);
+  std::fprintf(stderr, "foothill: %s\n", message.c_str());
+}
+
 // A client loads these when it looks for an aclnn symbol, but a by-name call may come first.
 void load_custom_operators() {
   static std::atomic<bool> loaded = false;
@@ -46,13 +66,7 @@ void load_custom_operators() {
   if (folders == nullptr || loaded) return;
   std::istringstream list(folders);
   for (std::string folder; std::getline(list, folder, ':');) {
-    const std::string library = folder + "/op_api/lib/libcust_opapi.so";
-    if (folder.empty() || access(library.c_str(), F_OK) != 0) continue;
-    // It may override any built-in, so none can be trusted to be the one that is meant.
-    if (dlopen(library.c_str(), RTLD_NOW) == nullptr) {
-      fail(Status::invalid_file, "ASCEND_CUSTOM_OPP_PATH names a library that cannot be loaded: {}",
-           dlerror());
-    }
+    if (!folder.empty()) load_library(folder + "/op_api/lib/libcust_opapi.so");
   }
   loaded = true;
 }

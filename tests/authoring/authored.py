@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import os
 from ctypes import c_int64, c_uint64, c_void_p
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from harness import device
 from harness.aclnn import AclnnCall, call, complete
-from harness.by_name import call_by_name
+from harness.by_name import ByNameCall, call_by_name
 from harness.catalog import Parameter
 from harness.library import BAD_PARAMETER, DEVICE_FAULT, NOT_BUILT, NULL_PARAMETER, AclError, raise_on_failure
 from harness.tensors import allocate, download, upload
@@ -140,6 +142,29 @@ def host_kernel_by_name():
     call_by_name("Count", [[4]], [out], step=3)
     assert download(out).tolist() == [0, 3, 6, 9]
     fails(BAD_PARAMETER, "Count", "[5]", action=lambda: call_by_name("Count", [[5]], [out], step=3))
+
+
+def host_kernel_saturates_only_what_it_writes():
+    out = upload(torch.tensor([32768, -math.inf], dtype=torch.float16))
+    call_by_name("DoubleFirst", [], [out])
+    assert download(out).tolist() == [65504, -math.inf]
+
+
+def host_kernel_never_runs_on_the_caller():
+    out = upload(torch.zeros(1))
+    pending = ByNameCall("Reenter", [], [out], {})
+    pending.prepare()
+    pending.launch()
+    library().Release(device.stream())
+    for _ in range(2):
+        device.synchronize()
+    assert download(out).item() == 1
+
+
+def library_that_cannot_be_loaded():
+    x = upload(values(3))
+    with pytest.raises(AclError, match="cannot be loaded.*undefined symbol: missing"):
+        call_by_name("Abs", [x], [x])
 
 
 def scatter_update():

@@ -1,4 +1,8 @@
 // Operators in the vendor's style, using every name of the authoring interface. Compiled as C++17.
+#include <atomic>
+#include <thread>
+
+#include "acl/acl.h"
 #include "aclnn_kernels/common/op_error_check.h"
 #include "aclnn_kernels/contiguous.h"
 #include "aclnn_scatter_update.h"
@@ -94,6 +98,21 @@ FOOTHILL_HOST_KERNEL(Count, [](const foothill::KernelContext& context) {
     context.Output<float>(0)[i] = i * context.Attr<float>(0);
   }
 });
+
+// Doubles the first element, and leaves the rest.
+FOOTHILL_HOST_KERNEL(DoubleFirst, [](const foothill::KernelContext& context) {
+  constexpr uint16_t kExponentStep = 0x400;
+  *context.Output<uint16_t>(0) += kExponentStep;
+});
+
+// Waits for the caller to go on, and queues work on its own stream.
+static std::atomic<aclrtStream> own_stream{nullptr};
+FOOTHILL_HOST_KERNEL(Reenter, [](const foothill::KernelContext& context) {
+  while (own_stream == nullptr) std::this_thread::yield();
+  const auto mark = [](void* output) { *static_cast<float*>(output) = 1; };
+  aclrtLaunchHostFunc(own_stream, mark, context.Output<float>(0));
+});
+extern "C" void Release(aclrtStream stream) { own_stream = stream; }
 
 }  // namespace ops
 

@@ -58,6 +58,7 @@ def in_worker(function, folder, **variables):
         "ignored_failures_reach_phase_two",
         "host_kernel_faults",
         "host_kernel_by_name",
+        "host_kernel_never_runs_on_the_caller",
         "scatter_update",
         "authors_checks",
         "registered_inference_replaces_the_built_in",
@@ -65,6 +66,23 @@ def in_worker(function, folder, **variables):
 )
 def test_authored(function, vendor_folder):
     in_worker(function, vendor_folder)
+
+
+def test_a_host_kernel_saturates_only_what_it_writes(vendor_folder):
+    in_worker("host_kernel_saturates_only_what_it_writes", vendor_folder, FOOTHILL_CHIP="310P")
+
+
+def test_a_library_that_cannot_be_loaded_is_named(tmp_path):
+    library = tmp_path / "op_api" / "lib" / "libcust_opapi.so"
+    library.parent.mkdir(parents=True)
+    source = """
+        #include "register/op_def_registry.h"
+        extern int missing;
+        FOOTHILL_HOST_KERNEL(Abs, [](const foothill::KernelContext&) { ++missing; });
+    """
+    options = ["-shared", "-fPIC", *flags("--cflags"), "-xc++", "-", "-o", library, *flags("--libs")]
+    output_of("g++", *options, input=source)
+    in_worker("library_that_cannot_be_loaded", tmp_path)
 
 
 @pytest.mark.parametrize(
