@@ -76,7 +76,11 @@ std::pair<Tensor, Tensor> center(const Tensor& x, const Dims& axes) {
   const Tensor rough = mean(x, axes, true);
   const Tensor rest = mean(x - rough, axes, true);
   // An infinite mean leaves a NaN.
-  return {(x - rough) - rest, where(equal(rest, rest), rough + rest, rough)};
+  const Tensor nearest = where(equal(rest, rest), rough + rest, rough);
+  // What is left may be only the rounding of `rest`, and a constant must deviate by exactly nothing.
+  constexpr double kNoise = 1.0 / (1 << 16);
+  const Tensor left = (rough - nearest) + rest;
+  return {(x - nearest) - where(greater(abs(left), abs(rest) * kNoise), left, 0), nearest};
 }
 
 Tensor prod(const Tensor& x, const Dims& axes, bool keep_dims) {

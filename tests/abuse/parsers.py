@@ -178,7 +178,7 @@ def journal_file(text):
     with contextlib.suppress(click.ClickException):
         merged = journal.read(Path())
         assert findings.describe_all(merged.findings).replace("\n", "").isprintable()
-        json.loads(report.as_json("Ascend910B4", merged, Counter()))
+        json.loads(report.as_json("Ascend910B4", merged, Counter(), True))
 
 
 @parser('{"ph":"B","name":"a,"},\n{"ph":"E"},\n')

@@ -1,37 +1,11 @@
-"""Whole programs that run out of memory, are interrupted, or go on for long."""
+"""Whole programs that run out of memory, or go on for long."""
 
-import os
-import signal
 import subprocess
-import sys
-import time
-from pathlib import Path
 
+import psutil
 import pytest
 
-CLIENT_FOLDER = Path(__file__).parents[1] / "product" / "site-packages"
-PROMPT_SECONDS = 15  # the jobs below would take hours, and a busy machine must pass too
-
-
-def start(script, **variables):
-    path = os.pathsep.join(filter(None, [str(CLIENT_FOLDER), os.environ.get("PYTHONPATH")]))
-    return subprocess.Popen(
-        [sys.executable, "-u", "-c", script],
-        env=os.environ | variables | {"PYTHONPATH": path},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell makes its background jobs ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
-    )
-
-
-def output_of(script):
-    process = start(script)
-    output, errors = process.communicate()
-    assert process.returncode == 0, errors
-    return output.splitlines()
-
+from abuse.programs import output_of
 
 MEMORY_TOOLS = """
 import contextlib, resource
@@ -134,75 +108,106 @@ def test_resident_memory_is_flat_over_a_few_thousand_steps():
     assert last - first < 0.2
 
 
-def interrupted(script, **variables):
-    """Ctrl-C comes a second after the script's first line of output."""
-    with start(script, **variables) as process:
-        try:
-            assert process.stdout.readline(), process.stderr.read()
-            time.sleep(1)
-            process.send_signal(signal.SIGINT)
-            began = time.monotonic()
-            output, errors = process.communicate(timeout=PROMPT_SECONDS)
-        finally:
-            process.kill()
-    print(f"ended {time.monotonic() - began:.1f} s after Ctrl-C")
-    return process.returncode, output, errors
-
-
-HELD = """
-from tiny_client import *
-libc, gate, done = CDLL(None), (c_int64 * 8)(), made(acl.aclrtCreateEvent)
-libc.sem_init(gate, 0, 0)
-acl.aclrtLaunchHostFunc(None, libc.sem_wait, gate)
-acl.aclrtRecordEvent(done, None)
-acl.aclrtLaunchHostFunc(None, libc.puts, message := c_char_p(b"the work ran"))
-try:
-    print("waiting")
-    {wait}
-except KeyboardInterrupt:
-    libc.sem_post(gate)
-    synchronize()
+# Should the guard fail, Linux is to kill this process and no other.
+LARGER_THAN_THE_HOST = f"""
+import torch, torch_npu
+open("/proc/self/oom_score_adj", "w").write("1000")
+size = {2 * (psutil.virtual_memory().total + psutil.swap_memory().total)}
+torch.ones(1, device="npu").item()
+before = megabytes(1)
+cache = torch.zeros(size // 2, dtype=torch.float16, device="npu")
+cache[-5:] = 7
+print(cache[-9:].sum().item())
+for job in lambda: cache.fill_(1), lambda: cache + 1, lambda: torch.Tensor.copy_(*cache.view(2, -1)):
+    try:
+        job()
+    except torch.OutOfMemoryError as error:
+        print("The host" in str(error))
+cache.zero_()
+print(cache[-9:].sum().item(), megabytes(1) - before < 200)
 """
 
 
-@pytest.mark.parametrize(
-    "wait",
-    [
-        "acl.aclrtSynchronizeStream(None)",
-        pytest.param("acl.aclrtSynchronizeEvent(done)", marks=pytest.mark.slow),
-        pytest.param("acl.aclrtSynchronizeDevice()", marks=pytest.mark.slow),
-        "while True: acl.aclrtLaunchHostFunc(None, libc.free, None)",
-    ],
-    ids=["stream", "event", "device", "full queue"],
-)
-def test_ctrl_c_ends_a_wait_and_loses_no_work(wait):
-    assert interrupted(HELD.format(wait=wait)) == (0, "the work ran\n", "")
+@pytest.mark.parametrize("chip", ["910B", pytest.param("310P", marks=pytest.mark.slow)])
+def test_a_tensor_larger_than_the_host_can_be_zeroed_and_used_in_part_but_not_filled(chip):
+    variables = {"FOOTHILL_CHIP": chip, "FOOTHILL_MEMORY": "16384G", "TASK_QUEUE_ENABLE": "0"}
+    lines = output_of(MEMORY_TOOLS + LARGER_THAN_THE_HOST, **variables)
+    assert lines == ["35.0", "True", "True", "True", "0.0 True"]
 
 
-LONG_JOB = """
+ZEROED = """
+from tiny_client import *
+import ctypes
+size = 1 << 28
+memory, before = allocate(size), megabytes(1)
+check(acl.aclrtMemset(c_void_p(memory.value + size // 2), c_size_t(9000), 1, c_size_t(9000)))
+check(acl.aclrtMemset(memory, c_size_t(8), 1, c_size_t(8)))
+check(acl.aclrtMemsetAsync(c_void_p(memory.value + 3), c_size_t(size - 3), 0, c_size_t(size - 3), None))
+synchronize()
+print(megabytes(1) - before < 20)
+host = ctypes.create_string_buffer(size)
+check(acl.aclrtMemcpy(host, c_size_t(size), memory, c_size_t(size), DEVICE_TO_HOST))
+print(host.raw.count(1), host[:4])
+"""
+
+
+def test_zeroing_clears_exactly_its_range_and_commits_nothing():
+    assert output_of(MEMORY_TOOLS + ZEROED) == ["True", "3 b'\\x01\\x01\\x01\\x00'"]
+
+
+# Plays the kernel's part in a container of 1 GiB, in folders of both versions' names.
+IN_A_CONTAINER = """
+import os, pathlib, threading, time
+groups = [pathlib.Path("/sys/fs/cgroup", name) for name in ("", "memory")]
+def publish(name, value):
+    for group in groups:
+        group.mkdir(exist_ok=True)
+        (group / "new").write_text(str(value))
+        (group / "new").replace(group / name)
+def follow():
+    while True:
+        publish("memory.current", int(megabytes(1)) << 20)
+        time.sleep(0.001)
+publish("memory.max", 1 << 30)
+threading.Thread(target=follow, daemon=True).start()
+
 import torch, torch_npu
-x = torch.eye(4096).npu()
-def work():
-    for _ in range(500):
-        torch.mm(x, x, out=y)
-y = x @ x
-y.cpu()
-print("working")
+hoard = []
+try:
+    while len(hoard) < 2 ** 31 // {size}:
+        hoard.append(torch.ones({size} // 4, device="npu"))
+except torch.OutOfMemoryError as error:
+    torch.npu.synchronize()
+    print("cgroup" in str(error), 700 < megabytes(1) < 1024)
+del hoard[:]
+print(torch.ones(1 << 22, device="npu").sum().item())
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("ending", "queue"),
-    [
-        ("while True: work()", "0"),
-        ("work(); y.cpu()", "0"),
-        ("work(); torch.npu.synchronize()", "1"),
-        ("work()", "0"),
-    ],
-    ids=["queueing", "reading", "with the client's queue", "exiting"],
-)
-def test_ctrl_c_stops_a_long_job(ending, queue):
-    status, _, errors = interrupted(LONG_JOB + ending, TASK_QUEUE_ENABLE=queue)
-    assert status == -signal.SIGINT, errors
-    assert "foothill: interrupted" in errors
+@pytest.mark.parametrize("size", [1 << 16, 1 << 22, 1 << 27])
+def test_a_containers_limit_gives_the_clients_error_before_it_is_passed(size):
+    mount = 'mount -t tmpfs none /sys/fs/cgroup && exec "$@"'
+    alone = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
+    if subprocess.run([*alone, "true"]).returncode != 0:
+        pytest.skip("This machine gives a user no mount namespaces.")
+    lines = output_of(MEMORY_TOOLS + IN_A_CONTAINER.format(size=size), *alone, TASK_QUEUE_ENABLE="0")
+    assert lines == ["True True", str(float(1 << 22))]
+
+
+PINNED_BATCHES = """
+import torch, torch_npu
+weight, total = torch.ones(2048, 256, device="npu"), torch.zeros((), device="npu")
+batches = torch.utils.data.DataLoader([torch.ones(1024, 2048)] * 200, batch_size=None, pin_memory=True)
+before, most = megabytes(1), 0
+for batch in batches:
+    total += (batch.to("npu", non_blocking=True) @ weight)[0, 0]
+    most = max(most, megabytes(1))
+print(total.item(), most - before < 600)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("queue", ["0", "1"])
+def test_pinned_batches_do_not_pile_up(queue):
+    assert output_of(MEMORY_TOOLS + PINNED_BATCHES, TASK_QUEUE_ENABLE=queue) == ["409600.0 True"]

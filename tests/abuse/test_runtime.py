@@ -31,9 +31,13 @@ def test_calls_while_allocations_fail(rounds, threads):
     survives(rounds, threads, starves_one_in=100)
 
 
-@pytest.mark.slow
-def test_calls_under_the_checker_and_the_tracer(tmp_path):
+@pytest.mark.parametrize("rounds", [2, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("starves_one_in", [0, 100, 20_000])
+def test_calls_under_the_checker_and_the_tracer(tmp_path, rounds, starves_one_in):
     # host-access would move device memory from where the program tells TSan that it lies.
-    checks = "bounds,freed,uninitialized,race,wrong-device,leak,nan"
-    survives(25, 8, FOOTHILL_CHECK=checks, FOOTHILL_JOURNAL=tmp_path, FOOTHILL_TRACE=tmp_path / "trace.json")
+    checks = "bounds,freed,uninitialized,race,wrong-device,leak,fault,nan"
+    (tmp_path / "tally").touch()
+    variables = {"FOOTHILL_JOURNAL": tmp_path, "FOOTHILL_TRACE": tmp_path / "trace.json"}
+    survives(rounds, 8, starves_one_in, FOOTHILL_CHECK=checks, **variables)
+    assert (tmp_path / "tally").exists() == (starves_one_in == 0), "a starved checker must say so"
     (tmp_path / "trace.json").unlink()

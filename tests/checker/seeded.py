@@ -3,10 +3,14 @@
 A finding must cite the line marked `here`, and its other side the line marked `there`.
 """
 
+import contextlib
+import copy
 import ctypes
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
+import torch.utils.checkpoint
 import torch_npu
 
 ones = functools.partial(torch.ones, device="npu")  # a function of ours would be the line cited
@@ -96,6 +100,34 @@ def overlapping_columns(repaired):
     x[:, (4 if repaired else 3) :].fill_(3)  # here
 
 
+def race_under_a_diagonal(repaired):
+    x = ones(8, 8)
+    with torch.npu.stream(side := side_stream()):
+        x.neg_()  # there
+        x.diagonal().fill_(0)
+    if repaired:
+        torch.npu.current_stream().wait_stream(side)
+    x[0, 1:].sum()  # here
+
+
+def index_past_the_end(repaired):
+    with contextlib.suppress(RuntimeError):
+        torch.nn.functional.embedding(torch.tensor([9 if repaired else 10]).npu(), ones(10, 4))  # here
+        torch.npu.synchronize()
+
+
+def zero_weights(repaired):
+    with contextlib.suppress(RuntimeError):
+        torch.multinomial(ones(4) * repaired, 1, replacement=True)  # here
+        torch.npu.synchronize()
+
+
+def nan_in_a_checkpointed_gradient(repaired):
+    x = (ones(4) * repaired).requires_grad_()
+    y = torch.utils.checkpoint.checkpoint(lambda x: x.sqrt() * 0 + 1, x, use_reentrant=False)
+    y.sum().backward()  # here
+
+
 def prefetch_without_wait(repaired):
     pinned = torch.ones(9).pin_memory()
     with torch.npu.stream(side := side_stream()):
@@ -164,6 +196,18 @@ def sound_graph_update():
     graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [5]}])
     graph.replay()
     y.sum().item()
+
+
+def sound_backward_in_the_background():
+    """The main thread's frames come and go meanwhile."""
+    nested = functools.reduce(lambda inner, _: [inner], range(300), [])
+    x = ones(8).requires_grad_()
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(5):
+            done = pool.submit(functools.reduce(torch.mul, [1.001] * 100, x).sum().backward)
+            while not done.done():
+                copy.deepcopy(nested)
+            done.result()
 
 
 def sound_external_event():

@@ -24,12 +24,16 @@ BUGS = {
     "missing_wait": ("race", "aclnnNeg", "self", [7], "written"),
     "missing_record_stream": ("race", "aclnnInplaceOne", "selfRef", [7], "read"),
     "overlapping_columns": ("race", "aclnnInplaceFillScalar", "selfRef", [64, 5], "written"),
+    "race_under_a_diagonal": ("race", "aclnnReduceSum", "self", [7], "written"),
+    "index_past_the_end": ("bounds", "aclnnEmbedding", None, None, None),
+    "zero_weights": ("fault", "aclnnMultinomial", None, None, None),
+    "nan_in_a_checkpointed_gradient": ("nan", "aclnnDiv", "out", [4], None),
     "prefetch_without_wait": ("race", "aclnnNeg", "self", [9], "written"),
     "other_device": ("wrong-device", "aclnnNeg", "self", [3], "allocated"),
     "logarithm_of_a_negative": ("nan", "aclnnLog", "out", [5], None),
 }
 SOUND = ["sound_uses_of_empty_memory", "sound_nans", "sound_reads_on_two_streams", "sound_graph"]
-SOUND += ["sound_graph_update", "sound_external_event"]
+SOUND += ["sound_graph_update", "sound_external_event", "sound_backward_in_the_background"]
 
 
 class Client:
@@ -62,10 +66,16 @@ def test_a_sound_program_has_no_finding(client, name):
     assert client.findings(name) == []
 
 
-def test_with_the_clients_queue_blocks_are_not_followed_and_the_host_is_still_caught(tmp_path):
-    client = Client(tmp_path, TASK_QUEUE_ENABLE=1)
-    assert client.findings("sound_uses_of_empty_memory") == []
-    assert client.findings("use_after_free", False) == []
+@pytest.mark.parametrize("queue", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_asking_for_the_clients_queue_hides_nothing(tmp_path, queue):
+    client = Client(tmp_path, TASK_QUEUE_ENABLE=queue)
+    for name in "use_after_free", "empty_accumulator":
+        expect_one(client.findings(name, False), SOURCE, name, *BUGS[name])
+    client.worker.close()
+
+
+def test_a_read_on_the_host_is_caught(tmp_path):
+    client = Client(tmp_path)
     assert client.findings("read_on_the_host", True) == []
     with pytest.raises(AssertionError, match="died with status -11"):
         client.findings("read_on_the_host", False)

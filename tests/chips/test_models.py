@@ -1,6 +1,7 @@
 """Small models through torch_npu with its default settings, on each chip, against the CPU."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -182,3 +183,53 @@ def test_printing_and_training_under_jit(chip):
     # A fresh process, since the client's backward thread keeps the first JIT mode that it sees.
     calls = run_fresh(calls_of, prints_and_trains_under_jit.__name__, FOOTHILL_CHIP=chip)
     assert {"IsFinite", "MatMul", "LayerNormGrad", "NLLLoss"} <= calls
+
+
+def layer_norms_train_with_their_own_eps():
+    x = torch.randn(6, 12) * 0.1
+    with client.client_mode("jit"):
+        model = nn.Sequential(nn.LayerNorm(12, eps=0.1), nn.LayerNorm(12, eps=1e-12), nn.Linear(12, 5))
+        assert_trains_alike(model, x, torch.float32, ROUNDED)
+        source = x.npu().requires_grad_()
+        twins = [nn.functional.layer_norm(source, (12,), eps=eps) for eps in (1e-2, 1.0)]
+        for eps, y in zip((1e-2, 1.0), twins):
+            exact = x.double().requires_grad_()
+            nn.functional.layer_norm(exact, (12,), eps=eps).backward(x.flip(0).double())
+            assert_near(torch.autograd.grad(y, source, x.flip(0).npu())[0], exact.grad, 1e-5)
+
+
+def test_layer_norm_by_name_keeps_its_eps():
+    assert "LayerNormGrad" in run_fresh(
+        calls_of, layer_norms_train_with_their_own_eps.__name__, FOOTHILL_CHIP="910"
+    )
+
+
+def first_operators_of_threads():
+    x = torch.ones(4, 3, device="npu", requires_grad=True)
+    nn.functional.mse_loss(x, torch.zeros_like(x)).backward()
+    assert_near(x.grad, torch.full((4, 3), 1 / 6), 1e-6)
+    with ThreadPoolExecutor(1) as pool:
+        assert_near(pool.submit(nn.functional.mish, x).result(), nn.functional.mish(torch.ones(4, 3)), 1e-6)
+
+
+@pytest.mark.parametrize("chip", OLDER_CHIPS)
+def test_a_threads_first_operator_goes_the_way_of_its_later_ones(chip):
+    calls = run_fresh(calls_of, first_operators_of_threads.__name__, FOOTHILL_CHIP=chip)
+    assert {"aclnnMseLossBackward", "aclnnMish"} <= calls
+
+
+def dynamic_int8_layer():
+    """As vllm-ascend runs it on 310P."""
+    import torch_npu
+
+    x, weight, scale = torch.rand(4, 256).half(), torch.randint(-9, 9, (128, 256)).char(), torch.rand(128)
+    codes, per_token = torch_npu.npu_dynamic_quant(x.npu())
+    blocked = torch_npu.npu_format_cast(weight.npu(), 29)
+    y = torch_npu.npu_quant_matmul(
+        codes, blocked.t(), scale.npu(), pertoken_scale=per_token, output_dtype=x.dtype
+    )
+    assert_near(y, codes.cpu().double() @ weight.double().T * scale * per_token.cpu()[:, None], 1e-3)
+
+
+def test_a_scale_for_each_token_on_310p(run_on):
+    assert "aclnnDynamicQuantV2" in run_on("310P", dynamic_int8_layer)

@@ -149,9 +149,10 @@ def test_accelerate_launch():
 
 
 @pytest.mark.slow
-def test_two_hosts():
+@pytest.mark.parametrize("script", ["client_calls.py", "ports.py"])
+def test_two_hosts(script):
     needs_namespaces()
-    job = foothill_run("--devices=2", HERE / "client_calls.py")
+    job = foothill_run("--devices=2", HERE / script)
     status, output = run(*ALONE, "bash", HERE / "two_hosts.sh", *job)
     assert status == 0, output
     assert output.count("all right") == 3

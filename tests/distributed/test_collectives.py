@@ -353,7 +353,7 @@ def test_the_checker_finds_only_the_read_that_did_not_wait(tmp_path):
     assert found == [("race", "HcclAllReduce", "recvBuf")]
 
 
-@isolated(HCCL_IF_IP="127.0.0.1", FOOTHILL_NETWORK_UCC_UCX_TLS="self,tcp")
+@isolated(FOOTHILL_LOCAL_UCC_UCX_TLS="self,tcp", FOOTHILL_LOCAL_UCC_UCX_NET_DEVICES="lo")
 def test_over_tcp_with_communicators_that_come_and_go():
     for size in [3, 2, 3]:
         ranks = ranks_here(size)

@@ -50,8 +50,14 @@ def sum_over(ranks):
     return at_once(*(partial(rank.sum, 1) for rank in ranks))
 
 
-@isolated(UCX_TLS="tcp", UCX_NET_DEVICES="mlx5_0:1", UCC_TLS="nccl")
-def test_by_default_nothing_listens_whatever_a_cluster_exports():
+@pytest.mark.parametrize("habit", ["HCCL_IF_IP=", "HCCL_IF_IP=127.0.0.1", "HCCL_SOCKET_IFNAME=lo"])
+@isolated(UCX_TLS="tcp", UCX_NET_DEVICES="mlx5_0:1", UCC_TLS="nccl", UCC_CLS="hier", UCX_LOG_LEVEL="debug")
+def test_on_one_host_nothing_listens_whatever_is_exported(habit, tmp_path):
+    os.environ.update([habit.split("=")])
+    os.chdir(tmp_path)
+    Path("ucx.conf").write_text(
+        "FOOTHILL_LOCAL_UCC_UCX_TLS=self,tcp\nUCX_LOG_LEVEL=debug\nUCX_LOG_FILE=log\n"
+    )
     info = root_info()
     assert own_sockets() == [(LOOPBACK, LISTENING)]
     ranks = at_once(*(partial(join, info, 2, index) for index in range(2)))
@@ -62,6 +68,7 @@ def test_by_default_nothing_listens_whatever_a_cluster_exports():
     for rank in ranks:
         rank.destroy()
     assert own_sockets() == []
+    assert not Path("log").exists()
 
 
 @in_shared_process
@@ -121,9 +128,9 @@ def host_program():
 
 @isolated()
 def test_ucx_loads_late_and_takes_nothing_over():
+    before = host_program()
     assert ranks_here(1)[0].sum(5) == 5
     assert "libfoothill_uc" not in Path("/proc/self/maps").read_text()
-    before = host_program()  # by now with Foothill's own handler of Ctrl-C
     assert sum_over(ranks_here(2)) == [2, 2]
     loaded = set(re.findall(r"/.*/lib(?:foothill_)?uc[cmpst].*", Path("/proc/self/maps").read_text()))
     assert loaded

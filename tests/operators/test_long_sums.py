@@ -53,6 +53,11 @@ def batch_norm(x, weight=None, bias=None):
     return F.batch_norm(x, None, None, weight, bias, training=True)
 
 
+def batch_norm_gradients(x, weight, bias, dy):
+    """The weight's gradient would cancel to almost nothing, if dy did not follow x."""
+    return gradients(batch_norm)(x, weight, bias, dy + x)
+
+
 def running_statistics(x):
     mean, variance = table(x, x.shape[1]), table(x, x.shape[1])
     F.batch_norm(x, mean, variance, training=True, momentum=1.0)
@@ -137,7 +142,7 @@ NORM_GRADIENTS = {
         *((N // 4, 8), (8,), (8,), (N // 4, 8)),
     ),
     "long layer_norm backward": (gradients(lambda x: F.layer_norm(x, (N,))), (2, N), (2, N)),
-    "batch_norm backward": (gradients(batch_norm), (N // 4, 3), (3,), (3,), (N // 4, 3)),
+    "batch_norm backward": (batch_norm_gradients, (N // 4, 3), (3,), (3,), (N // 4, 3)),
     "group_norm backward": (
         gradients(lambda x, w, b: F.group_norm(x, 1, w, b)),
         *((2, 2, N // 2), (2,), (2,), (2, 2, N // 2)),

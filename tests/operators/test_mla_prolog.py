@@ -5,9 +5,11 @@ import dataclasses
 import pytest
 import torch
 
+from foothill import journal
 from harness import client
 from harness.accuracy import NARROW_SUMS
 from harness.dtypes import BF16, E8M0, F32, F64, I8
+from harness.journal import records
 from harness.latent import (
     BY_TENSOR,
     BY_TILE,
@@ -128,12 +130,14 @@ def compare_packed_cache():
     parts = run(1.0)[0, :3, 0].split([512, 128, 16], 1)
     for got, want in zip(parts, (tiles, Result(rope, BF16), scales), strict=True):
         want.verify(got.view(want.dtype).reshape(want.values.shape), NARROW_SUMS, [torch.ones(1, dtype=F32)])
-    with pytest.raises(RuntimeError, match="kNopeClipAlpha"):
+    with pytest.raises(RuntimeError, match="kNopeClipAlpha other than 1 is not built"):
         run(0.5)
 
 
-def test_a_packed_cache_holds_codes_then_the_embedded_key_then_scales():
-    run_fresh(compare_packed_cache)
+def test_a_packed_cache_holds_codes_then_the_embedded_key_then_scales(tmp_path):
+    run_fresh(compare_packed_cache, FOOTHILL_PORT=1, FOOTHILL_JOURNAL=tmp_path)
+    noted = [(found["check"], found["operator"]) for found in records(tmp_path, "finding")]
+    assert noted == [("not-built", "aclnnMlaPrologV3WeightNz")]
 
 
 def refuse_sizes():
@@ -147,3 +151,18 @@ def refuse_sizes():
 
 def test_other_sizes_are_refused():
     run_fresh(refuse_sizes)
+
+
+def run_with_other_sizes():
+    client.start()
+    third_version(
+        Call(**prologue_call(Maker(BF16), dataclasses.replace(SMALLEST, query_rank=32, heads=3))).mapped(
+            uploaded
+        )
+    )
+
+
+def test_port_lists_each_rule_of_one_page(tmp_path):
+    run_fresh(run_with_other_sizes, FOOTHILL_PORT=1, FOOTHILL_JOURNAL=tmp_path)
+    messages = " ".join(finding.message for finding in journal.read(tmp_path).findings)
+    assert "rank is 32" in messages and "heads is 3" in messages

@@ -86,10 +86,7 @@ def test_settings(workers, name, depth):
 @every_operator
 def test_threads(workers, name, depth):
     suite = "values-large" if depth == "brief" else "values-full"
-    # With wider instructions oneDNN may take 16-bit products, and it promises no such thing.
-    family = operators()[name].family
-    isa = {"FOOTHILL_ISA": "avx2"} if family == "matmul" or family.endswith("convolution") else {}
-    one, three = (workers.run(suite, name, FOOTHILL_THREADS=count, **isa) for count in (1, 3))
+    one, three = (workers.run(suite, name, FOOTHILL_THREADS=count) for count in (1, 3))
     differing = [case for case in one if one[case] != three[case]]
     assert not differing, "the bits of these results depend on the number of threads"
 

@@ -8,10 +8,12 @@ import torch
 
 from foothill.environment import TOOLKIT
 from harness.accuracy import SUMS, assert_close
-from harness.aclnn import call
+from harness.aclnn import AclnnCall, call
 from harness.device import Buffer
 from harness.dtypes import BF16, F16, F32, I4, I8
 from harness.formats import FRACTAL_NZ, upload_as
+from harness.journal import records
+from harness.library import AclError, acl
 from harness.low_bit import encoded
 from harness.processes import run_fresh
 from harness.samples import Maker
@@ -85,3 +87,23 @@ def test_layouts(check, isa):
 
 def test_conversion():
     run_fresh(a_weight_converts_in_the_room_that_was_asked_for)
+
+
+def convert_on_the_null_stream():
+    weight = upload(torch.ones(32, 32, dtype=F16))
+    bad_index = upload(torch.ones(4)), 0, upload(torch.tensor([4])), upload(torch.ones(1))
+    workspace = Buffer(1 << 16)
+    for name, arguments in ("aclnnGather", bad_index), ("aclnnTransMatmulWeight", [weight]):
+        pending = AclnnCall(name, arguments)
+        pending.prepare()
+        pending.second(workspace.address, workspace.size, pending.executor, None)
+    call("aclnnNeg", weight, weight)
+    with pytest.raises(AclError, match="aclnnGather"):
+        acl.aclrtSynchronizeStream(None)
+
+
+def test_a_conversion_on_the_null_stream_is_no_synchronisation(tmp_path):
+    run_fresh(convert_on_the_null_stream, FOOTHILL_CHECK="race", FOOTHILL_JOURNAL=tmp_path)
+    assert {found["other"]["operator"] for found in records(tmp_path, "finding")} == {
+        "aclnnTransMatmulWeight"
+    }

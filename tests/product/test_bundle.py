@@ -35,4 +35,14 @@ def test_ucc_and_ucx_share_no_symbol_with_another_copy():
         == []
     )
     for needed in re.findall(r"Shared library: \[(.*)\]", output("readelf", "--dynamic", *files)):
-        assert needed.startswith("libfoothill_uc") or SYSTEM_LIBRARY.fullmatch(needed)
+        assert needed.startswith("libfoothill_") or SYSTEM_LIBRARY.fullmatch(needed)
+
+
+def test_the_bundled_libraries_read_only_variables_that_are_meant_for_them():
+    files = [
+        *LIBRARIES.glob("libfoothill_uc?.so"),
+        *LIBRARIES.glob("uc[cx]/*"),
+        LIBRARIES / "libfoothill_dnnl.so",
+    ]
+    names = output("nm", "-D", "--undefined-only", "-j", *files).split()
+    assert {name.partition("@")[0] for name in names if "getenv" in name} == {"foothill_getenv"}

@@ -57,6 +57,60 @@ def test_a_finding_fails_the_test_that_caused_it(script, workers):
     assert "found at test_job.py:9 (aclnnAbs" in result.stdout
 
 
+LATE_FAULTS = """
+import pytest
+
+def late_fault():
+    stream = new_stream()
+    acl.aclrtLaunchHostFunc(stream, CDLL(None).usleep, c_void_p(100_000))
+    bad_index(stream)
+
+def refusal():
+    run('Neg', zeros(1, dtype=INT16), zeros(1, dtype=INT16))
+
+@pytest.fixture
+def faulty_teardown():
+    yield
+    late_fault()
+
+@pytest.mark.xfail
+def test_bad_xfail(): late_fault(); assert False
+def test_after_xfail(): synchronize()
+def test_bad_skip(): late_fault(); pytest.skip()
+def test_after_skip(): synchronize()
+def test_teardown(faulty_teardown): pass
+def test_after_teardown(): synchronize()
+def test_bad_device(): acl.aclrtSetDevice(1); late_fault(); acl.aclrtSetDevice(0)
+def test_refusal():
+    with pytest.raises(RuntimeError): refusal()
+@pytest.mark.xfail(raises=RuntimeError, strict=True)
+def test_gap(): refusal()
+"""
+
+
+def verdicts(*options):
+    output = run_pytest("--foothill", "--foothill-devices=2", *options).stdout
+    return sorted(re.findall(r"(?m)^([A-Z]+) test_job.py::test_(\w+)", output))
+
+
+@pytest.mark.parametrize("checks", ["1", "0"])
+def test_a_late_fault_fails_its_own_test_and_a_handled_refusal_none(script, checks):
+    assert verdicts(f"--foothill-checks={checks}", script(LATE_FAULTS, name="test_job.py")) == [
+        ("ERROR", "teardown"),
+        *(("FAILED", f"bad_{name}") for name in ("device", "skip", "xfail")),
+        *(
+            ("PASSED", name)
+            for name in ("after_skip", "after_teardown", "after_xfail", "refusal", "teardown")
+        ),
+        ("XFAIL", "gap"),
+    ]
+
+
+def test_a_handled_refusal_is_a_finding_on_request(script):
+    job = script(LATE_FAULTS, name="test_job.py")
+    assert verdicts("--foothill-checks=1,refused", "-k", "refusal", job) == [("FAILED", "refusal")]
+
+
 @pytest.mark.slow
 def test_a_finding_at_import_fails_the_module_unless_suppressed(script):
     script(SUITE, "race()", name="test_job.py")

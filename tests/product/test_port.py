@@ -98,6 +98,12 @@ def test_users_text_stays_text(foothill, script):
     assert "[red]" in result.stdout
 
 
+def test_a_name_need_not_fit_the_terminals_encoding(foothill, script, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert port(foothill, "--chips=310P", script(*JOB[:2], name="模型.py")).returncode == 3
+    assert "模型.py:3" in table()
+
+
 def test_the_documented_lists_name_known_dtypes_and_chips():
     for families, dtypes, _ in documented.listings().values():
         assert set(dtypes) <= set(matrix.DTYPES) and set(families) <= {"910B", "910_93", "950"}

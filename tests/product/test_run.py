@@ -48,7 +48,12 @@ def test_options_become_variables_and_override_them(foothill, monkeypatch):
 
 @pytest.mark.parametrize(
     ("option", "value", "explanation"),
-    [("--chip", "h100", "910B4"), ("--devices", "0", "from 1 to"), ("--memory", "lots", "512M")],
+    [
+        ("--chip", "h100", "910B4"),
+        ("--devices", "0", "from 1 to"),
+        ("--devices", "1 2", "from 1 to"),
+        ("--memory", "lots", "512M"),
+    ],
 )
 def test_a_malformed_option_runs_nothing(foothill, option, value, explanation):
     result = foothill("run", option, value, "echo", "ran")
@@ -71,3 +76,14 @@ def test_a_conflict_points_to_doctor_and_blocks_nothing(site):
     result = site.foothill("run", "echo", "ran")
     assert (result.returncode, result.stdout) == (0, "ran\n")
     assert "CUDA build" in result.stderr and "foothill doctor" in result.stderr
+
+
+@pytest.mark.parametrize("ranks", ["1", "2", "4096"])
+def test_ranks_on_one_host_share_its_cores(foothill, monkeypatch, ranks):
+    def threads():
+        probe = "from foothill.settings import read_settings; print(read_settings().threads)"
+        return int(foothill("run", sys.executable, "-c", probe).stdout)
+
+    alone = threads()
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
+    assert threads() == max(alone // int(ranks), 1)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
@@ -131,6 +132,61 @@ def test_unconfirmed_is_given_on_request_and_fails_nothing(foothill, script):
         "unconfirmed: torch-npu's documentation of torch.nn.functional.silu leaves out float64"
         in result.stderr
     )
+
+
+def test_a_fault_that_nothing_waits_for_is_a_finding(foothill, script):
+    result = foothill("run", "--check", script("x = 1", "bad_index(new_stream())"))
+    assert result.returncode == 3
+    assert "bounds: aclnnGather failed as it ran. Index " in result.stderr
+    assert "found at job.py:3 (aclnnGather)" in result.stderr
+
+
+def limited(kind, size):
+    return lambda: resource.setrlimit(kind, (size, size))
+
+
+@pytest.mark.parametrize(
+    ("last_line", "limit"),
+    [
+        ("import os, shutil; shutil.rmtree(os.environ['FOOTHILL_JOURNAL'])", None),
+        ("import glob, os; os.remove(*glob.glob(os.environ['FOOTHILL_JOURNAL'] + '/*.jsonl'))", None),
+        ("", limited(resource.RLIMIT_FSIZE, 200)),
+    ],
+    ids=["folder removed", "journal removed", "no room"],
+)
+def test_a_lost_record_is_not_a_clean_result(foothill, script, monkeypatch, last_line, limit):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    result = foothill("run", "--check", "--report=/dev/stdout", script(*RACE, last_line), preexec_fn=limit)
+    assert (result.returncode, json.loads(result.stdout)["complete"]) == (1, False)
+    assert "the checks are incomplete" in result.stderr and "no findings" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["kill -SEGV $$", "sh -c 'kill -SEGV $$'; exit"])
+def test_a_death_by_a_signal_is_not_a_clean_result(foothill, command):
+    summary = foothill("run", "--check", "sh", "-c", command).stderr.splitlines()[-1]
+    assert "signal 11" in summary and "no findings" not in summary
+
+
+def test_checks_work_with_few_addresses(foothill, script):
+    result = foothill("run", "--check", script(*RACE), preexec_fn=limited(resource.RLIMIT_AS, 4 << 30))
+    assert result.stderr.endswith("1 finding (1 race)\n")
+
+
+def test_blank_checks_are_the_usual_ones_and_none_is_an_error(foothill, script):
+    assert foothill("run", "--check", "--checks", " ", script(*RACE)).returncode == 3
+    assert foothill("run", "--check", "--checks", "0", "true").returncode == 2
+
+
+def test_it_runs_in_a_deleted_folder():
+    shell = 'mkdir gone; cd gone; rmdir ../gone; exec "$@"'
+    result = subprocess.run(["sh", "-c", shell, "-", *RUN, "true"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, CLEAN)
+
+
+def test_a_suppression_that_matches_nothing_is_mentioned_if_its_check_ran(foothill):
+    Path("muted.toml").write_text('format = 1\n[[suppress]]\ncheck = "nan"\n[[suppress]]\ncheck = "race"\n')
+    result = foothill("run", "--check", "--suppress=muted.toml", "true")
+    assert result.stderr == f"foothill: suppression 2 matches nothing: check race\n{CLEAN}"
 
 
 def test_the_clients_queue_gets_a_warning(foothill, monkeypatch):

@@ -52,6 +52,12 @@ def test_what_is_left_out_matches_anything():
     assert muted("format = 1") == []
     assert muted('format = 1\n[[suppress]]\ncheck = "race"') == [OTHERS[0]]
     assert muted(CLEAN.replace(":12", "")) == [WANTED, OTHERS[3]]
+    assert muted(CLEAN.replace(":12", ":*")) == [WANTED, OTHERS[3]]
+
+
+def test_a_check_is_spelt_as_for_the_option():
+    Path("muted.toml").write_text('format = 1\n[[suppress]]\ncheck = "Uninitialised"')
+    assert matched(load(Path("muted.toml")), Counter([Finding("uninitialized", "")]))
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_streams_operators_arrows_and_memory(foothill, script):
 
 
 def test_processes_share_it_and_a_crash_loses_nothing(foothill, script):
-    Path("trace.json").write_text("an earlier trace")
+    Path("trace.json").write_text("[]\n")
     job = f"{sys.executable} ../{script(SET_UP, NEG, 'synchronize(); import os; os.kill(os.getpid(), 9)')}"
     result = foothill(
         "run", "--trace", "trace.json", "sh", "-c", f"mkdir in; cd in; {job}; {job} & {job}; wait"
