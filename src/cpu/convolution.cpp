@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "cpu/convert.h"
+#include "cpu/depthwise.h"
 #include "cpu/kernel.h"
 #include "cpu/onednn.h"
 #include "cpu/patches.h"
@@ -341,7 +342,8 @@ class ConvolutionKernel final : public Kernel {
   void run(const Launch& launch) const override {
     const ConvolutionJob job(launch);
     if (job.x.dtype == DType::f64) return compute<double>(job);
-    if (!try_as_products(job) && !onednn::try_convolution(job)) compute<float>(job);
+    if (try_as_products(job) || onednn::try_convolution(job) || try_depthwise_weights(job)) return;
+    compute<float>(job);
   }
 };
 

@@ -20,6 +20,8 @@ struct ConvolutionJob : prim::Convolution {
   int64_t x_channels() const { return weights.shape[1]; }
   int64_t y_channels() const { return weights.shape[0] / groups; }
   int64_t taps() const { return weights.shape.last(3).product(); }
+  // As a depthwise one has. Its matrix products have too few rows to be quick.
+  bool has_narrow_groups() const { return groups > 1 && y_channels() < 4; }
 
   const View& x;
   const View& weights;

@@ -24,8 +24,6 @@ using Result = prim::Convolution::Result;
 
 // In multiply-adds. Generating code for a new shape takes milliseconds, which less work would not repay.
 constexpr double kLeastWork = 1 << 21;
-// With fewer channels in a group, packing its patches takes longer than multiplying them.
-constexpr int64_t kNarrowGroup = 4;
 
 // oneDNN adds a sum's terms one by one in fp32. Past this many, that shows even in a bf16 result.
 constexpr int64_t kMostTerms = int64_t{1} << 19;
@@ -256,9 +254,8 @@ bool try_convolution(const ConvolutionJob& job) {
   const double work = static_cast<double>(job.y.numel()) * job.x_channels() * job.taps();
   if (!is_worth_it(work) || (job.result == Result::x && job.bias.present())) return false;
   const bool native = is_native(job.x, job.weights, job.precision) && job.y.dtype == job.x.dtype;
-  const bool is_narrow = job.groups > 1 && job.y_channels() < kNarrowGroup;
   // The gradient of the weights sums over every place of every image.
-  const bool suits = job.result != Result::weights ? native || is_narrow
+  const bool suits = job.result != Result::weights ? native || job.has_narrow_groups()
                                                    : native && job.y.numel() / job.y.shape[1] <= kMostTerms;
   if (!suits) return false;
   const DType dtype = native ? job.x.dtype : DType::f32;

@@ -113,13 +113,25 @@ class Folder {
         fold_stored_(vector_fold(reduce, stored, by_column_)),
         fold_block_(vector_fold({reduce.fold, OnLoad::nothing}, working, by_column_)),
         reader_(stored, working, layout.largest_tile()),
+        rows_in_tile_(layout.terms().largest_tile()),
         level_bytes_(bytes_of(working, layout.width())),
         levels_(level_bytes_ * (std::bit_width(static_cast<uint64_t>(layout.count())) + 1)) {}
+
+  // Each column's value is to be subtracted from its terms.
+  void set_centers(const std::byte* centers, int64_t stride, int64_t columns) {
+    const int64_t bytes = bytes_of(working_);
+    if (!centers_) centers_.emplace(rows_in_tile_ * level_bytes_);
+    move_tile(centers_->get(), {0, 1}, centers, {0, stride}, 1, columns, bytes);
+    for (int64_t rows = 1; rows < rows_in_tile_; rows *= 2) {
+      std::memcpy(centers_->get() + rows * columns * bytes, centers_->get(),
+                  std::min(rows, rows_in_tile_ - rows) * columns * bytes);
+    }
+  }
 
   void add(const std::byte* tile, TileStrides strides, int64_t rows, int64_t columns) {
     const int64_t width = by_column_ ? columns : 1;
     std::byte* result = level(depth_++);
-    if (fold_stored_ != nullptr && strides.column == 1) {
+    if (fold_stored_ != nullptr && strides.column == 1 && !centers_) {
       fold_stored_(result, tile, rows, strides.row, columns);
     } else {
       fold(result, reader_.read(tile, strides, rows, columns), rows * columns, width);
@@ -149,6 +161,7 @@ class Folder {
   }
 
   void fold(std::byte* result, std::byte* block, int64_t count, int64_t width) const {
+    if (centers_) apply(block_function(Function::sub, working_), block, centers_->get(), count);
     if (on_load_ != OnLoad::nothing) {
       apply(block_function(on_load_ == OnLoad::abs ? Function::abs : Function::mul, working_), block, block,
             count);
@@ -171,6 +184,8 @@ class Folder {
   TileFold fold_stored_;
   TileFold fold_block_;
   TileReader reader_;
+  int64_t rows_in_tile_;
+  std::optional<Scratch<std::byte>> centers_;  // repeated for each row of a tile
   int64_t level_bytes_;
   Scratch<std::byte> levels_;
   int depth_ = 0;
@@ -195,8 +210,8 @@ void add_terms(Folder& folder, const Layout& layout, Walker::Cursor& terms, int6
 }
 
 // Each part takes `share` tiles of terms, and writes a whole dense result after that of the part before.
-void reduce_in_parts(prim::Reduce reduce, const View& x, const View& result, const Layout& layout,
-                     int64_t share, std::byte* to) {
+void reduce_in_parts(prim::Reduce reduce, const View& x, const View& centers, const View& result,
+                     const Layout& layout, int64_t share, std::byte* to) {
   const int64_t tiles = layout.results().tile_count();
   const int64_t parts = ceil_div(layout.terms().tile_count(), share);
   const int64_t bytes = bytes_of(result.dtype);
@@ -210,6 +225,10 @@ void reduce_in_parts(prim::Reduce reduce, const View& x, const View& result, con
       const int64_t count = std::min(share, layout.terms().tile_count() - first);
       std::byte* partial = to + (item / tiles * result.numel() - result.offset) * bytes;
       layout.for_groups(tile, [&](int64_t place, int64_t offset, int64_t columns) {
+        if (centers.present()) {
+          folder.set_centers(data(centers) + (place - result.offset) * bytes, layout.result_stride(),
+                             columns);
+        }
         std::optional<Walker::Cursor> some_terms;
         add_terms(folder, layout, parts == 1 ? all_terms : some_terms.emplace(layout.terms(), first), count,
                   data(x) + offset * bytes_of(x.dtype), bytes_of(x.dtype), columns);
@@ -220,18 +239,19 @@ void reduce_in_parts(prim::Reduce reduce, const View& x, const View& result, con
   });
 }
 
-void reduce_view(prim::Reduce reduce, const View& x, const View& result, int64_t wanted_parts) {
+void reduce_view(prim::Reduce reduce, const View& x, const View& centers, const View& result,
+                 int64_t wanted_parts) {
   const Layout layout(x, result);
   const int64_t tiles = layout.results().tile_count();
   const int64_t term_tiles = layout.terms().tile_count();
   const int64_t most_parts = std::min(wanted_parts, x.numel() / kLeastElementsInPart) / tiles;
   const int64_t share = ceil_div(term_tiles, std::max<int64_t>(most_parts, 1));
   const int64_t parts = ceil_div(term_tiles, share);
-  if (parts == 1) return reduce_in_parts(reduce, x, result, layout, share, data(result));
+  if (parts == 1) return reduce_in_parts(reduce, x, centers, result, layout, share, data(result));
   const Scratch<std::byte> partials(bytes_of(result.dtype, parts * result.numel()));
-  reduce_in_parts(reduce, x, result, layout, share, partials.get());
+  reduce_in_parts(reduce, x, centers, result, layout, share, partials.get());
   reduce_view({reduce.fold, OnLoad::nothing},
-              View::dense(partials.get(), {parts, result.numel()}, result.dtype),
+              View::dense(partials.get(), {parts, result.numel()}, result.dtype), {},
               View::dense(data(result), {1, result.numel()}, result.dtype), 1);
 }
 
@@ -246,7 +266,14 @@ class ReducingKernel : public Kernel {
 
 class ReduceKernel final : public ReducingKernel {
   void run(const Launch& launch) const override {
-    reduce_view(launch.as<prim::Reduce>(), launch[0], launch[1], kWantedParts);
+    reduce_view(launch.as<prim::Reduce>(), launch[0], {}, launch[1], kWantedParts);
+  }
+};
+
+class CenteredSumKernel final : public ReducingKernel {
+  void run(const Launch& launch) const override {
+    reduce_view({Fold::sum, launch.as<prim::CenteredSum>().on_load}, launch[0], launch[1], launch[2],
+                kWantedParts);
   }
 };
 
@@ -317,6 +344,7 @@ class FindExtremeKernel final : public ReducingKernel {
 };
 
 const Serves<prim::Reduce, ReduceKernel> kReduce;
+const Serves<prim::CenteredSum, CenteredSumKernel> kCenteredSum;
 const Serves<prim::FindExtreme, FindExtremeKernel> kFindExtreme;
 
 }  // namespace

@@ -84,11 +84,11 @@ struct Spread {
 Spread spread_of(const In& self, const Ints& dim, int64_t correction, bool keep_dims) {
   self.expect(kInexact);
   const Dims axes = axes_in(dim, self);
-  const auto [deviations, mean] = prim::center(self, axes);
+  const auto [mean, squares] = prim::moments(self, axes);
+  const Dims shape = prim::reduced_shape(self, axes, keep_dims);
   const double freedom =
       static_cast<double>(prim::reduced_count(self, axes)) - static_cast<double>(correction);
-  return {.variance = prim::sum_of_squares(deviations, axes, keep_dims) / std::max(freedom, 0.0),
-          .mean = mean.as(prim::reduced_shape(self, axes, keep_dims))};
+  return {.variance = squares.as(shape) / std::max(freedom, 0.0), .mean = mean.as(shape)};
 }
 
 // The result's dtype is that of the arithmetic, but never makes a complex input real.

@@ -30,10 +30,9 @@ void update_checked(const InOut& running, const Tensor& current, double momentum
 ACLNN_OP(BatchNormStats, "aclnn_batch_norm_stats.h", In input, Real eps, Out meanOut, Out invstdOut) {
   expect_floats({input, meanOut, invstdOut});
   const Tensor units = batch_units(input);
-  const auto [deviations, mean] = prim::center(units, {0, 2, 3});
+  const auto [mean, squares] = prim::moments(units, {0, 2, 3});
   assign_statistic(meanOut, mean);
-  assign_statistic(
-      invstdOut, rsqrt(prim::sum_of_squares(deviations, {0, 2, 3}) / (units.size(0) * units.size(3)) + *eps));
+  assign_statistic(invstdOut, rsqrt(squares / (units.size(0) * units.size(3)) + *eps));
 }
 
 ACLNN_OP(BatchNormReduce, "aclnn_batch_norm_reduce.h", In x, Out sum, Out squareSum) {

@@ -50,8 +50,9 @@ Normalized normalize(Attributes attributes, const Geometry& geometry, const Norm
     return fused;
   }
   const Dims& axes = geometry.statistic_axes;
-  const auto [deviations, middle] = centered ? center(x, axes) : std::pair(x, Tensor());
-  return apply_statistics(in, middle, sum_of_squares(deviations, axes, true) / reduced_count(x, axes));
+  const auto [center, squares] =
+      centered ? moments(x, axes) : std::pair(Tensor(), sum_of_squares(x, axes, true));
+  return apply_statistics(in, center, squares / reduced_count(x, axes));
 }
 
 template <class Attributes>

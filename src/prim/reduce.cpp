@@ -17,6 +17,14 @@ void expect_candidates(const Tensor& x, const Dims& axes) {
   require(!is_complex(x.dtype()), "Numbers of {} have no order.", x.dtype());
 }
 
+Tensor centered_sum(const Tensor& x, const Tensor& center, const Dims& axes, OnLoad on_load) {
+  if (x.numel() > 0 && !is_complex(x.dtype())) {
+    const Tensor result = x.plan().empty(center.shape(), center.dtype());
+    if (x.plan().try_record(CenteredSum{on_load}, {.reads = {x, center}, .writes = {result}})) return result;
+  }
+  return reduce(Fold::sum, x - center, axes, true, on_load);
+}
+
 }  // namespace
 
 Dims all_axes(const Tensor& x) { return Dims::range(0, x.rank()); }
@@ -72,15 +80,14 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_dims) {
   return sum(x, axes, keep_dims) / reduced_count(x, axes);
 }
 
-std::pair<Tensor, Tensor> center(const Tensor& x, const Dims& axes) {
+std::pair<Tensor, Tensor> moments(const Tensor& x, const Dims& axes) {
+  const int64_t count = reduced_count(x, axes);
   const Tensor rough = mean(x, axes, true);
-  const Tensor rest = mean(x - rough, axes, true);
-  // An infinite mean leaves a NaN.
-  const Tensor nearest = where(equal(rest, rest), rough + rest, rough);
-  // What is left may be only the rounding of `rest`, and a constant must deviate by exactly nothing.
-  constexpr double kNoise = 1.0 / (1 << 16);
-  const Tensor left = (rough - nearest) + rest;
-  return {(x - nearest) - where(greater(abs(left), abs(rest) * kNoise), left, 0), nearest};
+  const Tensor rest = centered_sum(x, rough, axes, OnLoad::nothing) / count;
+  const Tensor nearest = where(equal(rest, rest), rough + rest, rough);  // an infinite mean leaves a NaN
+  const Tensor left = abs((rough - nearest) + rest);
+  const Tensor squares = centered_sum(x, nearest, axes, OnLoad::square) - left * left * count;
+  return {nearest, where(less(squares, 0), 0, squares)};
 }
 
 Tensor prod(const Tensor& x, const Dims& axes, bool keep_dims) {

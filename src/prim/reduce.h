@@ -25,6 +25,12 @@ struct Reduce {
   OnLoad on_load;
 };
 
+// Sums x less a center. Operands: x; the center and the result, both as Reduce's result.
+struct CenteredSum {
+  static constexpr std::string_view kName = "centered_sum";
+  OnLoad on_load;
+};
+
 // Operands: x; the extreme values and their int64 positions, both shaped as Reduce's result.
 struct FindExtreme {
   static constexpr std::string_view kName = "find_extreme";
@@ -46,9 +52,9 @@ Tensor sum(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor sum_of_squares(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_dims = false);
 
-// x less its mean, and that mean with the axes kept. The differences are from the true mean, even where the
-// data's offset is so large that no float is near it.
-std::pair<Tensor, Tensor> center(const Tensor& x, const Dims& axes);
+// The mean, with the axes kept, and the sum of the squares of the deviations from it. Those are from the true
+// mean, even where the data's offset is so large that no float is near it.
+std::pair<Tensor, Tensor> moments(const Tensor& x, const Dims& axes);
 
 Tensor prod(const Tensor& x, const Dims& axes, bool keep_dims = false);
 Tensor max(const Tensor& x, const Dims& axes, bool keep_dims = false);

@@ -103,3 +103,16 @@ def test_a_tall_product_is_cut_into_rows():
     generator = torch.Generator().manual_seed(0)
     a, b = (torch.randn(shape, generator=generator).to(BF16) for shape in [(1601, 70), (70, 33)])
     assert_close(multiply(a, b, KEEP_DTYPE), a.to(F64) @ b.to(F64), SUMS, (a, b))
+
+
+def test_an_infinity_reaches_only_the_depthwise_taps_that_read_it():
+    x, weight = torch.ones(2, 3, 6, 6), torch.ones(3, 1, 3, 3)
+    x[0, 1, 2, 0] = math.inf
+    gradient, dy = allocate(weight.shape, F32), torch.ones(2, 3, 4, 4)
+    settings = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 3, [False, True, False]
+    call(
+        "aclnnConvolutionBackward", *map(upload, (dy, x, weight)), *settings, KEEP_DTYPE, None, gradient, None
+    )
+    want = torch.full(weight.shape, 32.0)
+    want[1, 0, :, 0] = math.inf
+    assert torch.equal(download(gradient), want)
