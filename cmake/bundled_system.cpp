@@ -1,5 +1,6 @@
 // What the bundled libraries see of the system. Their copies call these in place of the C library's
 // functions.
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 namespace {
 
 thread_local int last_listener = -1;
+thread_local void (*before_poll)() = nullptr;
 
 }  // namespace
 
@@ -30,4 +32,12 @@ int foothill_listen(int socket, int backlog) noexcept { return listen(last_liste
 
 // The socket on which a bundled library has begun to listen, on this thread, since the last call; or -1.
 int foothill_take_listener() noexcept { return std::exchange(last_listener, -1); }
+
+// UCX waits for a peer by polling without rest. This gives the calling thread a place to pause.
+void foothill_call_before_polls(void (*pause)()) noexcept { before_poll = pause; }
+
+int foothill_epoll_wait(int set, epoll_event* events, int count, int timeout) {
+  if (before_poll != nullptr) before_poll();
+  return epoll_wait(set, events, count, timeout);
+}
 }

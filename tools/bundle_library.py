@@ -14,7 +14,7 @@ from pathlib import Path
 
 # cmake/bundled_system.cpp has these under our prefix.
 SYSTEM_LIBRARY = "libfoothill_system.so"
-REPLACED = ("getenv", "listen")
+REPLACED = ("epoll_wait", "getenv", "listen")
 
 
 def _symbols(library: Path, option: str) -> list[str]:

@@ -5,11 +5,14 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "comm/random_bits.h"
 
 namespace foothill::comm {
@@ -73,12 +76,17 @@ ucc_context_h open_context(ucc_lib_h library, const std::string& interface) {
   return context;
 }
 
-int take_listener() {
-  return reinterpret_cast<int (*)()>(found(dlsym(open_bundle(), "foothill_take_listener")))();
+// Those of cmake/bundled_system.cpp.
+template <class Signature>
+Signature* system_hook(const char* name) {
+  return reinterpret_cast<Signature*>(found(dlsym(open_bundle(), name)));
 }
+
+int take_listener() { return system_hook<int()>("foothill_take_listener")(); }
 
 // UCX still owns the number, so something that stays silent takes the socket's place.
 void stop_listening(int socket) {
+  if (socket < 0) return;
   const int silent = eventfd(0, EFD_CLOEXEC);
   if (silent < 0) return;
   dup3(silent, socket, O_CLOEXEC);
@@ -91,11 +99,31 @@ struct Contexts {
   ucc_lib_h local = nullptr;
   ucc_lib_h networked = nullptr;
   std::vector<ucc_context_h> idle;  // local ones, which are slow to make
+  std::mutex closing;               // held by a thread that is closing one, except while it pauses
 };
 
 Contexts& contexts() {
   static auto& instance = *new Contexts;
   return instance;
+}
+
+void pause_closing() {
+  contexts().closing.unlock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  contexts().closing.lock();
+}
+
+// Closing waits until each peer has answered or gone, and a peer may be busy for hours, or waiting for us.
+void close_in_background(ucc_context_h context) {
+  // UCX must not run while exit() takes it apart.
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (contexts().owner == getpid()) contexts().closing.lock();
+  });
+  std::thread([context, hook = system_hook<void(void (*)())>("foothill_call_before_polls")] {
+    const std::lock_guard lock(contexts().closing);
+    hook(pause_closing);
+    ucc().context_destroy(context);
+  }).detach();
 }
 
 }  // namespace
@@ -130,17 +158,19 @@ Context::Context(const std::string& interface) : networked_(!interface.empty()) 
 }
 
 Context::~Context() {
-  if (handle_ != nullptr && listener_ >= 0) stop_listening(listener_);
+  if (handle_ != nullptr) stop_listening(listener_);
 }
 
-void Context::release() {
+void Context::release() noexcept try {
   const ucc_context_h context = std::exchange(handle_, nullptr);
   if (networked_) {
-    ucc().context_destroy(context);
-    return;
+    stop_listening(listener_);
+    return close_in_background(context);
   }
   const std::lock_guard lock(contexts().mutex);
   contexts().idle.push_back(context);
+} catch (const std::exception& error) {
+  log_line(LogLevel::warning, "A communicator's context is left open: {}", error.what());
 }
 
 }  // namespace foothill::comm

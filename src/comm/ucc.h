@@ -54,7 +54,7 @@ class Context {
   ucc_context_h handle() const { return handle_; }
 
   // For when its team is gone, and no call is under way.
-  void release();
+  void release() noexcept;
 
  private:
   ucc_context_h handle_ = nullptr;

@@ -22,10 +22,12 @@ def total(group=None):
 torch.npu.set_device(int(os.environ["LOCAL_RANK"]))
 dist.init_process_group("hccl")
 rank = dist.get_rank()
+store = dist.distributed_c10d._get_default_store()
 first_host = dist.new_group([0, 1])
 if rank < 2:
     assert total(first_host) == 2
     assert not ports()
+descriptors = []
 for late in range(3):
     group = dist.new_group([0, 1, 2])
     assert total(group) == 3
@@ -35,6 +37,10 @@ for late in range(3):
     dist.destroy_process_group(group)
     assert not ports()
     assert time.monotonic() - began < 2, "it waited for a rank that was busy"
+    store.barrier(str(late), 3)
+    time.sleep(0.5)
+    descriptors.append(psutil.Process().num_fds())
+assert descriptors[-1] <= descriptors[0], descriptors
 assert total() == 3
 dist.destroy_process_group()
 assert not ports()
