@@ -8,6 +8,7 @@
 #include "base/per_process.h"
 #include "device/backend.h"
 #include "runtime/device.h"
+#include "runtime/streams.h"
 
 namespace foothill::runtime {
 namespace {
@@ -77,8 +78,10 @@ void free_device_memory(const void* address) { free_memory(address, MemoryKind::
 void* allocate_pinned_memory(size_t bytes) {
   constexpr size_t kAlignment = 64;
   if (bytes == 0) reject("The size must not be 0.");
-  expect_spare(
-      static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX)));  // a card's driver commits it at once
+  // A client wants more when its blocks all wait to be copied, perhaps in a queue of its own.
+  let_streams_catch_up();
+  // A card's driver commits it at once.
+  expect_spare(static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX)));
   void* address = nullptr;
   if (posix_memalign(&address, kAlignment, bytes) != 0) {
     fail(Status::out_of_memory, "The host refused to allocate {} bytes.", bytes);

@@ -250,7 +250,7 @@ std::shared_ptr<const Moment> Stream::observed_moment() const {
 void Stream::make_room(Duration weight) {
   if (backlog() < kMostBacklog || served_stream != nullptr || in_burst) return;
   const Clock::time_point due = Clock::now() + std::min(weight, kMostBacklog);
-  while (backlog() > kMostBacklog / 2) {
+  while (is_far_behind()) {
     const Clock::time_point now = Clock::now();
     if (now >= due && is_held()) return;
     const uint64_t done = completed_;

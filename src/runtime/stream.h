@@ -108,6 +108,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // While it waits for another stream, what that one is doing.
   Activity activity() const;
   bool is_held() const { return activity() > Activity::computing; }
+  bool is_far_behind() const { return backlog() > kMostBacklog / 2; }
   // Waits until all that is queued has ended, or the stream is held.
   void wait_while_running();
 

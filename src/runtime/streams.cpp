@@ -1,5 +1,7 @@
 #include "runtime/streams.h"
 
+#include <algorithm>
+
 #include "base/per_process.h"
 
 namespace foothill::runtime {
@@ -36,6 +38,10 @@ void drain_all() {
 void wait_for_running_streams() {
   if (Stream::served_by_this_thread() != nullptr) return;
   for (const auto& stream : streams().all()) stream->wait_while_running();
+}
+
+void let_streams_catch_up() {
+  if (std::ranges::any_of(streams().all(), &Stream::is_far_behind)) wait_for_running_streams();
 }
 
 }  // namespace foothill::runtime

@@ -16,5 +16,7 @@ void drain(const Device& device, Deadline deadline = {});
 void drain_all();
 // Only for those that are not held, and observers hear nothing of it.
 void wait_for_running_streams();
+// The same, if one of them is far behind its caller.
+void let_streams_catch_up();
 
 }  // namespace foothill::runtime

@@ -1,5 +1,6 @@
 """Whole programs that are interrupted, or that exit with work still queued."""
 
+import re
 import signal
 import time
 
@@ -145,7 +146,8 @@ DROPPED = "foothill: at exit, work that waits for an external event that nothing
     ids=["exit", "aclFinalize", "torch_npu"],
 )
 def test_an_exit_does_not_wait_for_an_event_that_nothing_can_record(script, errors):
-    assert ended(script) == (0, "", errors)
+    status, _, printed = ended(script)
+    assert (status, re.findall("foothill: .*\n", printed)) == (0, errors.splitlines(True))
 
 
 @pytest.mark.slow

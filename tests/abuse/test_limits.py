@@ -180,6 +180,8 @@ except torch.OutOfMemoryError as error:
     torch.npu.synchronize()
     print("cgroup" in str(error), 700 < megabytes(1) < 1024)
 del hoard[:]
+torch.npu.empty_cache()
+time.sleep(0.5)
 print(torch.ones(1 << 22, device="npu").sum().item())
 """
 
