@@ -162,7 +162,7 @@ Context::~Context() {
 }
 
 void Context::release() noexcept try {
-  const ucc_context_h context = std::exchange(handle_, nullptr);
+  ucc_context_h context = std::exchange(handle_, nullptr);
   if (networked_) {
     stop_listening(listener_);
     return close_in_background(context);

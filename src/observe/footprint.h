@@ -30,7 +30,7 @@ class Footprint {
   int64_t phase_within(int64_t period) const { return static_cast<int64_t>(extent_.begin % period); }
 
   std::strong_ordering operator<=>(const Footprint& other) const;
-  bool operator==(const Footprint& other) const { return *this <=> other == 0; }
+  bool operator==(const Footprint& other) const { return std::is_eq(*this <=> other); }
 
   struct Axis {
     int64_t stride;  // in bytes

@@ -73,7 +73,7 @@ void Faults::report(FunctionRef<bool(const Place&)> relevant) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(pending_, relevant, &Fault::place);
   if (found == pending_.end()) return;
-  const Fault first = *found;
+  const Fault first = std::move(*found);  // its place and serial stay
   const auto is_covered = [&](const Place& place) {
     return place.stream.number == first.place.stream.number && relevant(place);
   };
