@@ -70,11 +70,23 @@ def test_the_backends_other_paths(setting):
     assert_close_to_the_cpu("f16", **dict([setting.split("=")]))
 
 
+def assert_only_the_missing_wait_is_found(journals, weight_type):
+    """The backend converts f16 weights on the null stream, and never waits for that."""
+    found = {
+        (each["check"], each["operator"], each["other"]["operator"]) for each in records(journals, "finding")
+    }
+    missing_wait = {
+        ("race", "aclnnMm", "aclnnTransMatmulWeight"),
+        ("freed", "aclnnTransMatmulWeight", "aclrtFree"),
+    }
+    assert found == (missing_wait if weight_type == "f16" else set())
+
+
 @pytest.mark.parametrize("graphs", ["on", "off"])
 @pytest.mark.parametrize("weight_type", _llama.WEIGHT_TYPES)
 def test_under_the_checker(weight_type, graphs, tmp_path):
     assert_close_to_the_cpu(weight_type, GGML_CANN_ACL_GRAPH=graphs, **checked(tmp_path))
-    assert records(tmp_path, "finding") == []
+    assert_only_the_missing_wait_is_found(tmp_path, weight_type)
     calls = {record["operator"] for record in records(tmp_path, "calls")}
     assert {"f16": "aclnnMm", "q8_0": "aclnnWeightQuantBatchMatmulV2"}[weight_type] in calls
     assert "aclnnFusedInferAttentionScoreV2" in calls
@@ -94,6 +106,6 @@ def test_on_310p(tmp_path):
     """Only the backend's library is built for it, and takes the place of the 910B's."""
     libraries = f"{_llama.build('310P', 'ggml-cann')}:{os.environ['LD_LIBRARY_PATH']}"
     assert_close_to_the_cpu("f16", FOOTHILL_CHIP="310P", LD_LIBRARY_PATH=libraries, **checked(tmp_path))
-    assert records(tmp_path, "finding") == []
+    assert_only_the_missing_wait_is_found(tmp_path, "f16")
     # That build alone makes its rotary embedding from a roll.
     assert "aclnnRoll" in {record["operator"] for record in records(tmp_path, "calls")}
