@@ -5,7 +5,6 @@
 #include <sstream>
 
 namespace foothill {
-
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }

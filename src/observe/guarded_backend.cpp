@@ -25,8 +25,7 @@ bool addresses_are_limited() {
 [[noreturn]] void run_out_of_addresses(size_t bytes) {
   fail(Status::out_of_memory,
        "The host refused {} bytes of addresses: see `ulimit -v`. The host-access check takes twice as many "
-       "for "
-       "device memory, and --checks can leave it out.",
+       "for device memory, and --checks can leave it out.",
        bytes);
 }
 

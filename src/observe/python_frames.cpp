@@ -103,8 +103,7 @@ std::string utf8(void* string) {
   return std::filesystem::path(letters);
 }
 
-// A thread that holds the interpreter's lock on behalf of another, which stays free to give up waiting for
-// it.
+// A thread that holds the interpreter's lock on behalf of another, which stays free to give up waiting.
 class LockProxy {
  public:
   LockProxy() {

@@ -14,8 +14,7 @@ namespace foothill::runtime {
 namespace {
 
 // Looking at the host takes as long as a dozen tiny operators, so each look allows this share of what is
-// spare to be written unseen. A write of one byte may commit a large page, and so counts as that share of
-// one.
+// spare to be written unseen. Even one byte may commit a large page, so it counts as that share of one.
 constexpr int64_t kShare = 32;
 constexpr int64_t kLeastWrite = kLargePage / kShare;
 
