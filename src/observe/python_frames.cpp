@@ -10,7 +10,6 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <system_error>
 #include <thread>
 
@@ -181,12 +180,13 @@ void visit_python_frames(void* thread, FunctionRef<bool(const PythonFrame&)> vis
 
 void visit_other_python_threads(FunctionRef<void(void*)> visit) {
   if (python().layout == nullptr || python().running() == 0) return;
-  std::optional<LockProxy> proxy;
+  std::unique_ptr<LockProxy> proxy;
   try {
-    if (python().holds_lock() == 0 && !proxy.emplace().wait_until_held()) return;
+    if (python().holds_lock() == 0) proxy = std::make_unique<LockProxy>();
   } catch (const std::system_error&) {
     return;  // the host refused a thread
   }
+  if (proxy && !proxy->wait_until_held()) return;
   for (void* thread = python().first_thread(python().main()); thread != nullptr;
        thread = python().next_thread(thread)) {
     if (thread != python().this_thread()) visit(thread);
