@@ -10,3 +10,4 @@ add_executable(abuse_runtime ../abuse/runtime/caller.cpp ../abuse/runtime/main.c
 target_compile_options(abuse_runtime PRIVATE -O0)
 target_include_directories(abuse_runtime PRIVATE "${TOOLKIT}/include")
 target_link_libraries(abuse_runtime PRIVATE ascendcl nnopbase acl_op_compiler opapi)
+add_dependencies(abuse_runtime toolkit_files)
