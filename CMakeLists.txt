@@ -40,7 +40,7 @@ include(cmake/authoring.cmake)
 include(cmake/toolkit.cmake)
 
 if(FOOTHILL_TESTS)
-  add_subdirectory(tests/native)
+  add_subdirectory(tests/unit)
 endif()
 
 # ccache would miss on every file that uses a precompiled header.

@@ -18,7 +18,7 @@ def main(suites: tuple[str, ...], only: str) -> None:
 
     The exit status is 1 if a result is wrong. A missed target is only reported.
     """
-    from foothill.speed.timing import level_the_field
+    from foothill.demo.speed.timing import level_the_field
 
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
     console.print(level_the_field(), markup=False)

@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import torch
 
-from foothill.speed.timing import median_seconds
+from foothill.demo.speed.timing import median_seconds
 
 DEVICES = ("cpu", "npu")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from foothill.speed.timing import describe_machine
+from foothill.demo.speed.timing import describe_machine
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 720, 190, 60, 64, 26
 MET, MISSED, INK = "#2a7ab0", "#d9822b", "#222"

@@ -1,4 +1,4 @@
-"""Downloads and builds llama.cpp and converts a model, for the benchmark and for tests/llama.
+"""Downloads and builds llama.cpp and converts a model, for the benchmark and for tests/clients/llama_cpp.
 
 All of it is kept in $FOOTHILL_LLAMA_CACHE, or else ~/.cache/foothill/llama-cpp. Needs Foothill's environment.
 """

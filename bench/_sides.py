@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 
 from bench._workloads import Step, Workload, serve
-from foothill.speed.timing import SETTLING_SECONDS
+from foothill.demo.speed.timing import SETTLING_SECONDS
 
 # Convolution runs in HF32 by default, as on the chip.
 LARGEST_ERRORS = {"fp32": 5e-3, "bf16": 0.1}

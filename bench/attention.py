@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from foothill.speed.timing import median_seconds
+from foothill.demo.speed.timing import median_seconds
 
 ROUNDS = 5
 HEAD_SIZE = 64

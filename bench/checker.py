@@ -31,7 +31,7 @@ def _step_of(case: str) -> Callable[[], object]:
     if task == "add":
         x = torch.ones(2, 2, device="npu")
         return lambda: x + x
-    zoo = resolve_name("models.zoo")
+    zoo = resolve_name("clients.pytorch.models.zoo")
     model, batch = zoo.moved(*zoo.build(name, dropout=0.1), "npu")
     if task == "generate":
         prompt = batch["input_ids"][:1]

@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bench._verdict import verdict
-from foothill.speed.timing import SETTLING_SECONDS, level_the_field
+from foothill.demo.speed.timing import SETTLING_SECONDS, level_the_field
 
 RANKS, ROUNDS = 2, 9
 MB = 1 << 20

@@ -1,4 +1,4 @@
-// Runs a model with llama.cpp's library, for the llama benchmark and the tests in tests/llama.
+// Runs a model with llama.cpp's library, for the llama benchmark and the tests in tests/clients/llama_cpp.
 //
 //   llama_driver generate MODEL THREADS DEVICE PROMPT COUNT LOGITS_FILE   prints the greedy continuation
 //   llama_driver time MODEL THREADS PROMPT_LENGTH COUNT ROUNDS            prints "DEVICE TASK SECONDS TOKEN"

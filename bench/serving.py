@@ -6,7 +6,7 @@ from rich.console import Console
 
 from bench._verdict import verdict
 from examples import serve
-from foothill.speed.timing import median_seconds
+from foothill.demo.speed.timing import median_seconds
 
 QUESTION, NEW_TOKENS, TARGET = "Why is the sky blue?", 64, 1.5
 

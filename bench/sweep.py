@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bench._common_operators import OPERATORS, RANDOM, Inputs
-from foothill.speed.timing import median_seconds
+from foothill.demo.speed.timing import median_seconds
 
 SIDES = {"middling": 512, "large": 2048}
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}

@@ -38,7 +38,7 @@ set_target_properties(foothill_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOO
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)
-set_property(SOURCE src/cpu/factorize.cpp src/cpu/fourier.cpp APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE src/cpu/linalg/factorize.cpp src/cpu/linalg/fourier.cpp APPEND PROPERTY COMPILE_OPTIONS
              "-isystem${DEPS}/include/eigen3" -DEIGEN_NO_DEBUG
              -Wno-maybe-uninitialized)  # GCC misjudges Eigen's vectors under TSan
 

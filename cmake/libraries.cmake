@@ -21,7 +21,8 @@ function(client_library name)
   target_link_libraries(${name} PRIVATE ${arg_NEEDS})
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "^src/abi/.*/")
 toolkit_library(foothill core ${core_sources})
 target_link_libraries(foothill PRIVATE foothill_kernel_libraries)
 
@@ -43,10 +44,10 @@ foreach(name ge_runner graph acl_tdt_channel mspti msprofiler)
   client_library(${name})
 endforeach()
 
-# Plain loops that only -O3 vectorises. An unoptimised build could not use its precompiled header for them.
+# Plain loops that only -O3 vectorizes. An unoptimized build could not use its precompiled header for them.
 if(NOT FOOTHILL_SANITIZE)
-  set_property(SOURCE src/cpu/attention_head.cpp src/cpu/convert.cpp src/cpu/functions.cpp src/cpu/move.cpp
-               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-  set_property(SOURCE src/cpu/convolution.cpp src/cpu/gemm_plain.cpp src/cpu/max_pool.cpp src/cpu/resample.cpp
-               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  set(sources attention/attention_head conv/convolution conv/max_pool conv/resample copy/tile_copy
+              gemm/gemm_plain simd/convert simd/functions)
+  list(TRANSFORM sources REPLACE ".+" "src/cpu/\\0.cpp")
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()

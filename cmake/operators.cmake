@@ -1,6 +1,6 @@
 # Headers, C symbols and tables, generated from the heads of the operator definitions.
 set(GENERATED "${PROJECT_BINARY_DIR}/generated")
-file(GLOB operator_sources CONFIGURE_DEPENDS src/ops/*.cpp)
+file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS src/ops/*.cpp)
 
 add_custom_command(
   OUTPUT "${GENERATED}/operators.stamp"

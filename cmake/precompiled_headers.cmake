@@ -8,5 +8,5 @@ foreach(library IN LISTS libraries)
 endforeach()
 
 if(FOOTHILL_TESTS)
-  target_precompile_headers(native_tests PRIVATE cmake/common_headers.h)  # its flags differ
+  target_precompile_headers(unit_tests PRIVATE cmake/common_headers.h)  # its flags differ
 endif()

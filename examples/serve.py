@@ -123,7 +123,7 @@ class Server:
         pages = -(-longest // BLOCK)
         self.longest = longest
         self.model = Model(source, batch * pages)
-        # A sequence's pages need not be neighbours: here they are dealt out in turn.
+        # A sequence's pages need not be neighbors: here they are dealt out in turn.
         self.pages = [list(range(first, batch * pages, batch)) for first in range(batch)]
         self.table = torch.tensor(self.pages, dtype=torch.int32).npu()
         self.inputs = torch.zeros(3, batch, dtype=torch.int64, device="npu")

@@ -4,8 +4,8 @@ import argparse
 import os
 import sys
 
+from clients.pytorch.opinfo.outcomes import VARIABLES, surprises
 from harness.processes import SERVER_VARIABLES
-from opinfo.outcomes import VARIABLES, surprises
 
 
 def main():
@@ -13,7 +13,7 @@ def main():
     parser.add_argument("entries", nargs="*", help="such as nn.functional.gelu; by default, all")
     chosen = parser.parse_args().entries
     os.environ.update(SERVER_VARIABLES | VARIABLES)  # before PyTorch is imported
-    from opinfo import runner
+    from clients.pytorch.opinfo import runner
 
     if unknown := set(chosen) - set(runner.names()):
         parser.error(f"there is no entry named {', '.join(sorted(unknown))}")

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import tomllib
 
-from outside import runner
-from outside.expected import left_out, summary, surprises
+from clients.outside import runner
+from clients.outside.expected import left_out, summary, surprises
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("expected", type=Path, help="a list, such as those in tests/outside")
+    parser.add_argument("expected", type=Path, help="a list, such as those in tests/clients/outside")
     parser.add_argument("files", nargs="*", help="such as test_add; by default, all")
     parser.add_argument("--jobs", type=int, default=1, help="how many files run at once")
     parser.add_argument("--results", type=Path, help="also write each test's result here, as JSON lines")

@@ -43,7 +43,7 @@ def configure(build: Path, host_prefix: Path) -> None:
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
         "CMAKE_CXX_COMPILER": f"{TARGET}-g++",
-        "CMAKE_BUILD_TYPE": "None",  # without optimisation, it takes half as long
+        "CMAKE_BUILD_TYPE": "None",  # without optimization, it takes half as long
         "FOOTHILL_DEPS_PREFIX": prefix,
         "FOOTHILL_TESTS": "ON",
         "FOOTHILL_WERROR": "ON",
@@ -67,7 +67,7 @@ def main() -> None:
     subprocess.run(
         ["ninja", "-C", str(build), "-k0", f"-j{len(os.sched_getaffinity(0))}"], env=tools, check=True
     )
-    tests = [str(build / "tests/native/native_tests"), f"--test-case-exclude={BEYOND_QEMU}"]
+    tests = [str(build / "tests/unit/unit_tests"), f"--test-case-exclude={BEYOND_QEMU}"]
     sys.exit(subprocess.call(["qemu-aarch64", "-L", str(SYSROOT), *tests]))
 
 

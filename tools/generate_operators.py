@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_lowercase
 
+SOURCES = Path(__file__).parents[1] / "src" / "ops"
+
 # The closed vocabulary: each parameter type, with its role and its C type.
 KINDS = {
     "In": ("input", "const aclTensor*"),
@@ -90,7 +92,7 @@ class Parameter:
 class Operator:
     name: str
     header: str | None  # None for a by-name operator
-    family: str
+    family: str  # its folder under src/ops
     parameters: tuple[Parameter, ...]
 
     @property
@@ -125,7 +127,8 @@ def parse_file(path: Path) -> list[Operator]:
             raise HeadError(f"{path}: {name}: {error}") from None
         # A symbol starts as its header does: aclnnAbs is in aclnn_abs.h, and aclStft in acl_stft.h.
         prefix = header.partition("_")[0] if header else ""
-        operators.append(Operator(prefix + name, header, path.stem, parameters))
+        family = path.relative_to(SOURCES).parts[0]
+        operators.append(Operator(prefix + name, header, family, parameters))
     return operators
 
 
@@ -197,7 +200,7 @@ def aclnn_source(operators: list[Operator]) -> str:
 def by_name_source(operators: list[Operator]) -> str:
     rows = ", ".join(f"k{operator.name}" for operator in operators)
     return (
-        f'{NOTICE}#include "ops/by_name.h"\n{tables_text(operators)}'
+        f'{NOTICE}#include "ops/core/by_name.h"\n{tables_text(operators)}'
         "std::span<const foothill::ops::Operator> foothill::ops::named_operators() {\n"
         f"  static constexpr Operator kAll[] = {{{rows}}};\n  return kAll;\n}}\n"
     )

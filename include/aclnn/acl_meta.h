@@ -49,7 +49,7 @@ aclnnStatus aclDestroyTensorList(const aclTensorList* list);
 aclnnStatus aclDestroyScalarList(const aclScalarList* list);
 
 /* The caller frees *viewDims with delete[]. An output whose shape depends on the data has it once its stream
-   has been synchronised. */
+   has been synchronized. */
 aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** viewDims, uint64_t* viewDimsNum);
 
 /* For an executor that will not be launched. The second phase frees its own, even when it fails. */

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 TORCH_VERSION = "2.13.0"
-# These pass the short check in tests/releases.
+# These pass the short check in tests/clients/pytorch/releases.
 ALSO_RUN = ("2.7", "2.9", "2.10", "2.12")
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 

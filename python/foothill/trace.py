@@ -21,7 +21,7 @@ TAIL_BYTES = 1 << 20
 
 
 def _is_trace(file: BinaryIO) -> bool:
-    """As src/observe/trace_file.cpp tells."""
+    """As src/observe/trace/trace_file.cpp tells."""
     return re.match(rb'\[\]?\n\Z|\[\n\{"ph":".","pid":', file.read(32)) is not None
 
 

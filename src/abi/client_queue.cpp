@@ -20,7 +20,7 @@ QueueTicket::QueueTicket(const Compute& planned) : planner_(std::this_thread::ge
   const runtime::Duration weight = runtime::Cost(planned).weight();
   const int64_t before = planned_weight.fetch_add(weight.count());
   planned_until_ = before + weight.count();
-  const auto is_far_ahead = [&] { return before - launched_weight >= runtime::kMostBacklog.count(); };
+  const auto is_far_ahead = [&] { return before - launched_weight >= runtime::kMaxBacklog.count(); };
   if (!is_far_ahead()) return;
   ClientActivity::waits();
   for (const auto due = runtime::Clock::now() + weight; is_far_ahead() && runtime::Clock::now() < due;) {

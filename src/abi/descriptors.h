@@ -6,7 +6,7 @@
 
 #include "abi/enum_code.h"
 #include "opdev/handles.h"
-#include "ops/by_name.h"
+#include "ops/core/by_name.h"
 
 namespace foothill::abi {
 

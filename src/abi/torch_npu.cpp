@@ -7,7 +7,7 @@
 #include "base/chip.h"
 #include "base/variables.h"
 #include "device/observer.h"
-#include "observe/python_frames.h"
+#include "observe/origin/python_frames.h"
 #include "runtime/exit.h"
 
 namespace foothill {

@@ -141,7 +141,7 @@ int32_t phase_two(std::string_view name, void* workspace, uint64_t workspace_siz
     Executable executable = take_executor(executor);
     submit(std::move(executable), static_cast<std::byte*>(workspace), workspace_size, *stream_of(stream));
     // llama.cpp converts its weights on the null stream and never waits, as a card is done long before.
-    // It is no synchronisation: the checker still sees the missing wait, and a fault stays for a real one.
+    // It is no synchronization: the checker still sees the missing wait, and a fault stays for a real one.
     if (stream == nullptr && name == "aclnnTransMatmulWeight") {
       const auto queue = stream_of(stream);
       queue->wait_for(queue->tail());

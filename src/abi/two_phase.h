@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "abi/enum_code.h"
-#include "ops/arguments.h"
+#include "ops/core/arguments.h"
 
 struct aclOpExecutor;
 

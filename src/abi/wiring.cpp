@@ -1,18 +1,19 @@
 // Chooses the back end and the observers.
 #include "cpu/backend.h"
 #include "device/observer.h"
-#include "observe/census.h"
-#include "observe/checker.h"
-#include "observe/porting.h"
-#include "observe/tracer.h"
+#include "observe/checks/checker.h"
+#include "observe/op_counter.h"
+#include "observe/port/porting.h"
+#include "observe/trace/tracer.h"
 
 namespace foothill {
 namespace {
 
 // Never destroyed: clients call from their static destructors.
 std::span<Observer* const> choose_observers() {
-  std::vector<Observer*> chosen = {observe::census(),      observe::checker(),     observe::nan_checker(),
-                                   observe::chip_critic(), observe::port_survey(), observe::tracer()};
+  std::vector<Observer*> chosen = {observe::op_counter(),  observe::checker(),
+                                   observe::nan_checker(), observe::refusal_reporter(),
+                                   observe::port_survey(), observe::tracer()};
   std::erase(chosen, nullptr);
   static const auto& kept = *new std::vector(chosen);
   return kept;

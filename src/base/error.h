@@ -64,7 +64,7 @@ void require(bool holds, fmt::format_string<Args...> pattern, Args&&... argument
 
 // A runtime call's argument that makes no sense.
 template <class... Args>
-[[noreturn]] void reject(fmt::format_string<Args...> pattern, Args&&... arguments) {
+[[noreturn]] void refuse_runtime_call(fmt::format_string<Args...> pattern, Args&&... arguments) {
   vfail(Status::runtime_invalid_argument, pattern.str, fmt::make_format_args(arguments...));
 }
 
@@ -74,7 +74,7 @@ template <class... Args>
   vfail(Status::not_built, pattern.str, fmt::make_format_args(arguments...));
 }
 
-// A fault found in the data while a task runs. It surfaces at the next synchronisation.
+// A fault found in the data while a task runs. It surfaces at the next synchronization.
 template <class... Args>
 [[noreturn]] void fault(fmt::format_string<Args...> pattern, Args&&... arguments) {
   vfail(Status::vector_core_fault, pattern.str, fmt::make_format_args(arguments...));
@@ -98,7 +98,7 @@ class EarlierFailure : public Error {
 };
 
 // An invariant of our own; `broken` says what went wrong.
-inline void ensure(bool holds, std::string_view broken) {
+inline void check_invariant(bool holds, std::string_view broken) {
   if (!holds) fail(Status::internal, "{}", broken);
 }
 

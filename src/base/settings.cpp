@@ -7,7 +7,7 @@
 #include <cmath>
 #include <string>
 
-#include "base/host_limits.h"
+#include "base/host/limits.h"
 #include "base/variables.h"
 
 namespace foothill {

@@ -1,9 +1,9 @@
 #include "comm/communicator.h"
 
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 #include "comm/session.h"
-#include "runtime/capture.h"
-#include "runtime/pins.h"
+#include "runtime/graph/capture.h"
+#include "runtime/memory/allocation_refs.h"
 
 namespace foothill::comm {
 namespace {
@@ -20,9 +20,9 @@ class Calls final : public Exchange {
   std::vector<Operation> operations_;
 };
 
-void pin(runtime::Pins& pins, const Operation& operation, Call* call) {
+void pin(runtime::AllocationRefs& refs, const Operation& operation, Call* call) {
   const auto add = [&](const View& view, std::string_view name, Access access) {
-    pins.add(view.extent(), name, Status::runtime_invalid_argument);
+    refs.add(view.extent(), name, Status::runtime_invalid_argument);
     if (call != nullptr) call->add(name, view, access);
   };
   for (const View& view : operation.reads()) add(view, operation.source_name(), Access::read);
@@ -43,30 +43,30 @@ Communicator::~Communicator() = default;
 
 void Communicator::check(const runtime::Stream& stream) const {
   if (&stream.device() != &device_) {
-    reject("The stream is on device {}, but the communicator was made on device {}.", stream.device().id(),
-           device_.id());
+    refuse_runtime_call("The stream is on device {}, but the communicator was made on device {}.",
+                        stream.device().id(), device_.id());
   }
 }
 
 void Communicator::check(const runtime::Stream& stream, const Operation& operation) const {
   check(stream);
   check_operation(operation);
-  runtime::Pins pins;
-  pin(pins, operation, nullptr);
+  runtime::AllocationRefs refs;
+  pin(refs, operation, nullptr);
 }
 
 Task Communicator::task_of(std::string_view name, std::vector<Operation> operations,
                            const std::shared_ptr<Call>& call) {
-  check_own_shares(operations, rank_);
-  runtime::Pins pins;
+  check_self_transfers(operations, rank_);
+  runtime::AllocationRefs refs;
   std::vector<View> written;
   for (const Operation& operation : operations) {
-    pin(pins, operation, call.get());
+    pin(refs, operation, call.get());
     std::ranges::copy(operation.writes(), std::back_inserter(written));
   }
   const auto exchange = std::make_shared<Calls>(shared_from_this(), std::move(operations));
   return {.work = Collective{.name = name, .exchange = exchange, .written = std::move(written)},
-          .keep_alive = std::move(pins).release(),
+          .keep_alive = std::move(refs).release(),
           .call = call};
 }
 
@@ -82,33 +82,33 @@ void Communicator::submit(runtime::Stream& stream, Task task) {
 void Communicator::run(std::span<const Operation> operations) {
   const std::lock_guard lock(running_);
   repeat_failure();
-  if (!session_) reject("Its communicator has been destroyed.");
+  if (!session_) refuse_runtime_call("Its communicator has been destroyed.");
   try {
     session_->run(operations);
   } catch (const Error& error) {
-    give_up(error);
+    fail_permanently(error);
     throw;
   } catch (const std::bad_alloc&) {
-    give_up(Error(Status::out_of_memory, text("The host of rank {} has no memory left.", rank_)));
+    fail_permanently(Error(Status::out_of_memory, text("The host of rank {} has no memory left.", rank_)));
     throw;
   }
 }
 
 void Communicator::exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
-                            std::vector<Share> shares) {
-  Operation operation{{.kind = Kind::all_to_all_v, .dtype = dtype}, source, target, std::move(shares)};
-  purpose.copy(operation.terms.purpose.data(), operation.terms.purpose.size() - 1);
-  check_own_shares({&operation, 1}, rank_);
+                            std::vector<PeerTransfer> transfers) {
+  Operation operation{{.kind = Kind::all_to_all_v, .dtype = dtype}, source, target, std::move(transfers)};
+  purpose.copy(operation.params.purpose.data(), operation.params.purpose.size() - 1);
+  check_self_transfers({&operation, 1}, rank_);
   run({&operation, 1});
 }
 
-void Communicator::desert(std::string_view operator_name, std::string_view cause) {
+void Communicator::abort(std::string_view operator_name, std::string_view cause) {
   const std::lock_guard lock(running_);
   if (session_)
-    give_up(Error(Status::rank_lost, text("Rank {} failed in {}: {}", rank_, operator_name, cause)));
+    fail_permanently(Error(Status::rank_lost, text("Rank {} failed in {}: {}", rank_, operator_name, cause)));
 }
 
-void Communicator::give_up(const Error& error) {
+void Communicator::fail_permanently(const Error& error) {
   std::exchange(session_, nullptr)->abort(error);
   const std::lock_guard failing(failing_);
   failure_ = error;

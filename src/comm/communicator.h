@@ -1,8 +1,8 @@
 // One rank's end of a group of ranks. Its calls are stream tasks, and run in the order of their making.
 #pragma once
 
-#include "comm/bootstrap.h"
 #include "comm/operation.h"
+#include "comm/transport/bootstrap.h"
 #include "runtime/handles.h"
 #include "runtime/stream.h"
 
@@ -37,14 +37,14 @@ class Communicator final : public Peers, public std::enable_shared_from_this<Com
   void repeat_failure() const;
 
   void exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
-                std::vector<Share> shares) override;
-  void desert(std::string_view operator_name, std::string_view cause) override;
+                std::vector<PeerTransfer> transfers) override;
+  void abort(std::string_view operator_name, std::string_view cause) override;
 
   // Lets queued calls end, and then leaves the other ranks.
   void close();
 
  private:
-  void give_up(const Error& error);
+  void fail_permanently(const Error& error);
 
   uint32_t ranks_;
   uint32_t rank_;

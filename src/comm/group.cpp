@@ -27,7 +27,11 @@ void add_to_batch(const Pending& call) {
     return other.communicator == call.communicator && other.stream == call.stream;
   });
   if (batch == group.batches.end()) {
-    group.batches.push_back({kName, call.communicator, call.stream, call.operations, observed_call(kName)});
+    group.batches.push_back({.name = kName,
+                             .communicator = call.communicator,
+                             .stream = call.stream,
+                             .operations = call.operations,
+                             .call = observed_call(kName)});
   } else {
     batch->operations.insert(batch->operations.end(), call.operations.begin(), call.operations.end());
   }
@@ -49,7 +53,7 @@ void submit(std::span<Pending> calls) {
 void start_group() { ++group.depth; }
 
 void end_group() {
-  if (group.depth == 0) reject("This thread has no HcclGroupStart to end.");
+  if (group.depth == 0) refuse_runtime_call("This thread has no HcclGroupStart to end.");
   if (--group.depth > 0) return;
   Group ended = std::exchange(group, {});
   std::ranges::move(ended.batches, std::back_inserter(ended.collectives));
@@ -61,7 +65,11 @@ void issue(std::string_view name, const std::shared_ptr<Communicator>& communica
            const std::shared_ptr<Call>& call) {
   if (operations.empty()) return;
   for (const Operation& operation : operations) communicator->check(*stream, operation);
-  Pending pending{name, communicator, stream, std::move(operations), call};
+  Pending pending{.name = name,
+                  .communicator = communicator,
+                  .stream = stream,
+                  .operations = std::move(operations),
+                  .call = call};
   if (group.depth == 0) return submit({&pending, 1});
   if (!pending.operations.front().is_collective()) return add_to_batch(pending);
   group.collectives.push_back(std::move(pending));

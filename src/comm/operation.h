@@ -31,7 +31,7 @@ enum class Reduction : uint8_t { sum, prod, max, min, none };
 std::string_view name_of(Kind kind);
 
 // What every rank in a call must say alike.
-struct Terms {
+struct CollectiveParams {
   Kind kind;
   DType dtype;
   Reduction reduction = Reduction::none;
@@ -39,48 +39,48 @@ struct Terms {
   uint64_t count = 0;              // of a call that has just one
   std::array<char, 32> purpose{};  // of an all-to-all inside an operator; ends in a null
 
-  bool operator==(const Terms&) const = default;
+  bool operator==(const CollectiveParams&) const = default;
 };
 
 struct Operation {
-  Terms terms;
+  CollectiveParams params;
   std::byte* source = nullptr;
   std::byte* target = nullptr;
-  std::vector<Share> shares;  // a collective has one for each rank, in order
+  std::vector<PeerTransfer> transfers;  // a collective has one for each rank, in order
 
-  bool is_collective() const { return terms.kind != Kind::send && terms.kind != Kind::receive; }
-  bool is_local(uint32_t rank) const { return shares.size() == 1 && shares[0].peer == rank; }
-  std::string_view source_name() const { return terms.kind == Kind::broadcast ? "buf" : "sendBuf"; }
-  std::string_view target_name() const { return terms.kind == Kind::broadcast ? "buf" : "recvBuf"; }
+  bool is_collective() const { return params.kind != Kind::send && params.kind != Kind::receive; }
+  bool is_local(uint32_t rank) const { return transfers.size() == 1 && transfers[0].peer == rank; }
+  std::string_view source_name() const { return params.kind == Kind::broadcast ? "buf" : "sendBuf"; }
+  std::string_view target_name() const { return params.kind == Kind::broadcast ? "buf" : "recvBuf"; }
 
-  size_t bytes(uint64_t count) const { return count * bytes_of(terms.dtype); }
-  View given(const Share& share) const { return view_of(source, share.given); }
-  View taken(const Share& share) const { return view_of(target, share.taken); }
+  size_t bytes(uint64_t count) const { return count * bytes_of(params.dtype); }
+  View given(const PeerTransfer& transfer) const { return view_of(source, transfer.given); }
+  View taken(const PeerTransfer& transfer) const { return view_of(target, transfer.taken); }
 
   // What it reads and what it writes, by address. Pieces that touch are joined, and empty ones left out.
   std::vector<View> reads() const;
   std::vector<View> writes() const;
 
  private:
-  View view_of(std::byte* buffer, Piece piece) const;
-  std::vector<View> joined(std::byte* buffer, Piece Share::* side) const;
+  View view_of(std::byte* buffer, Segment piece) const;
+  std::vector<View> joined(std::byte* buffer, Segment PeerTransfer::* side) const;
 };
 
 // Refuses null buffers, sizes that overflow, and received pieces that overlap. The views above rely on it.
 void check_operation(const Operation& operation);
 
 // Refuses a task in which `rank` gives itself something other than what it takes from itself.
-void check_own_shares(std::span<const Operation> operations, uint32_t rank);
+void check_self_transfers(std::span<const Operation> operations, uint32_t rank);
 
 // A call, as one rank tells another of it.
 struct Signature {
-  Terms terms;
-  uint64_t gives;
-  uint64_t takes;
+  CollectiveParams params;
+  uint64_t send_count;
+  uint64_t recv_count;
 
   bool fits(const Signature& theirs) const;
   // "HcclAllReduce(count 8, DT_FLOAT, sum)", for a call that concerns `peer`.
-  std::string spelled(uint32_t peer) const;
+  std::string describe(uint32_t peer) const;
 };
 
 }  // namespace foothill::comm

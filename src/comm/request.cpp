@@ -67,22 +67,23 @@ ucc_coll_buffer_info_t bytes_in(const View& view) {
 // Whether a result would land on something that is yet to be read.
 bool overwrites_input(const Operation& operation, uint32_t rank) {
   const std::vector<View> reads = operation.reads();
-  const auto in_the_way = [&](const Share& share) {
-    const ByteRange taken = operation.taken(share).extent();
-    const bool stays = share.peer == rank && operation.taken(share).base == operation.given(share).base;
+  const auto in_the_way = [&](const PeerTransfer& transfer) {
+    const ByteRange taken = operation.taken(transfer).extent();
+    const bool stays =
+        transfer.peer == rank && operation.taken(transfer).base == operation.given(transfer).base;
     return !stays &&
            std::ranges::any_of(reads, [&](const View& read) { return read.extent().intersects(taken); });
   };
-  return std::ranges::any_of(operation.shares, in_the_way);
+  return std::ranges::any_of(operation.transfers, in_the_way);
 }
 
 // Whether the pieces for the ranks follow each other in rank order.
 bool is_packed(const Operation& operation) {
   std::optional<uint64_t> next;
-  for (const Share& share : operation.shares) {
-    if (share.given.count == 0) continue;
-    if (next && share.given.offset != *next) return false;
-    next = share.given.offset + share.given.count;
+  for (const PeerTransfer& transfer : operation.transfers) {
+    if (transfer.given.count == 0) continue;
+    if (next && transfer.given.offset != *next) return false;
+    next = transfer.given.offset + transfer.given.count;
   }
   return true;
 }
@@ -107,9 +108,9 @@ Request::Request(Team& team, const Operation& operation, uint16_t tag) : team_(t
   arguments_.flags = UCC_COLL_ARGS_FLAG_COUNT_64BIT | UCC_COLL_ARGS_FLAG_DISPLACEMENTS_64BIT;
   if (!operation.is_collective()) {
     prepare_pair(tag);
-  } else if (operation.terms.reduction != Reduction::none) {
+  } else if (operation.params.reduction != Reduction::none) {
     prepare_reduction();
-  } else if (operation.terms.kind == Kind::broadcast) {
+  } else if (operation.params.kind == Kind::broadcast) {
     prepare_broadcast();
   } else {
     prepare_exchange();
@@ -133,39 +134,39 @@ bool Request::test() {
 
 // UCC's form of a send is a broadcast within a set of two.
 void Request::prepare_pair(uint16_t tag) {
-  if (operation_.terms.count == 0) return;
-  const Share& share = operation_.shares.front();
-  const bool sends = operation_.terms.kind == Kind::send;
-  const int64_t from = sends ? team_.rank() : share.peer;
-  const int64_t to = sends ? share.peer : team_.rank();
+  if (operation_.params.count == 0) return;
+  const PeerTransfer& transfer = operation_.transfers.front();
+  const bool sends = operation_.params.kind == Kind::send;
+  const int64_t from = sends ? team_.rank() : transfer.peer;
+  const int64_t to = sends ? transfer.peer : team_.rank();
   arguments_.mask |= UCC_COLL_ARGS_FIELD_ACTIVE_SET | UCC_COLL_ARGS_FIELD_TAG;
   arguments_.coll_type = UCC_COLL_TYPE_BCAST;
-  arguments_.src.info = bytes_in(sends ? operation_.given(share) : operation_.taken(share));
+  arguments_.src.info = bytes_in(sends ? operation_.given(transfer) : operation_.taken(transfer));
   arguments_.root = from;
   arguments_.active_set = {.start = static_cast<uint64_t>(from), .stride = to - from, .size = 2};
   arguments_.tag = tag;
 }
 
 void Request::prepare_broadcast() {
-  const Terms& terms = operation_.terms;
-  if (terms.count == 0) return;
+  const CollectiveParams& params = operation_.params;
+  if (params.count == 0) return;
   arguments_.coll_type = UCC_COLL_TYPE_BCAST;
   arguments_.src.info = bytes_in(
-      row(terms.root == team_.rank() ? operation_.source : operation_.target, terms.count, terms.dtype));
-  arguments_.root = terms.root;
+      row(params.root == team_.rank() ? operation_.source : operation_.target, params.count, params.dtype));
+  arguments_.root = params.root;
 }
 
 // Gathers and scatters are all-to-alls in which some pieces are the same or empty. Pieces may lie in
 // different allocations, so their offsets are whole addresses.
 void Request::prepare_exchange() {
-  const DType dtype = operation_.terms.dtype;
+  const DType dtype = operation_.params.dtype;
   std::byte* staged = overwrites_input(operation_, team_.rank()) ? stage_input(dtype, 0).base : nullptr;
-  for (const Share& share : operation_.shares) {
+  for (const PeerTransfer& transfer : operation_.transfers) {
     const View given =
-        staged != nullptr ? row(staged, share.given.count, dtype) : on_host(operation_.given(share));
-    const View taken = on_host(operation_.taken(share));
+        staged != nullptr ? row(staged, transfer.given.count, dtype) : on_host(operation_.given(transfer));
+    const View taken = on_host(operation_.taken(transfer));
     if (staged != nullptr) staged += given.extent().size();
-    const bool local = share.peer == team_.rank();
+    const bool local = transfer.peer == team_.rank();
     if (local) assign(taken, given);
     given_.add(local ? ByteRange{} : given.extent());
     taken_.add(local ? ByteRange{} : taken.extent());
@@ -176,35 +177,35 @@ void Request::prepare_exchange() {
 }
 
 void Request::prepare_reduction() {
-  const Terms& terms = operation_.terms;
+  const CollectiveParams& params = operation_.params;
   if (operation_.reads().empty()) return;
   // Between two ranks there is only one rounding anyway.
-  const bool widens = (kF16 | kBf16).has(terms.dtype) && operation_.shares.size() > 2 &&
-                      (terms.reduction == Reduction::sum || terms.reduction == Reduction::prod);
-  const DType carrier = widens ? DType::f32 : terms.dtype;
-  reducing = {.reduction = terms.reduction, .dtype = carrier};
+  const bool widens = (kF16 | kBf16).has(params.dtype) && operation_.transfers.size() > 2 &&
+                      (params.reduction == Reduction::sum || params.reduction == Reduction::prod);
+  const DType carrier = widens ? DType::f32 : params.dtype;
+  reducing = {.reduction = params.reduction, .dtype = carrier};
   datatype_ = reducible_type(carrier);
   arguments_.op = UCC_OP_SUM;  // which the datatype's callback overrides
-  const bool whole = terms.kind == Kind::all_reduce || terms.kind == Kind::reduce;
+  const bool whole = params.kind == Kind::all_reduce || params.kind == Kind::reduce;
   whole ? prepare_whole_reduction(carrier) : prepare_scattered_reduction(carrier);
 }
 
 void Request::prepare_whole_reduction(DType carrier) {
-  const Terms& terms = operation_.terms;
-  View input = on_host(row(operation_.source, terms.count, terms.dtype));
+  const CollectiveParams& params = operation_.params;
+  View input = on_host(row(operation_.source, params.count, params.dtype));
   View output = own_output();
   const bool receives = output.numel() != 0;
-  if (carrier != terms.dtype || (input.base != output.base && input.extent().intersects(output.extent()))) {
-    output = row(team_.stage(bytes_of(carrier, input.numel())), terms.count, carrier);
+  if (carrier != params.dtype || (input.base != output.base && input.extent().intersects(output.extent()))) {
+    output = row(team_.stage(bytes_of(carrier, input.numel())), params.count, carrier);
     assign(output, input);
     input = output;
     if (receives) staged_result_ = output;
   }
   if (receives && input.base == output.base) arguments_.flags |= UCC_COLL_ARGS_FLAG_IN_PLACE;
-  arguments_.coll_type = terms.kind == Kind::reduce ? UCC_COLL_TYPE_REDUCE : UCC_COLL_TYPE_ALLREDUCE;
-  arguments_.root = std::max(terms.root, 0);
+  arguments_.coll_type = params.kind == Kind::reduce ? UCC_COLL_TYPE_REDUCE : UCC_COLL_TYPE_ALLREDUCE;
+  arguments_.root = std::max(params.root, 0);
   arguments_.src.info = {
-      .buffer = input.base, .count = terms.count, .datatype = *datatype_, .mem_type = kHost};
+      .buffer = input.base, .count = params.count, .datatype = *datatype_, .mem_type = kHost};
   arguments_.dst.info = arguments_.src.info;
   arguments_.dst.info.buffer = output.base;
 }
@@ -216,7 +217,7 @@ void Request::prepare_scattered_reduction(DType carrier) {
     input = stage_input(carrier, output.numel());
     output = staged_result_ = row(input.base + input.extent().size(), output.numel(), carrier);
   }
-  for (const Share& share : operation_.shares) taken_.counts.push_back(share.given.count);
+  for (const PeerTransfer& transfer : operation_.transfers) taken_.counts.push_back(transfer.given.count);
   arguments_.coll_type = UCC_COLL_TYPE_REDUCE_SCATTERV;
   arguments_.src.info = {.buffer = input.base,
                          .count = static_cast<uint64_t>(input.numel()),
@@ -225,17 +226,18 @@ void Request::prepare_scattered_reduction(DType carrier) {
   arguments_.dst.info_v = taken_.in(output.base, *datatype_);
 }
 
-View Request::own_output() const { return on_host(operation_.taken(operation_.shares[team_.rank()])); }
+View Request::own_output() const { return on_host(operation_.taken(operation_.transfers[team_.rank()])); }
 
 // Copies the pieces for the ranks end to end, and leaves room after them.
 View Request::stage_input(DType carrier, int64_t spare_elements) {
   int64_t total = 0;
-  for (const Share& share : operation_.shares) total += static_cast<int64_t>(share.given.count);
+  for (const PeerTransfer& transfer : operation_.transfers)
+    total += static_cast<int64_t>(transfer.given.count);
   std::byte* const stage = team_.stage(bytes_of(carrier, total + spare_elements));
   std::byte* next = stage;
-  for (const Share& share : operation_.shares) {
-    const View piece = row(next, share.given.count, carrier);
-    assign(piece, operation_.given(share));
+  for (const PeerTransfer& transfer : operation_.transfers) {
+    const View piece = row(next, transfer.given.count, carrier);
+    assign(piece, operation_.given(transfer));
     next += piece.extent().size();
   }
   return row(stage, total, carrier);

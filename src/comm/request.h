@@ -2,7 +2,7 @@
 #pragma once
 
 #include "comm/operation.h"
-#include "comm/team.h"
+#include "comm/transport/team.h"
 
 namespace foothill::comm {
 

@@ -16,11 +16,11 @@ void Session::run(std::span<const Operation> operations) {
   std::vector<View> taken;
   for (const Operation& operation : operations) {
     if (!operation.is_local(rank_)) continue;
-    if (operation.terms.kind != Kind::receive) given.push_back(operation.given(operation.shares[0]));
-    if (operation.terms.kind != Kind::send) taken.push_back(operation.taken(operation.shares[0]));
+    if (operation.params.kind != Kind::receive) given.push_back(operation.given(operation.transfers[0]));
+    if (operation.params.kind != Kind::send) taken.push_back(operation.taken(operation.transfers[0]));
   }
   for (size_t index = 0; index < given.size(); ++index) assign(taken[index], given[index]);
-  if (team_) run_round(*team_, peers_, operations, options_.exec_timeout);
+  if (team_) run_batch(*team_, peers_, operations, options_.exec_timeout);
 }
 
 void Session::abort(const Error& error) {

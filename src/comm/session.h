@@ -1,8 +1,8 @@
 // A communicator's connections to the other ranks.
 #pragma once
 
-#include "comm/bootstrap.h"
-#include "comm/round.h"
+#include "comm/batch.h"
+#include "comm/transport/bootstrap.h"
 
 namespace foothill::comm {
 

@@ -11,9 +11,9 @@ enum Role : uint8_t { kRows, kGiven, kTaken, kResult };
 int64_t row_length(const View& rows) { return rows.shape.last(rows.rank() - 1).product(); }
 
 // Each rank's part of `rows`.
-std::vector<Piece> pieces_of(const View& rows, const View& counts, std::string_view verb) {
+std::vector<Segment> pieces_of(const View& rows, const View& counts, std::string_view verb) {
   const auto length = static_cast<uint64_t>(row_length(rows));
-  std::vector<Piece> pieces;
+  std::vector<Segment> pieces;
   if (!counts.present()) {
     const uint64_t step = rows.strides[0] == 0 ? 0 : length;
     for (int64_t rank = 0; rank < rows.shape[0]; ++rank) pieces.push_back({rank * step, length});
@@ -41,13 +41,14 @@ class AllToAllKernel final : public MovingKernel {
 
   void run(const Launch& launch) const override {
     const View& result = launch[kResult];
-    const std::vector<Piece> given = pieces_of(launch[kRows], launch[kGiven], "give");
-    const std::vector<Piece> taken = pieces_of(result, launch[kTaken], "take from");
-    std::vector<Share> shares;
-    shares.reserve(given.size());
-    for (uint32_t rank = 0; rank < given.size(); ++rank) shares.push_back({rank, given[rank], taken[rank]});
+    const std::vector<Segment> given = pieces_of(launch[kRows], launch[kGiven], "give");
+    const std::vector<Segment> taken = pieces_of(result, launch[kTaken], "take from");
+    std::vector<PeerTransfer> transfers;
+    transfers.reserve(given.size());
+    for (uint32_t rank = 0; rank < given.size(); ++rank)
+      transfers.push_back({rank, given[rank], taken[rank]});
     const auto& [peers, purpose] = launch.as<AllToAll>();
-    peers->exchange(purpose, result.dtype, data(launch[kRows]), data(result), std::move(shares));
+    peers->exchange(purpose, result.dtype, data(launch[kRows]), data(result), std::move(transfers));
     const auto filled = static_cast<int64_t>(taken.back().offset + taken.back().count);
     if (const int64_t rest = result.numel() - filled; rest > 0) {
       set_bytes(data(result) + bytes_of(result.dtype, filled), 0, bytes_of(result.dtype, rest));

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "cpu/elementwise/map.h"
 #include "cpu/kernel.h"
-#include "cpu/map.h"
 #include "cpu/memory.h"
 
 namespace foothill::cpu {

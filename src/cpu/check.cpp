@@ -13,11 +13,11 @@ class CheckKernel final : public MovingKernel {
     const auto broken = std::ranges::find(holds, 0);
     if (broken == holds.end()) return;
     const auto& [rule, breach] = launch.as<prim::Check>();
-    if (breach == prim::Breach::not_built) not_built("{}", rule);
+    if (breach == prim::CheckKind::not_built) not_built("{}", rule);
     const std::string message = launch[0].rank() == 0 ? rule
                                                       : text("{} Entry {} is the first to break that rule.",
                                                              rule, broken - holds.begin());
-    if (breach == prim::Breach::bad_index) index_fault("{}", message);
+    if (breach == prim::CheckKind::bad_index) index_fault("{}", message);
     fault("{}", message);
   }
 };

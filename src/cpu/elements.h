@@ -10,9 +10,9 @@
 namespace foothill::cpu {
 
 // A stored bool. Unlike C++'s, any byte is valid, and all but zero are true.
-struct Truth {
-  Truth() = default;
-  Truth(bool value) : byte(value ? 1 : 0) {}
+struct StoredBool {
+  StoredBool() = default;
+  StoredBool(bool value) : byte(value ? 1 : 0) {}
   explicit operator bool() const { return byte != 0; }
   uint8_t byte;
 };
@@ -26,7 +26,7 @@ inline constexpr bool kIsComplex = std::is_same_v<T, Complex> || std::is_same_v<
 template <class Visit>
 auto with_compute_type(DType dtype, const Visit& visit) {
   switch (dtype) {
-    case DType::boolean: return visit.template operator()<Truth>();
+    case DType::boolean: return visit.template operator()<StoredBool>();
     case DType::i64: return visit.template operator()<int64_t>();
     case DType::u64: return visit.template operator()<uint64_t>();
     case DType::f32: return visit.template operator()<float>();

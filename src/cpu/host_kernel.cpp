@@ -32,7 +32,7 @@ class HostKernelRunner final : public Kernel {
     return view.is_dense() && view.offset * bits_of(view.dtype) % 8 == 0;
   }
 
-  Treatment treatment(const Launch& /*launch*/) const override { return Treatment::opaque; }
+  ElementUse element_use(const Launch& /*launch*/) const override { return ElementUse::opaque; }
 
   void run(const Launch& launch) const override {
     const auto& kernel = launch.as<HostKernel>();

@@ -9,7 +9,7 @@
 namespace foothill::cpu {
 
 class MovingKernel : public Kernel {
-  Treatment treatment(const Launch& /*launch*/) const override { return Treatment::moves; }
+  ElementUse element_use(const Launch& /*launch*/) const override { return ElementUse::moves; }
 };
 
 void register_kernel(std::string_view primitive, const Kernel* kernel);

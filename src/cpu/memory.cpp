@@ -6,18 +6,18 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/host_pages.h"
-#include "cpu/mover.h"
-#include "cpu/pool.h"
+#include "base/host/pages.h"
+#include "cpu/copy/streaming_writer.h"
+#include "cpu/thread_pool.h"
 #include "device/backend.h"
 #include "device/zero_fill.h"
 
 namespace foothill::cpu {
 namespace {
 
-constexpr size_t kMostMappableBytes = size_t{1} << 46;
+constexpr size_t kMaxMappableBytes = size_t{1} << 46;
 // Below this, one thread finishes before a second has woken.
-constexpr size_t kLeastSharedBytes = size_t{1} << 20;
+constexpr size_t kMinSharedBytes = size_t{1} << 20;
 
 size_t mapped_size(size_t bytes) { return bytes < kLargePage ? bytes : round_up(bytes, kLargePage); }
 
@@ -41,7 +41,7 @@ std::byte* map_large_pages(size_t bytes) {
 
 // Splits at large pages of the target, so that no two threads clear the same one on first touch.
 void share_range(std::byte* to, size_t bytes, FunctionRef<void(size_t offset, size_t length)> body) {
-  if (bytes < kLeastSharedBytes) return body(0, bytes);
+  if (bytes < kMinSharedBytes) return body(0, bytes);
   const size_t step = bytes < 2 * kLargePage ? kLargePage / 8 : kLargePage;
   const size_t skew = reinterpret_cast<uintptr_t>(to) % step;
   parallel_for(ceil_div(skew + bytes, step), step, [&](size_t first, size_t last) {
@@ -77,7 +77,7 @@ void clear_committed(ByteRange range) {
 }  // namespace
 
 std::byte* map_pages(size_t bytes) {
-  if (bytes > kMostMappableBytes) fail(Status::out_of_memory, "The host cannot map {} bytes.", bytes);
+  if (bytes > kMaxMappableBytes) fail(Status::out_of_memory, "The host cannot map {} bytes.", bytes);
   std::byte* const address = bytes < kLargePage ? map_anonymous(bytes) : map_large_pages(mapped_size(bytes));
   // Otherwise each forked data-loading worker would make the parent copy every page that it next writes.
   madvise(address, mapped_size(bytes), MADV_WIPEONFORK);
@@ -99,7 +99,8 @@ void transfer_bytes(std::byte* to, const std::byte* from, size_t bytes) {
     return;
   }
   share_range(to, bytes, [&](size_t offset, size_t length) {
-    Mover(static_cast<int64_t>(bytes)).move_bytes(to + offset, from + offset, static_cast<int64_t>(length));
+    StreamingWriter(static_cast<int64_t>(bytes))
+        .move_bytes(to + offset, from + offset, static_cast<int64_t>(length));
   });
 }
 

@@ -5,7 +5,7 @@
 #include <bit>
 #include <new>
 
-#include "base/host_limits.h"
+#include "base/host/limits.h"
 
 // Only a build with ASan is sure to have the header.
 #ifdef __SANITIZE_ADDRESS__
@@ -21,34 +21,34 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr std::align_val_t kAlignment{kCacheLine};
 // What one thread keeps for reuse; anything beyond goes back to the system.
-constexpr size_t kMostKeptBytes = size_t{64} << 20;
+constexpr size_t kMaxKeptBytes = size_t{64} << 20;
 
-struct Shelf {
+struct ScratchCache {
   std::array<ScratchBlock, 32> blocks;
   size_t count;
   size_t bytes;
   bool closed;  // the thread is exiting, but its last destructors may still run kernels
 };
 
-thread_local Shelf shelf{};
+thread_local ScratchCache cache{};
 
-struct ShelfOwner {
-  ~ShelfOwner() {
-    for (; shelf.count > 0; --shelf.count) {
-      ::operator delete(shelf.blocks[shelf.count - 1].address, kAlignment);
+struct ScratchCacheOwner {
+  ~ScratchCacheOwner() {
+    for (; cache.count > 0; --cache.count) {
+      ::operator delete(cache.blocks[cache.count - 1].address, kAlignment);
     }
-    shelf.closed = true;
+    cache.closed = true;
   }
 };
 
 ScratchBlock take_block(size_t bytes) {
   const auto used = static_cast<int64_t>(bytes);
-  if (bytes <= kMostKeptBytes) bytes = std::bit_ceil(bytes);
-  for (size_t i = shelf.count; i-- > 0;) {
-    const ScratchBlock block = shelf.blocks[i];
+  if (bytes <= kMaxKeptBytes) bytes = std::bit_ceil(bytes);
+  for (size_t i = cache.count; i-- > 0;) {
+    const ScratchBlock block = cache.blocks[i];
     if (block.bytes != bytes) continue;
-    shelf.blocks[i] = shelf.blocks[--shelf.count];
-    shelf.bytes -= bytes;
+    cache.blocks[i] = cache.blocks[--cache.count];
+    cache.bytes -= bytes;
     return block;
   }
   expect_spare(used);
@@ -66,15 +66,15 @@ ScratchBlock borrow_scratch(size_t bytes) {
 
 void return_scratch(ScratchBlock block) noexcept {
   ASAN_UNPOISON_MEMORY_REGION(block.address, block.bytes);
-  if (shelf.closed || block.bytes > kMostKeptBytes) return ::operator delete(block.address, kAlignment);
-  thread_local const ShelfOwner owner;
-  while (shelf.count == shelf.blocks.size() || shelf.bytes + block.bytes > kMostKeptBytes) {
-    ::operator delete(shelf.blocks[0].address, kAlignment);
-    shelf.bytes -= shelf.blocks[0].bytes;
-    std::shift_left(shelf.blocks.begin(), shelf.blocks.begin() + shelf.count--, 1);
+  if (cache.closed || block.bytes > kMaxKeptBytes) return ::operator delete(block.address, kAlignment);
+  thread_local const ScratchCacheOwner owner;
+  while (cache.count == cache.blocks.size() || cache.bytes + block.bytes > kMaxKeptBytes) {
+    ::operator delete(cache.blocks[0].address, kAlignment);
+    cache.bytes -= cache.blocks[0].bytes;
+    std::shift_left(cache.blocks.begin(), cache.blocks.begin() + cache.count--, 1);
   }
-  shelf.blocks[shelf.count++] = block;
-  shelf.bytes += block.bytes;
+  cache.blocks[cache.count++] = block;
+  cache.bytes += block.bytes;
 }
 
 }  // namespace foothill::cpu

@@ -15,7 +15,7 @@ struct ScratchBlock {
 ScratchBlock borrow_scratch(size_t bytes);
 void return_scratch(ScratchBlock block) noexcept;
 
-// `count` uninitialised values, aligned to a cache line and followed by one line that may be overrun.
+// `count` uninitialized values, aligned to a cache line and followed by one line that may be overrun.
 template <class T>
 class Scratch {
  public:

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cpu/convert.h"
-#include "cpu/move.h"
+#include "cpu/copy/tile_copy.h"
+#include "cpu/simd/convert.h"
 
 namespace foothill::cpu {
 

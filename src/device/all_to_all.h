@@ -10,18 +10,18 @@
 namespace foothill {
 
 // A run of elements in a buffer.
-struct Piece {
+struct Segment {
   uint64_t offset = 0;
   uint64_t count = 0;
 
-  bool operator==(const Piece&) const = default;
+  bool operator==(const Segment&) const = default;
 };
 
 // What passes between this rank and one rank, which may be itself.
-struct Share {
+struct PeerTransfer {
   uint32_t peer;
-  Piece given;  // of the source
-  Piece taken;  // of the target
+  Segment given;  // of the source
+  Segment taken;  // of the target
 };
 
 // The ranks of a communicator, as a launch sees them.
@@ -31,9 +31,9 @@ class Peers {
 
   // Holds this thread until all have done the same, for the same purpose. There is a share for each rank.
   virtual void exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
-                        std::vector<Share> shares) = 0;
-  // Tells them that this rank will not come.
-  virtual void desert(std::string_view operator_name, std::string_view cause) = 0;
+                        std::vector<PeerTransfer> transfers) = 0;
+  // Tells the other ranks that this one has failed, so that they stop waiting.
+  virtual void abort(std::string_view operator_name, std::string_view cause) = 0;
 };
 
 // Reads rows, and how many of them go to each rank and come from it (i64 [ranks] each). Writes the rows that

@@ -16,7 +16,7 @@ View memory_of(const CallArgument& argument) {
   return argument.stored_numel ? View::dense(view.base, {*argument.stored_numel}, view.dtype) : view;
 }
 
-// Arguments may share memory. Then the closest fit is meant, and of equals an output, as those come last.
+// Arguments may share memory. Then the smallest one that contains the operand is taken.
 std::optional<size_t> owner_of(const Operand& operand, std::span<const ByteRange> extents) {
   const ByteRange range = operand.view.extent();
   std::optional<size_t> owner;

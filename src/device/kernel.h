@@ -6,7 +6,7 @@
 namespace foothill {
 
 // What a kernel does with its operands' elements.
-enum class Treatment : uint8_t {
+enum class ElementUse : uint8_t {
   computes,  // in their compute types
   moves,     // by width, so it serves any dtype; 4-bit ones come as u8, and nothing is saturated
   opaque,    // an author's kernel, which takes every dtype as it is stored
@@ -26,7 +26,7 @@ class Kernel {
     return view.is_dense();
   }
 
-  virtual Treatment treatment(const Launch& /*launch*/) const { return Treatment::computes; }
+  virtual ElementUse element_use(const Launch& /*launch*/) const { return ElementUse::computes; }
 
   // Runs to completion. What it writes overlaps no other operand (Map aside), and something that it writes
   // is not empty. A fault in the data is thrown before anything is written.

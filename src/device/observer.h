@@ -36,7 +36,7 @@ inline constexpr StreamId kHostStream{.number = UINT64_MAX, .device = kNoDevice}
 struct TracedTask;
 
 // One record of an event: the end of what was queued on a stream by then.
-struct Moment {
+struct EventRecord {
   uint64_t serial;
   StreamId stream;
   std::vector<uint64_t> clock;               // the race check's own
@@ -44,9 +44,9 @@ struct Moment {
 };
 
 // The failure of a call that names memory outside the allocation map, or on the wrong side of it.
-class StrayAccess : public Error {
+class InvalidAccess : public Error {
  public:
-  StrayAccess(Status status, const std::string& message, std::string_view name, ByteRange bytes)
+  InvalidAccess(Status status, const std::string& message, std::string_view name, ByteRange bytes)
       : Error(status, message), argument(name), range(bytes) {}
 
   std::string argument;
@@ -63,7 +63,7 @@ class Observer {
   // Any entry point is about to return a failure. For an operator, current_call() is still set.
   virtual void failed(std::string_view /*entry_point*/, const Error& /*error*/) {}
   // A rule of the chip refuses current_call(). After true, the operator goes on if it can.
-  virtual bool overrules(std::string_view /*message*/, std::string_view /*source*/) { return false; }
+  virtual bool waives_refusal(std::string_view /*message*/, std::string_view /*source*/) { return false; }
   // After true, an allocation that exceeds the device's capacity is made all the same.
   virtual bool overcommits() { return false; }
 
@@ -86,11 +86,11 @@ class Observer {
   // The call's queued work has failed, whether or not anyone will wait for it.
   virtual void faulted(const Call& /*call*/, const std::exception& /*cause*/) {}
 
-  virtual void recorded(Moment& /*moment*/) {}
+  virtual void recorded(EventRecord& /*moment*/) {}
   // The stream's later work is held back until the moment, which may have passed already.
-  virtual void awaited(StreamId /*stream*/, const Moment& /*moment*/) {}
+  virtual void awaited(StreamId /*stream*/, const EventRecord& /*moment*/) {}
   // The host has learnt, by waiting or asking, that the moment has passed, or that the stream is idle.
-  virtual void reached(const Moment& /*moment*/) {}
+  virtual void reached(const EventRecord& /*moment*/) {}
   virtual void synchronized(StreamId /*stream*/) {}
 
   // Set when a hook finds no memory. Its books are then wrong, so it hears nothing more.

@@ -15,7 +15,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 #include "base/settings.h"
 #include "base/variables.h"
 #include "device/observer.h"

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "device/observer.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "prim/elementwise.h"
 
 namespace foothill::opdev {
@@ -82,7 +82,7 @@ void append(std::byte*& to, T value) {
 }  // namespace
 
 Recorder::Recorder(std::string_view function)
-    : executable_{.compute = {.operator_name = ops::lasting(function)}, .call = observed_call(function)},
+    : executable_{.compute = {.operator_name = ops::intern(function)}, .call = observed_call(function)},
       plan_(executable_) {
   if (executable_.call) notify(&Observer::entered, *executable_.call);
 }

@@ -7,7 +7,7 @@
 
 #include "base/function_ref.h"
 #include "opdev/handles.h"
-#include "ops/by_name.h"
+#include "ops/core/by_name.h"
 #include "plan/executable.h"
 #include "plan/plan.h"
 

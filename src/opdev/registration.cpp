@@ -6,7 +6,7 @@
 
 #include "device/host_kernel.h"
 #include "opdev/types.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "plan/descriptor.h"
 #include "plan/plan.h"
 
@@ -130,7 +130,7 @@ void register_dtype_inference(std::string_view name, ge::graphStatus (*infer)(ge
 
 void register_host_kernel(std::string_view name, void (*kernel)(const KernelContext&)) {
   keep_loaded(reinterpret_cast<void*>(kernel));
-  ops::register_lowering(name, [kernel, name = ops::lasting(name)](const ops::NamedCall& call, Plan& plan) {
+  ops::register_lowering(name, [kernel, name = ops::intern(name)](const ops::NamedCall& call, Plan& plan) {
     const Invocation invocation{kernel, name, readable(call.attributes), call.inputs.size()};
     const std::vector<Tensor> inputs = bind_all(call.inputs, "input", plan);
     // Updated rather than written, as a kernel may leave part of an output as it is.

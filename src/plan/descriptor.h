@@ -16,8 +16,8 @@ struct Descriptor {
   Format format = Format::nd;           // of the storage
   Format original_format = Format::nd;  // what the view's axes mean
   Dims storage_shape;
-  bool on_host = false;  // a by-name operator's constant input
-  bool listens = false;  // an output that stores nothing, and takes the shape and dtype assigned to it
+  bool on_host = false;     // a by-name operator's constant input
+  bool infer_only = false;  // an output that stores nothing, and takes the shape and dtype assigned to it
   std::shared_ptr<const Tensor> value;  // for one that an author's executor made, and so has no address
 
   // Why no operator can take it. Making it still succeeds: a null would pass for an absent optional input.

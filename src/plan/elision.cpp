@@ -91,7 +91,7 @@ class Move {
   int32_t temporary_;
   Operand home_;
   int64_t bytes_;
-  bool home_changed_ = false;  // a check that faults after this would leave the caller's output spoilt
+  bool home_changed_ = false;  // a check that faults after this would leave the caller's output half written
   std::vector<std::pair<Operand*, Operand>> changes_;
 };
 

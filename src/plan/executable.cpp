@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "comm/lookup.h"
 #include "device/backend.h"
-#include "plan/narrow_types.h"
+#include "plan/low_precision.h"
 #include "runtime/stream.h"
 
 namespace foothill {
@@ -12,11 +12,11 @@ namespace {
 constexpr uintptr_t kWorkspaceAlignment = 8;
 
 void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stream& stream) {
-  executable.pins.check_still_allocated();
+  executable.refs.check_still_allocated();
   if (executable.compute.launches.empty()) return;
   // Only the stream says which device the work is for.
   if (stream.device().overflow_mode() == runtime::OverflowMode::saturate) {
-    saturate_halves(executable.compute.launches);
+    saturate_fp16(executable.compute.launches);
   }
   for (Launch& launch : executable.compute.launches) {
     for (Operand& operand : launch.operands) {
@@ -26,7 +26,7 @@ void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stre
   }
   if (executable.call) executable.call->add_accesses_of(executable.compute.launches);
   Peers* const peers = peers_of(executable.compute.launches);
-  Task task{std::move(executable.compute), std::move(executable.pins).release(), std::move(executable.call)};
+  Task task{std::move(executable.compute), std::move(executable.refs).release(), std::move(executable.call)};
   task.keep_alive.insert(task.keep_alive.end(), executable.owned_memory.begin(),
                          executable.owned_memory.end());
   if (peers != nullptr) return comm::submit_among(*peers, stream, std::move(task));
@@ -44,7 +44,7 @@ void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtim
     }
     const auto address = reinterpret_cast<uintptr_t>(workspace);
     require(address % kWorkspaceAlignment == 0, "workspace is not aligned to {} bytes.", kWorkspaceAlignment);
-    executable.pins.add({address, address + needed}, "workspace");
+    executable.refs.add({address, address + needed}, "workspace");
     if (executable.call) executable.call->add("workspace", byte_rows(workspace, needed), Access::write);
   }
   bind_and_submit(executable, workspace, stream);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "device/task.h"
-#include "runtime/pins.h"
+#include "runtime/memory/allocation_refs.h"
 
 namespace foothill {
 
@@ -21,7 +21,7 @@ struct Workspace {
 struct Executable {
   Compute compute;
   Workspace workspace;
-  runtime::Pins pins;
+  runtime::AllocationRefs refs;
   std::vector<std::shared_ptr<const void>> owned_memory;
   std::shared_ptr<Call> call;  // null if nobody observes
 };

@@ -139,7 +139,7 @@ Tensor Plan::result_of(int step, int value, DType dtype) {
 Tensor Plan::apply(Function function, std::span<const Tensor* const> arguments, DType working, DType result) {
   Dims shape = arguments[0]->shape();
   for (const Tensor* argument : arguments) {
-    ensure(argument->present(), "An absent tensor was used.");
+    check_invariant(argument->present(), "An absent tensor was used.");
     if (argument->rank() > 0 && argument->shape() != shape) {
       shape = broadcast_shapes(shape, argument->shape());
     }

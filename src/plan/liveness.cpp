@@ -65,9 +65,9 @@ Workspace lay_out_workspace(std::span<const Launch> steps, std::span<const int64
       std::erase_if(placed, [&](const auto& entry) { return lives[entry.second].last < step; });
       const int64_t size = bytes[operand.temporary];
       int64_t offset = 0;
-      for (const auto& [begin, neighbour] : placed) {
+      for (const auto& [begin, neighbor] : placed) {
         if (offset + size <= begin) break;
-        offset = round_up(begin + bytes[neighbour], kCacheLine);
+        offset = round_up(begin + bytes[neighbor], kCacheLine);
       }
       workspace.offsets[operand.temporary] = offset;
       if (size > 0) placed.emplace(offset, operand.temporary);

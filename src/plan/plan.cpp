@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "device/backend.h"
 #include "device/map.h"
-#include "plan/narrow_types.h"
+#include "plan/low_precision.h"
 #include "plan/overlap.h"
 #include "plan/passes.h"
 #include "plan/records.h"
@@ -37,7 +37,7 @@ Plan::Plan(Executable& executable) : executable_(executable), steps_(executable.
 Plan::~Plan() = default;
 
 Tensor Plan::adopt(const View& view, std::string_view name) {
-  executable_.pins.add(view.extent(), name);
+  executable_.refs.add(view.extent(), name);
   return {this, view, kCallerMemory};
 }
 
@@ -69,9 +69,9 @@ Tensor Plan::copy(const Tensor& from) {
 }
 
 Operand Plan::use(const Tensor& tensor, Access access) {
-  ensure(tensor.plan_ == this, "An absent tensor, or one of another plan, was used.");
+  check_invariant(tensor.plan_ == this, "An absent tensor, or one of another plan, was used.");
   if (tensor.is_literal()) {
-    ensure(access == Access::read, "A literal was written to.");
+    check_invariant(access == Access::read, "A literal was written to.");
     return use(copy(tensor), access);
   }
   if (tensor.source_ != kCallerMemory) {
@@ -88,8 +88,8 @@ Operand Plan::use(const Tensor& tensor, Access access) {
 }
 
 void Plan::write(const Tensor& to, const Tensor& from) {
-  ensure(to.present() && from.present() && to.shape() == from.shape(),
-         "A write's two sides differ in shape.");
+  check_invariant(to.present() && from.present() && to.shape() == from.shape(),
+                  "A write's two sides differ in shape.");
   const Operand target = use(to, Access::write);
   if (settings().elide && try_store_in_producer(target, from)) return;
   if (!from.is_literal()) {

@@ -1,4 +1,4 @@
-// The plan's private bookkeeping.
+// The plan's private data structures.
 #pragma once
 
 #include "plan/plan.h"

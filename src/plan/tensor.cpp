@@ -8,7 +8,7 @@
 namespace foothill {
 
 Plan& Tensor::plan() const {
-  ensure(present(), "An absent tensor was used.");
+  check_invariant(present(), "An absent tensor was used.");
   return *plan_;
 }
 

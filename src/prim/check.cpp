@@ -4,7 +4,7 @@
 
 namespace foothill::prim {
 
-void check(const Tensor& holds, std::string rule, Breach breach) {
+void check(const Tensor& holds, std::string rule, CheckKind breach) {
   if (holds.numel() > 0) holds.plan().record(Check{std::move(rule), breach}, {.reads = {holds}});
 }
 

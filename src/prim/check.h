@@ -1,4 +1,4 @@
-// Rules on arguments that only the data can break.
+// Checks of argument values that are in device memory, and so run on the stream.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,8 @@ class Tensor;
 
 namespace foothill::prim {
 
-// What breaking the rule means.
-enum class Breach : uint8_t {
+// How a failed check is reported.
+enum class CheckKind : uint8_t {
   bad_data,
   bad_index,
   not_built,  // the rule's text then names the missing thing
@@ -22,10 +22,10 @@ enum class Breach : uint8_t {
 struct Check {
   static constexpr std::string_view kName = "check";
   std::string rule;
-  Breach breach;
+  CheckKind breach;
 };
 
 // Faults with the sentence `rule` unless all of `holds` is true. What is recorded afterwards is then skipped.
-void check(const Tensor& holds, std::string rule, Breach breach = Breach::bad_data);
+void check(const Tensor& holds, std::string rule, CheckKind breach = CheckKind::bad_data);
 
 }  // namespace foothill::prim

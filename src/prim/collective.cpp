@@ -5,7 +5,7 @@
 #include "plan/plan.h"
 #include "prim/elementwise.h"
 #include "prim/pad.h"
-#include "prim/reduce.h"
+#include "prim/reduce/reduce.h"
 
 namespace foothill::prim {
 
@@ -17,7 +17,7 @@ Group::Group(std::string_view name, std::string_view purpose) : purpose_(purpose
 }
 
 Tensor Group::all_to_all(const Tensor& x) const {
-  ensure(x.size(0) == ranks_, "An all-to-all lacks a slice for each rank.");
+  check_invariant(x.size(0) == ranks_, "An all-to-all lacks a slice for each rank.");
   return all_to_all(x, {}, {}, ranks_);
 }
 

@@ -4,7 +4,7 @@
 
 namespace foothill::prim {
 
-void write_halves(const Tensor& to, const Tensor& from) {
+void copy_to_fp16(const Tensor& to, const Tensor& from) {
   const bool suits = from.dtype() == DType::bf16 && to.dtype() == DType::f16;
   if (suits && to.plan().try_record(CopyAsF16{}, {.reads = {from}, .writes = {to}})) return;
   to.plan().write(to, from);

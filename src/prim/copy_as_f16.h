@@ -15,6 +15,6 @@ struct CopyAsF16 {
 };
 
 // Plan::write, through that kernel where the dtypes are its own.
-void write_halves(const Tensor& to, const Tensor& from);
+void copy_to_fp16(const Tensor& to, const Tensor& from);
 
 }  // namespace foothill::prim

@@ -60,7 +60,7 @@ Tensor map(Function function, const Tensor& x) {
 
 Tensor map(Function function, const Term& a, const Term& b) {
   const Tensor* tensor = a.tensor() != nullptr ? a.tensor() : b.tensor();
-  ensure(tensor != nullptr, "Elementwise work was asked of plain numbers.");
+  check_invariant(tensor != nullptr, "Elementwise work was asked of plain numbers.");
   return record(tensor->plan(), function, nullptr, a, b);
 }
 

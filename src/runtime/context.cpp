@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 #include "runtime/exit.h"
 #include "runtime/streams.h"
 
@@ -43,7 +43,7 @@ Handle primary_context(Device& device) {
 }  // namespace
 
 void initialize(std::optional<int> default_device) {
-  if (initialized.exchange(true)) fail(Status::repeated_initialize, "The runtime is already initialised.");
+  if (initialized.exchange(true)) fail(Status::repeated_initialize, "The runtime is already initialized.");
   default_device_id = default_device.value_or(kNoDevice);
 }
 
@@ -76,7 +76,7 @@ void enter_context(Handle handle) {
 
 void destroy_context(Handle handle) {
   const std::shared_ptr<Context> context = contexts().at(handle);
-  if (context->primary) reject("Only a context from aclrtCreateContext can be destroyed.");
+  if (context->primary) refuse_runtime_call("Only a context from aclrtCreateContext can be destroyed.");
   destroy_stream(context->default_stream);
   contexts().remove(handle);
   if (entered.created_context == handle) entered = {};

@@ -16,9 +16,9 @@ constexpr double kNanosecondsPerNewElement = 100;
 // Each slot holds the upper half of a key, and then a time in nanoseconds. A newer kind takes the slot over.
 std::array<std::atomic<uint64_t>, 8192> last_times;
 constexpr uint64_t kTimeBits = UINT32_MAX;
-static_assert(kMostBacklog.count() <= kTimeBits);
+static_assert(kMaxBacklog.count() <= kTimeBits);
 
-// The finaliser of SplitMix64.
+// The finalizer of SplitMix64.
 uint64_t mixed(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xBF58'476D'1CE4'E5B9;
   bits = (bits ^ (bits >> 27)) * 0x94D0'49BB'1331'11EB;
@@ -48,7 +48,7 @@ double elements_of(const Collective& collective) {
 }
 
 Duration within_backlog(double nanoseconds) {
-  return Duration(static_cast<int64_t>(std::min<double>(nanoseconds, kMostBacklog.count())));
+  return Duration(static_cast<int64_t>(std::min<double>(nanoseconds, kMaxBacklog.count())));
 }
 
 }  // namespace
@@ -66,12 +66,12 @@ Cost::Cost(const Compute& compute) : Cost(compute.operator_name, elements_of(com
 
 Cost::Cost(const Task& task)
     : Cost(name_of(task), std::visit([](const auto& work) { return elements_of(work); }, task.work)) {
-  const double share = static_cast<double>(task.held_host_bytes) / kMostQueuedHostBytes;
-  weight_ = std::max(weight_, within_backlog(share * kMostBacklog.count()));
+  const double share = static_cast<double>(task.held_host_bytes) / kMaxQueuedHostBytes;
+  weight_ = std::max(weight_, within_backlog(share * kMaxBacklog.count()));
 }
 
 void Cost::learn(Duration taken) const {
-  const uint64_t slot = (key_ & ~kTimeBits) | std::min(taken, kMostBacklog).count();
+  const uint64_t slot = (key_ & ~kTimeBits) | std::min(taken, kMaxBacklog).count();
   last_times[key_ % last_times.size()].store(slot, std::memory_order_relaxed);
 }
 

@@ -1,5 +1,5 @@
 // How long queued work will take. A CPU may need hours for what a client queues in a second, and nothing can
-// interrupt a wait for it, so the client is kept within kMostBacklog of its streams.
+// interrupt a wait for it, so the client is kept within kMaxBacklog of its streams.
 #pragma once
 
 #include <chrono>
@@ -10,10 +10,10 @@ namespace foothill::runtime {
 
 using Duration = std::chrono::nanoseconds;
 
-inline constexpr Duration kMostBacklog = std::chrono::seconds(1);
+inline constexpr Duration kMaxBacklog = std::chrono::seconds(1);
 // These amounts count as a whole backlog too, which bounds the memory that queued work holds.
-inline constexpr int64_t kMostQueuedTasks = 16384;
-inline constexpr int64_t kMostQueuedHostBytes = int64_t{256} << 20;
+inline constexpr int64_t kMaxQueuedTasks = 16384;
+inline constexpr int64_t kMaxQueuedHostBytes = int64_t{256} << 20;
 
 // A task is expected to take as long as the last one of its name and size did, and a new kind to be slow.
 class Cost {
@@ -34,7 +34,7 @@ class Cost {
 
   uint64_t key_ = 0;
   double elements_ = 0;
-  Duration weight_ = kMostBacklog / kMostQueuedTasks;
+  Duration weight_ = kMaxBacklog / kMaxQueuedTasks;
 };
 
 }  // namespace foothill::runtime

@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "base/error.h"
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 #include "base/settings.h"
 #include "device/observer.h"
 
@@ -47,10 +47,10 @@ OverflowMode Device::overflow_mode() const {
 
 void Device::set_overflow_mode(OverflowMode mode) {
   if (mode == OverflowMode::inf_nan && chip().overflow == Overflow::saturates_only) {
-    reject("{} can only saturate.", chip().name);
+    refuse_runtime_call("{} can only saturate.", chip().name);
   }
   if (mode == OverflowMode::saturate && chip().overflow == Overflow::inf_only) {
-    reject("{} cannot saturate.", chip().name);
+    refuse_runtime_call("{} cannot saturate.", chip().name);
   }
   chosen_mode_ = mode;
 }

@@ -1,6 +1,6 @@
 #include "runtime/event.h"
 
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 
 namespace foothill::runtime {
 
@@ -51,7 +51,7 @@ Clock::time_point Event::time(std::string_view name) const {
   const Mark mark = latest();
   if (!mark.stream) fail(Status::event_without_time, "{} has not been recorded.", name);
   if (!mark.stream->reached(mark.position)) {
-    fail(Status::event_not_complete, "{} has not been reached yet. Synchronise it first.", name);
+    fail(Status::event_not_complete, "{} has not been reached yet. Synchronize it first.", name);
   }
   return *mark.time;
 }

@@ -1,8 +1,8 @@
 // An event stands for the latest mark recorded in it. Work that already waits keeps the mark that it saw.
 #pragma once
 
-#include "runtime/capture.h"
 #include "runtime/external_wait.h"
+#include "runtime/graph/capture.h"
 
 namespace foothill::runtime {
 

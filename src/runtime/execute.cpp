@@ -51,7 +51,7 @@ void execute(const Compute& compute) {
     try {
       backend().run(left.front());
     } catch (const std::exception& error) {
-      if (Peers* waiting = peers_of(left)) waiting->desert(compute.operator_name, error.what());
+      if (Peers* waiting = peers_of(left)) waiting->abort(compute.operator_name, error.what());
       throw;
     }
   }
@@ -82,7 +82,7 @@ Activity activity_of(const Task& task) {
   return std::ranges::any_of(compute->launches, is_authors) ? Activity::host_kernel : Activity::computing;
 }
 
-bool may_join_neighbours(const Task& task) {
+bool may_join_neighbors(const Task& task) {
   const auto* compute = std::get_if<Compute>(&task.work);
   return compute != nullptr && observers().empty() && settings().elide &&
          std::ranges::all_of(compute->launches, [](const Launch& each) {

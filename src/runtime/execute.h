@@ -17,7 +17,7 @@ enum class Activity : uint8_t { idle, computing, collective, host_kernel, host_f
 Activity activity_of(const Task& task);
 
 // Whether it is elementwise work alone, which cannot fault, and nobody needs to see it run by itself.
-bool may_join_neighbours(const Task& task);
+bool may_join_neighbors(const Task& task);
 
 // Whether running it takes about as long as handing it to another thread would, and it waits for nobody.
 bool is_tiny(const Task& task);

@@ -30,7 +30,7 @@ class Signal {
 
  private:
   Gate gate_;
-  std::optional<Place> set_at_;
+  std::optional<QueuePosition> set_at_;
 };
 
 }  // namespace foothill::runtime

@@ -4,13 +4,13 @@
 #include <new>
 
 #include "base/error.h"
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 
 namespace foothill::runtime {
 namespace {
 
 // Bounds what a loop that faults and never waits can pile up.
-constexpr int kMostOnOneStream = 16;
+constexpr int kMaxOnOneStream = 16;
 
 [[noreturn]] void throw_with_culprit(std::string_view culprit, const std::exception_ptr& cause) {
   try {
@@ -37,7 +37,7 @@ void Faults::remove_stream() {
   --streams_;
 }
 
-void Faults::add(Place place, std::string_view culprit, std::exception_ptr cause) noexcept {
+void Faults::add(QueuePosition place, std::string_view culprit, std::exception_ptr cause) noexcept {
   const std::lock_guard lock(mutex_);
   const auto is_earlier = [&](const Fault& fault) { return fault.place.is_at_or_before(place); };
   const auto earlier = std::ranges::count_if(pending_, is_earlier);
@@ -46,14 +46,14 @@ void Faults::add(Place place, std::string_view culprit, std::exception_ptr cause
   } catch (const std::bad_alloc&) {
     if (earlier > 0 || pending_.size() == pending_.capacity()) return;
   }
-  if (earlier >= kMostOnOneStream) {
+  if (earlier >= kMaxOnOneStream) {
     pending_.erase(std::find_if(pending_.rbegin(), pending_.rend(), is_earlier).base() - 1);
   }
   pending_.push_back({.place = place, .serial = serials_++, .culprit = culprit, .cause = std::move(cause)});
   any_ = true;
 }
 
-void Faults::pass_on(Place leader, Place follower) {
+void Faults::pass_on(QueuePosition leader, QueuePosition follower) {
   if (!any_) return;
   const std::lock_guard lock(mutex_);
   const auto known = [&](const Fault& fault) { return fault.place.is_at_or_before(follower); };
@@ -62,19 +62,19 @@ void Faults::pass_on(Place leader, Place follower) {
     Fault copy = pending_[index];
     const auto is_twin = [&](const Fault& other) { return other.serial == copy.serial && known(other); };
     if (!copy.place.is_at_or_before(leader) || std::ranges::any_of(pending_, is_twin)) continue;
-    if (std::ranges::count_if(pending_, known) >= kMostOnOneStream) return;
+    if (std::ranges::count_if(pending_, known) >= kMaxOnOneStream) return;
     copy.place = follower;
     pending_.push_back(std::move(copy));
   }
 }
 
-void Faults::report(FunctionRef<bool(const Place&)> relevant) {
+void Faults::report(FunctionRef<bool(const QueuePosition&)> relevant) {
   if (!any_) return;
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(pending_, relevant, &Fault::place);
   if (found == pending_.end()) return;
   const Fault first = std::move(*found);  // its place and serial stay
-  const auto is_covered = [&](const Place& place) {
+  const auto is_covered = [&](const QueuePosition& place) {
     return place.stream.number == first.place.stream.number && relevant(place);
   };
   for (auto next = found; next != pending_.end();
@@ -86,11 +86,11 @@ void Faults::report(FunctionRef<bool(const Place&)> relevant) {
 }
 
 void Faults::report_on_device(int device) {
-  report([&](const Place& place) { return place.stream.device == device; });
+  report([&](const QueuePosition& place) { return place.stream.device == device; });
 }
 
 void Faults::report_any() {
-  report([](const Place&) { return true; });
+  report([](const QueuePosition&) { return true; });
 }
 
 Faults& faults() { return per_process<Faults>(); }

@@ -14,11 +14,11 @@
 namespace foothill::runtime {
 
 // An entry of a stream's queue.
-struct Place {
+struct QueuePosition {
   StreamId stream;
   uint64_t position = 0;
 
-  bool is_at_or_before(const Place& other) const {
+  bool is_at_or_before(const QueuePosition& other) const {
     return stream.number == other.stream.number && position <= other.position;
   }
 };
@@ -30,21 +30,21 @@ class Faults {
   void remove_stream();
 
   // `culprit` is of static lifetime.
-  void add(Place place, std::string_view culprit, std::exception_ptr cause) noexcept;
+  void add(QueuePosition place, std::string_view culprit, std::exception_ptr cause) noexcept;
   // The work at `follower` has waited for `leader`, so whoever waits for it hears of the faults up to there.
-  void pass_on(Place leader, Place follower);
+  void pass_on(QueuePosition leader, QueuePosition follower);
 
   bool any() const { return any_; }
 
   // Throws the oldest fault at a `relevant` place, if there is one. It is then forgotten on every stream, and
   // so are its stream's other relevant faults, which mostly follow from it.
-  void report(FunctionRef<bool(const Place&)> relevant);
+  void report(FunctionRef<bool(const QueuePosition&)> relevant);
   void report_on_device(int device);
   void report_any();
 
  private:
   struct Fault {
-    Place place;
+    QueuePosition place;
     uint64_t serial;  // shared by its copies on the streams that follow it
     std::string_view culprit;
     std::exception_ptr cause;

@@ -56,7 +56,8 @@ class HandleTable {
 
  private:
   [[noreturn]] static void unknown(Handle handle) {
-    reject("{} is not a live {}: it was destroyed, or this process never created it.", handle, T::kNoun);
+    refuse_runtime_call("{} is not a live {}: it was destroyed, or this process never created it.", handle,
+                        T::kNoun);
   }
 
   mutable std::mutex mutex_;

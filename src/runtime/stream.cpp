@@ -11,7 +11,7 @@
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/exit.h"
-#include "runtime/host_budget.h"
+#include "runtime/memory/host_budget.h"
 
 namespace foothill::runtime {
 namespace {
@@ -22,13 +22,13 @@ constexpr std::chrono::microseconds kShortWait{40};
 constexpr std::chrono::milliseconds kPollInterval{2};
 
 std::atomic<uint64_t> next_stream_id = 0;
-std::atomic<uint64_t> next_moment = 0;
+std::atomic<uint64_t> next_record = 0;
 thread_local Stream* served_stream = nullptr;
 thread_local bool in_burst = false;
 
 // Yields rather than spins: the thread that it waits for may need this very core.
 template <class Condition>
-bool linger_until(const Condition& holds, std::chrono::microseconds longest) {
+bool yield_until(const Condition& holds, std::chrono::microseconds longest) {
   if (holds()) return true;
   const Clock::time_point end = Clock::now() + longest;
   do {
@@ -71,7 +71,7 @@ void Stream::close() {
   refuse_if_captured("destroy");
   wait_for(tail());  // first, as its host functions may queue more
   {
-    const std::scoped_lock lock(diversion_mutex_, mutex_);
+    const std::scoped_lock lock(capture_mutex_, mutex_);
     refuse_if_captured("destroy");
     refuse_if_closed();
     closed_ = true;
@@ -81,7 +81,7 @@ void Stream::close() {
 }
 
 void Stream::refuse_if_closed() const {
-  if (closed_) reject("Another thread destroyed the stream during this call.");
+  if (closed_) refuse_runtime_call("Another thread destroyed the stream during this call.");
 }
 
 void Stream::join_thread() {
@@ -90,7 +90,7 @@ void Stream::join_thread() {
 }
 
 void Stream::submit(Task task) {
-  if (const auto receiver = diversion()) {
+  if (const auto receiver = capture_sink()) {
     task.replayed = true;
     return receiver->take(*this, std::move(task));
   }
@@ -109,7 +109,7 @@ void Stream::submit(std::shared_ptr<const StoredTask> task) {
 }
 
 bool Stream::run_if_idle(const Task& task) {
-  if (diverted_ || !reached(tail())) return false;
+  if (captured_ || !reached(tail())) return false;
   // Holding the lock keeps later work behind this task.
   const std::lock_guard lock(mutex_);
   if (!reached(tail())) return false;
@@ -120,42 +120,42 @@ bool Stream::run_if_idle(const Task& task) {
   return true;
 }
 
-void Stream::call(HostCall host_call) {
-  if (const auto receiver = diversion()) return receiver->take(*this, std::move(host_call));
-  host_call.after = observed_moment();
+void Stream::call(HostCallback host_call) {
+  if (const auto receiver = capture_sink()) return receiver->take(*this, std::move(host_call));
+  host_call.after = observed_record();
   host_call.call = observed_call(host_call.name);
   enqueue(std::move(host_call));
 }
 
-void Stream::divert(std::shared_ptr<Diversion> diversion) {
-  const std::lock_guard lock(diversion_mutex_);
+void Stream::begin_capture(std::shared_ptr<CaptureSink> capture_sink) {
+  const std::lock_guard lock(capture_mutex_);
   refuse_if_closed();
   refuse_if_captured("start another capture or update on");
-  diversion_ = std::move(diversion);
-  diverted_ = true;
+  capture_sink_ = std::move(capture_sink);
+  captured_ = true;
 }
 
-bool Stream::end_diversion(const Diversion& diversion) {
-  const std::lock_guard lock(diversion_mutex_);
-  if (diversion_.get() != &diversion) return false;
-  diversion_.reset();
-  diverted_ = false;
+bool Stream::end_capture(const CaptureSink& capture_sink) {
+  const std::lock_guard lock(capture_mutex_);
+  if (capture_sink_.get() != &capture_sink) return false;
+  capture_sink_.reset();
+  captured_ = false;
   return true;
 }
 
-std::shared_ptr<Diversion> Stream::diversion() const {
-  if (!diverted_) return nullptr;
-  const std::lock_guard lock(diversion_mutex_);
-  return diversion_;
+std::shared_ptr<CaptureSink> Stream::capture_sink() const {
+  if (!captured_) return nullptr;
+  const std::lock_guard lock(capture_mutex_);
+  return capture_sink_;
 }
 
-// A card answers so for a synchronisation: github.com/vllm-project/vllm-ascend/issues/2473.
+// A card answers so for a synchronization: github.com/vllm-project/vllm-ascend/issues/2473.
 void Stream::refuse_if_captured(std::string_view action) const {
-  if (diverted_) fail(Status::stream_captured, "Cannot {} a stream whose work is being captured.", action);
+  if (captured_) fail(Status::stream_captured, "Cannot {} a stream whose work is being captured.", action);
 }
 
 Mark Stream::mark(bool timed) {
-  Mark mark{.stream = shared_from_this(), .position = tail(), .moment = observed_moment()};
+  Mark mark{.stream = shared_from_this(), .position = tail(), .moment = observed_record()};
   if (!timed) return mark;
   const bool idle = reached(mark.position);
   const Stamp stamp = std::make_shared<Clock::time_point>(Clock::now());
@@ -172,8 +172,9 @@ void Stream::follow(Mark mark) {
 
 bool Stream::wait_for(uint64_t position, Deadline deadline) {
   if (served_stream == nullptr) ClientActivity::waits();
-  if (linger_until([&] { return reached(position); }, kShortWait)) return true;
-  if (is_served_by_this_thread()) reject("A host function cannot wait for the stream that runs it.");
+  if (yield_until([&] { return reached(position); }, kShortWait)) return true;
+  if (is_served_by_this_thread())
+    refuse_runtime_call("A host function cannot wait for the stream that runs it.");
   const Clock::time_point end = deadline.value_or(Clock::time_point::max());
   for (LongWait wait; !sleep_until(position, std::min(end, Clock::now() + LongWait::kInterval));) {
     if (Clock::now() >= end) return false;
@@ -196,7 +197,7 @@ void Stream::wait_while_running() {
 }
 
 void Stream::report_fault(uint64_t position) {
-  faults().report([&](const Place& place) { return place.is_at_or_before({id(), position}); });
+  faults().report([&](const QueuePosition& place) { return place.is_at_or_before({id(), position}); });
 }
 
 bool Stream::query() {
@@ -212,7 +213,7 @@ bool Stream::finish(Deadline deadline) {
 }
 
 void Stream::synchronize(Deadline deadline) {
-  refuse_if_captured("synchronise");
+  refuse_if_captured("synchronize");
   const uint64_t position = tail();
   if (!finish(deadline)) fail(Status::wait_timed_out, "The stream did not finish in time.");
   report_fault(position);
@@ -238,18 +239,18 @@ Activity Stream::activity() const {
 
 Stream* Stream::served_by_this_thread() { return served_stream; }
 
-std::shared_ptr<const Moment> Stream::observed_moment() const {
+std::shared_ptr<const EventRecord> Stream::observed_record() const {
   if (observers().empty()) return nullptr;
-  const auto moment = std::make_shared<Moment>(next_moment++, id());
+  const auto moment = std::make_shared<EventRecord>(next_record++, id());
   notify(&Observer::recorded, *moment);
   return moment;
 }
 
-// A held stream may be waiting for something that this caller has yet to do. The caller is then only slowed
-// to the pace at which the stream would take its work.
+// Back-pressure. A blocked stream may be waiting for something that this caller has yet to do, so then the
+// caller is only slowed down.
 void Stream::make_room(Duration weight) {
-  if (backlog() < kMostBacklog || served_stream != nullptr || in_burst) return;
-  const Clock::time_point due = Clock::now() + std::min(weight, kMostBacklog);
+  if (backlog() < kMaxBacklog || served_stream != nullptr || in_burst) return;
+  const Clock::time_point due = Clock::now() + std::min(weight, kMaxBacklog);
   while (is_far_behind()) {
     const Clock::time_point now = Clock::now();
     if (now >= due && is_held()) return;
@@ -314,7 +315,7 @@ void Stream::settle(std::span<const Entry> ended, Duration taken) {
 }
 
 bool Stream::take_batch(std::vector<Entry>& batch) {
-  linger_until([&] { return !reached(tail()); }, ClientActivity::kLongestPause);
+  yield_until([&] { return !reached(tail()); }, ClientActivity::kLongestPause);
   std::unique_lock lock(mutex_);
   while (queue_.empty() && !closed_) {
     asleep_ = true;
@@ -332,7 +333,7 @@ size_t Stream::perform_next(std::span<Entry> waiting) {
   }
   const auto end = std::ranges::find_if_not(waiting, [](const Entry& entry) {
     const auto* task = std::get_if<Task>(&entry.work);
-    return task != nullptr && may_join_neighbours(*task);
+    return task != nullptr && may_join_neighbors(*task);
   });
   const std::span<Entry> joined(waiting.begin(), end);
   if (joined.size() < 2) {
@@ -357,7 +358,7 @@ void Stream::perform(Work work) {
     perform(*task);
   } else if (const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&work)) {
     perform(*(*stored)->current());
-  } else if (const auto* host = std::get_if<HostCall>(&work)) {
+  } else if (const auto* host = std::get_if<HostCallback>(&work)) {
     activity_ = host->activity;
     catch_fault(host->name, host->call.get(), [&] {
       if (host->after) notify(&Observer::reached, *host->after);

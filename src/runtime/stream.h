@@ -14,7 +14,7 @@
 #include "runtime/device.h"
 #include "runtime/execute.h"
 #include "runtime/faults.h"
-#include "runtime/stored_task.h"
+#include "runtime/graph/stored_task.h"
 
 namespace foothill::runtime {
 
@@ -28,32 +28,32 @@ struct Mark {
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
   std::shared_ptr<const Clock::time_point> time;  // of a timed mark; valid once it is reached
-  std::shared_ptr<const Moment> moment;           // null if nobody observes
+  std::shared_ptr<const EventRecord> moment;      // null if nobody observes
 };
 
-struct HostCall {
+struct HostCallback {
   std::function<void()> body;
   std::string_view name = "A host function";  // what a fault is blamed on; of static lifetime
   Activity activity = Activity::host_function;
   // Both are set by the stream, if anyone observes.
-  std::shared_ptr<const Moment> after;
+  std::shared_ptr<const EventRecord> after;
   std::shared_ptr<const Call> call;
 };
 
-// Receives a stream's work in its stead, while a graph is captured or updated.
-class Diversion {
+// Receives a stream's work in place of its queue, while a graph is captured or updated.
+class CaptureSink {
  public:
-  virtual ~Diversion() = default;
+  virtual ~CaptureSink() = default;
   virtual void take(Stream& stream, Task task) = 0;
-  virtual void take(Stream& stream, HostCall call) = 0;
+  virtual void take(Stream& stream, HostCallback call) = 0;
 };
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   static constexpr std::string_view kNoun = "stream";
 
-  // Work that is queued whole, such as a graph's replay, whose waits the caller may release only afterwards.
-  // The caller is held back before it, and not within it.
+  // Queues a run of work, such as a graph's replay, without back-pressure in between: it may contain a wait
+  // that the caller releases only afterwards.
   class Burst {
    public:
     Burst(Stream& stream, size_t entries);
@@ -77,13 +77,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Runs a task of any size on this thread, if the stream is idle. Observers hear of no submission.
   bool run_if_idle(const Task& task);
   // Always runs on the stream's own thread, where it may block.
-  void call(HostCall host_call);
+  void call(HostCallback host_call);
 
-  // Fails if the stream is diverted already.
-  void divert(std::shared_ptr<Diversion> diversion);
-  // False if the stream is not diverted to it, as when another thread was first.
-  bool end_diversion(const Diversion& diversion);
-  std::shared_ptr<Diversion> diversion() const;
+  // Fails if the stream is being captured already.
+  void begin_capture(std::shared_ptr<CaptureSink> capture_sink);
+  // False if the stream's work does not go to this sink, as when another thread ended the capture first.
+  bool end_capture(const CaptureSink& capture_sink);
+  std::shared_ptr<CaptureSink> capture_sink() const;
   // `action` completes "Cannot ... a stream".
   void refuse_if_captured(std::string_view action) const;
 
@@ -108,14 +108,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // While it waits for another stream, what that one is doing.
   Activity activity() const;
   bool is_held() const { return activity() > Activity::computing; }
-  bool is_far_behind() const { return backlog() > kMostBacklog / 2; }
+  bool is_far_behind() const { return backlog() > kMaxBacklog / 2; }
   // Waits until all that is queued has ended, or the stream is held.
   void wait_while_running();
 
   // For a process that is exiting: what is queued now never runs, and an external wait among it ends.
   void drop_queued_work() { dropped_until_ = tail(); }
   // These two are for the stream's own thread.
-  Place running() const { return {id(), completed_ + 1}; }
+  QueuePosition running() const { return {id(), completed_ + 1}; }
   bool is_dropping() const { return completed_ < dropped_until_; }
 
   // Null except inside a host function or a kernel that was queued.
@@ -127,14 +127,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
  private:
   using Stamp = std::shared_ptr<Clock::time_point>;
-  using Work = std::variant<Task, std::shared_ptr<const StoredTask>, HostCall, Stamp, Mark>;
+  using Work = std::variant<Task, std::shared_ptr<const StoredTask>, HostCallback, Stamp, Mark>;
   struct Entry {
     Work work;
     Cost cost;
   };
   static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
 
-  std::shared_ptr<const Moment> observed_moment() const;
+  std::shared_ptr<const EventRecord> observed_record() const;
   void refuse_if_closed() const;
   Duration backlog() const { return Duration(backlog_); }
   void make_room(Duration weight);
@@ -154,9 +154,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Device& device_;
   const uint64_t id_;
 
-  mutable std::mutex diversion_mutex_;
-  std::shared_ptr<Diversion> diversion_;
-  std::atomic<bool> diverted_ = false;
+  mutable std::mutex capture_mutex_;
+  std::shared_ptr<CaptureSink> capture_sink_;
+  std::atomic<bool> captured_ = false;
 
   mutable std::mutex mutex_;
   std::vector<Entry> queue_;

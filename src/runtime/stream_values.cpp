@@ -2,22 +2,22 @@
 
 #include <unordered_map>
 
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 #include "device/backend.h"
 #include "runtime/external_wait.h"
-#include "runtime/pins.h"
+#include "runtime/memory/allocation_refs.h"
 
 namespace foothill::runtime {
 namespace {
 
 struct Write {
   uint64_t value;
-  std::shared_ptr<const Moment> moment;
+  std::shared_ptr<const EventRecord> moment;
 };
 
 struct Words {
   Gate gate;
-  std::unordered_map<void*, Place> written_at;  // under the gate's lock
+  std::unordered_map<void*, QueuePosition> written_at;  // under the gate's lock
   std::mutex mutex;
   std::unordered_map<void*, Write> last_submitted;  // only for observers
 };
@@ -25,9 +25,9 @@ struct Words {
 struct Word {
   explicit Word(void* address) : address(static_cast<std::byte*>(address)) {
     if (address == nullptr) fail(Status::invalid_argument, "devAddr is null.");
-    Pins pins;
-    pins.add(ByteRange::at(address, sizeof(uint64_t)), "devAddr", Status::runtime_invalid_argument);
-    keep_alive = std::move(pins).release();
+    AllocationRefs refs;
+    refs.add(ByteRange::at(address, sizeof(uint64_t)), "devAddr", Status::runtime_invalid_argument);
+    keep_alive = std::move(refs).release();
   }
 
   uint64_t read() const {
@@ -43,7 +43,7 @@ struct Word {
   std::vector<std::shared_ptr<const void>> keep_alive;
 };
 
-bool is_observed(const Stream& stream) { return !observers().empty() && !stream.diversion(); }
+bool is_observed(const Stream& stream) { return !observers().empty() && !stream.capture_sink(); }
 
 }  // namespace
 

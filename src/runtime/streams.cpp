@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
-#include "base/per_process.h"
+#include "base/host/per_process.h"
 
 namespace foothill::runtime {
 namespace {
 
 // Any other stream may be waiting for the one that runs it.
 void refuse_in_host_function() {
-  if (Stream::served_by_this_thread() != nullptr) reject("A host function cannot wait for a whole device.");
+  if (Stream::served_by_this_thread() != nullptr)
+    refuse_runtime_call("A host function cannot wait for a whole device.");
 }
 
 }  // namespace

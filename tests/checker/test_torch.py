@@ -84,7 +84,7 @@ def test_a_read_on_the_host_is_caught(tmp_path):
 
 @pytest.mark.slow
 def test_models_and_workflows_have_no_finding(pytestconfig, tmp_path):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/models"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/clients/pytorch/models"]
     subprocess.run(command, cwd=pytestconfig.rootpath, env=os.environ | checked(tmp_path), check=True)
     assert len({record["operator"] for record in records(tmp_path, "calls")}) > 100
     assert records(tmp_path, "finding") == []

@@ -59,7 +59,7 @@ def every_code(dtype):
 
 
 def ties(dtype):
-    """The points halfway between neighbouring values, of both signs."""
+    """The points halfway between neighboring values, of both signs."""
     values = decoded(every_code(dtype), dtype).double()
     ladder = torch.cat([values[values.isfinite()].abs(), torch.tensor([BEYOND[dtype]], dtype=F64)]).unique()
     middles = (ladder[1:] + ladder[:-1]) / 2
@@ -114,7 +114,7 @@ def check_encoding(dtype):
 
 
 def check_single_rounding(dtype):
-    """Through fp32, these neighbours of a tie would land on it."""
+    """Through fp32, these neighbors of a tie would land on it."""
     middles = ties(dtype)
     assert_codes(middles, dtype)
     assert_codes(beside(middles), dtype, like=beside(middles.float()))
@@ -180,7 +180,7 @@ def test_int4_truncates_and_wraps():
 
 
 def check_shared_bytes():
-    """The ends of each row of three share a byte with its neighbours, which other threads write."""
+    """The ends of each row of three share a byte with its neighbors, which other threads write."""
     codes = torch.randint(16, (100_001, 4), generator=torch.Generator().manual_seed(0)).to(U8)
     source = dataclasses.replace(upload(raw(codes, I4)), shape=(len(codes), 3))
     whole = upload(raw(torch.full((3 * len(codes) + 3,), 9), I4))

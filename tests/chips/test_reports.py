@@ -1,7 +1,7 @@
 """What real cards answered, by their users' reports.
 
 Other reports are tested elsewhere: a thread without a device and a stream of another device in
-tests/native/devices_test.cpp, and the bits that each cube mode keeps in tests/operators/test_cube.py.
+tests/unit/devices_test.cpp, and the bits that each cube mode keeps in tests/operators/cases/test_cube.py.
 """
 
 import ctypes
@@ -96,7 +96,7 @@ def zero_past_the_buffer():
 
 
 def test_a_descriptor_larger_than_its_buffer_is_a_device_fault():
-    # github.com/ggml-org/llama.cpp/issues/15330. The card says so at a later synchronisation.
+    # github.com/ggml-org/llama.cpp/issues/15330. The card says so at a later synchronization.
     error = run_fresh(zero_past_the_buffer, FOOTHILL_CHIP="910B")
     assert error.status == DEVICE_FAULT
     assert error.message.startswith("EZ9999: Inner Error!")

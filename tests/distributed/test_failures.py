@@ -156,7 +156,7 @@ def test_a_rank_that_has_left_fails_only_the_calls_that_need_it():
 
 
 @in_shared_process
-def test_bad_arguments_are_refused_and_spoil_nothing():
+def test_bad_arguments_are_refused_and_change_nothing():
     ranks = ranks_here(2)
     rank, m = ranks[0], ranks[0].memory(np.zeros(4, np.float32))
     host = (ctypes.c_float * 4)()

@@ -13,7 +13,7 @@ from harness.catalog import operators
 from harness.device import Buffer
 from harness.hccl import FP32, SUM, hccl, in_shared_process, new_stream, ranks_here, wait
 from harness.library import AclError, acl, load
-from harness.quantised import UNSET
+from harness.quantized import UNSET
 from harness.tensors import download, upload
 
 WIDTH = 32
@@ -80,7 +80,7 @@ def expect_failures(calls, *messages):
 
 @in_shared_process
 def test_bad_data_on_one_rank_fails_all_and_names_it():
-    for usual, spoilt, cause in [
+    for usual, mutated, cause in [
         (dispatch, lambda rank: dispatch(rank, experts=[0, 2]), "expertIds"),
         (lambda rank: dispatch(rank, experts=[1] * 3), lambda rank: dispatch(rank, experts=[1]), "are left"),
         (combine, lambda rank: combine(rank, experts=[-1, 0]), "expertIds"),
@@ -88,7 +88,7 @@ def test_bad_data_on_one_rank_fails_all_and_names_it():
         (combine, lambda rank: combine(rank, ends=[1, 2**31 - 1]), "are left"),
         (combine, lambda rank: combine(rank, turns=[0, 1]), "as dispatch gave it"),
     ]:
-        expect_failures([usual, spoilt], f"Rank 1 failed in aclnnMoeDistribute.*{cause}", cause)
+        expect_failures([usual, mutated], f"Rank 1 failed in aclnnMoeDistribute.*{cause}", cause)
 
 
 @in_shared_process

@@ -4,9 +4,9 @@ import collections
 import dataclasses
 import functools
 import importlib
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.accuracy import ELEMENTWISE
 from harness.chips import CHIPS
@@ -89,15 +89,15 @@ def refused(fragment, *arguments, status=BAD_PARAMETER, outputs=(), chip=None):
 
 
 def faults(fragment, *arguments, outputs=()):
-    """A call that is accepted, and whose fault the next synchronisation reports."""
+    """A call that is accepted, and whose fault the next synchronization reports."""
     return Bad(fragment, arguments, DEVICE_FAULT, tuple(outputs), deferred=True)
 
 
 @functools.cache
 def table():
-    package = importlib.import_module("operators.table")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    tests = Path(__file__).parents[1]
+    for path in sorted(tests.glob("operators/table/**/*.py")):
+        importlib.import_module(".".join(path.relative_to(tests).with_suffix("").parts))
     return dict(registered)
 
 

@@ -47,8 +47,8 @@ def expanded(bits):
     corner = (0,) * bits.ndim
     stored = list(bits.shape)
     for axis, length in enumerate(bits.shape):
-        neighbour = (*corner[:axis], length - 1, *corner[axis + 1 :])
-        if length > 1 and bits[corner] == bits[neighbour] and (bits == bits.take([0], axis)).all():
+        neighbor = (*corner[:axis], length - 1, *corner[axis + 1 :])
+        if length > 1 and bits[corner] == bits[neighbor] and (bits == bits.take([0], axis)).all():
             stored[axis] = 1
     if tuple(stored) == bits.shape:
         return None

@@ -14,7 +14,7 @@ from harness.aclnn import AclnnCall
 from harness.catalog import operators
 from harness.hccl import VARIABLES, at_once, hccl, join_as, new_stream, root_info
 from harness.library import AclError, acl
-from harness.quantised import UNSET, Call, exact, keyed
+from harness.quantized import UNSET, Call, exact, keyed
 from harness.reference import map_tensors
 from harness.tensors import upload
 
@@ -133,7 +133,7 @@ def seat_of(call):
 
 
 def ranked(name, formula, jobs, dtypes, client=None, bad=None, client_when=None, **fields):
-    """Like harness.quantised.keyed, but `jobs(make)` yields lists with a dict for each rank.
+    """Like harness.quantized.keyed, but `jobs(make)` yields lists with a dict for each rank.
 
     `formula(values, call, rank)` gets every rank's Call in fp64 and that rank's as given, and gives a tuple.
     The rank under test is drawn, unless the note `seat` names it. The client takes the jobs of two ranks.

@@ -88,7 +88,7 @@ def overlap_itself(position, stage):
 
 
 def sabotages(stage, entry):
-    """Yields a label and a function for each way to spoil the call on `stage`."""
+    """Yields a label and a function for each way to mutate the call on `stage`."""
     for position, parameter in enumerate(stage.operator.parameters or ()):
         if parameter.kind in POINTER_KINDS and not parameter.optional:
             yield f"null/{parameter.name}", functools.partial(pass_null, position)
@@ -106,7 +106,7 @@ def sabotages(stage, entry):
 
 
 def fullness(sample):
-    """Counts the tensors with several elements, so that the most parameters get spoiled."""
+    """Counts the tensors with several elements, so that the most parameters get mutated."""
     outputs = [want.tensor for want in leaves(sample.expected.values()) if want]
     return sum(math.prod(tensor.shape) > 1 for tensor in sample.tensors + outputs)
 
@@ -129,10 +129,10 @@ def check_generic(entry, report):
     samples = samples_of(entry, entry.dtypes[0], large=False, repeats=False)[:SAMPLES_TRIED]
     assert samples, "the entry needs a small sample"
     sample = max((sample for _, sample in samples), key=fullness)
-    for label, spoil in sabotages(arrange(Stage(entry.name), sample), entry):
+    for label, mutate in sabotages(arrange(Stage(entry.name), sample), entry):
         if report.wants(label):
             with report.case(label, sample, label):
-                spoil(arrange(Stage(entry.name), sample))
+                mutate(arrange(Stage(entry.name), sample))
     if not operators()[entry.name].by_name:
         check_short_workspace(entry, samples, report)
 

@@ -1,6 +1,6 @@
 """Runs one suite on the entries of one operator, in this process and with its settings."""
 
-from harness import blocked, client, refusals, values
+from harness import client, private_formats, refusals, values
 from harness.cases import Report
 from harness.chips import current_chip
 from harness.entries import table
@@ -12,26 +12,26 @@ def check_refusals(entry, report):
     refusals.check_listed(entry, report)
 
 
-def at_home(check):
+def on_primary_chip(check):
     """An entry must pass on the first of its chips."""
     return lambda entry, report: entry.chips[0] == current_chip() and check(entry, report)
 
 
-def abroad(check):
+def on_other_chips(check):
     """On its other chips, a clean refusal passes too."""
     return lambda entry, report: current_chip() in entry.chips[1:] and check(entry, report, may_refuse=True)
 
 
 SUITES = {
-    "values": at_home(values.check_usual),
-    "values-full": at_home(values.check_all),
-    "values-brief": at_home(values.check_brief),
-    "values-large": at_home(values.check_large),
-    "chip-full": abroad(values.check_all),
-    "chip-brief": abroad(values.check_brief),
-    "formats": at_home(blocked.check_formats),
+    "values": on_primary_chip(values.check_usual),
+    "values-full": on_primary_chip(values.check_all),
+    "values-brief": on_primary_chip(values.check_brief),
+    "values-large": on_primary_chip(values.check_large),
+    "chip-full": on_other_chips(values.check_all),
+    "chip-brief": on_other_chips(values.check_brief),
+    "formats": on_primary_chip(private_formats.check_formats),
     "refusals": check_refusals,
-    "client": at_home(client.check_client),
+    "client": on_primary_chip(client.check_client),
 }
 
 
@@ -40,7 +40,7 @@ def entries_of(name):
     return table()[name]
 
 
-def home_chips(name, suite):
+def primary_chips(name, suite):
     """The chips on which a suite has something to check."""
     entries = [entry for entry in entries_of(name) if not (suite == "client" and entry.no_client)]
     chips = {entry.chips[0] for entry in entries}

@@ -6,7 +6,7 @@ from harness.processes import run_fresh
 
 
 def failures_with(fault):
-    """Runs a true entry while `fault` spoils it. The imports stay out of pytest's own process."""
+    """Runs a true entry while `fault` mutates it. The imports stay out of pytest's own process."""
     import torch
 
     from harness import cases, entries, samples, stage, values

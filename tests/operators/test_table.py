@@ -36,7 +36,7 @@ class Workers:
     def run(self, suite, name, chips=None, **variables):
         """Fails the test if a case fails. Returns the digests of the results."""
         digests = {}
-        for chip in chips or self.get().call("harness.suites:home_chips", name, suite):
+        for chip in chips or self.get().call("harness.suites:primary_chips", name, suite):
             worker = self.get(chip, **variables)
             failures, found = worker.call("harness.suites:run", suite, name)
             if failures:

@@ -13,9 +13,9 @@ from rich.table import Table
 from foothill import clients
 from foothill.demo.hidden_bugs import show_hidden_bugs
 from foothill.demo.model import Transformer, sample, train
-from foothill.speed.founding import CASES
-from foothill.speed.results import measure, table_of
-from foothill.speed.timing import level_the_field
+from foothill.demo.speed.operators import CASES
+from foothill.demo.speed.results import measure, table_of
+from foothill.demo.speed.timing import level_the_field
 
 # Rounding differences grow as training goes on, so only the first steps can be compared.
 COMPARED_STEPS, TOLERANCE = 20, 1e-3

@@ -4,10 +4,10 @@
 #include "abi/streams.h"
 #include "acl/acl_op_compiler.h"
 #include "base/log.h"
-#include "ops/registry.h"
-#include "plan/blocked.h"
+#include "ops/core/registry.h"
 #include "plan/executable.h"
 #include "plan/plan.h"
+#include "plan/private_formats.h"
 
 using namespace foothill;
 using namespace foothill::abi;
@@ -60,7 +60,7 @@ void execute(const char* name, const Tensors& inputs, const Tensors& outputs, co
   const ops::NamedCall call{inputs.pointers(), outputs.pointers(),
                             attr == nullptr ? none : live(attr, "attr").values, &download};
   ops::check_outputs_as_registered(name, call);
-  Executable executable{.compute = {.operator_name = ops::lasting(name)}, .call = observed};
+  Executable executable{.compute = {.operator_name = ops::intern(name)}, .call = observed};
   Plan plan(executable);
   ops::lower(name, call, plan);
   plan.finish();

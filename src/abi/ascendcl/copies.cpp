@@ -1,10 +1,10 @@
 // Copies and memsets.
-#include "runtime/copies.h"
+#include "runtime/memory/copies.h"
 
 #include "abi/ascendcl/entry.h"
 #include "abi/streams.h"
-#include "runtime/capture.h"
 #include "runtime/context.h"
+#include "runtime/graph/capture.h"
 
 using namespace foothill;
 using abi::guard;
@@ -24,7 +24,7 @@ runtime::Direction direction_of(aclrtMemcpyKind kind) {
 }
 
 void check_count(size_t count, size_t most, std::string_view name) {
-  if (count > most) reject("count is {}, more than {}, which is {}.", count, name, most);
+  if (count > most) refuse_runtime_call("count is {}, more than {}, which is {}.", count, name, most);
 }
 
 Transfer rows_of(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height) {

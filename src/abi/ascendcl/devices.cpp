@@ -18,7 +18,8 @@ int32_t percent(double share) { return static_cast<int32_t>(std::lround(100 * sh
 
 // Every device can reach every other all the time, so only observers care.
 void set_peer_access(int32_t peer, bool enabled) {
-  if (&runtime::device(peer) == &runtime::current_device()) reject("Device {} cannot be its own peer.", peer);
+  if (&runtime::device(peer) == &runtime::current_device())
+    refuse_runtime_call("Device {} cannot be its own peer.", peer);
   notify(&Observer::peer_access_set, runtime::current_device().id(), peer, enabled);
 }
 
@@ -88,7 +89,7 @@ aclError aclGetCannAttribute(aclCannAttr attribute, int32_t* value) {
       case ACL_CANN_ATTR_INF_NAN: return !chip().saturates_by_default();
       case ACL_CANN_ATTR_BF16: return chip().dtypes.has(DType::bf16);
       case ACL_CANN_ATTR_JIT_COMPILE: return false;
-      default: reject("{} is not an aclCannAttr.", int(attribute));
+      default: refuse_runtime_call("{} is not an aclCannAttr.", int(attribute));
     }
   });
 }
@@ -100,7 +101,7 @@ aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo info, int64_t* 
       case ACL_DEVICE_INFO_AI_CORE_NUM: return chip().cube_cores;
       case ACL_DEVICE_INFO_VECTOR_CORE_NUM: return chip().vector_cores;
       case ACL_DEVICE_INFO_L2_SIZE: return chip().l2_bytes;
-      default: reject("{} is not an aclDeviceInfo.", int(info));
+      default: refuse_runtime_call("{} is not an aclDeviceInfo.", int(info));
     }
   });
 }
@@ -128,7 +129,7 @@ aclError aclrtGetDeviceUtilizationRate(int32_t deviceId, aclrtUtilizationInfo* u
 aclError aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
   return guard(__func__, [&] {
     if (mode != ACL_RT_OVERFLOW_MODE_SATURATION && mode != ACL_RT_OVERFLOW_MODE_INFNAN) {
-      reject("{} is not an overflow mode.", int(mode));
+      refuse_runtime_call("{} is not an overflow mode.", int(mode));
     }
     runtime::current_device().set_overflow_mode(static_cast<runtime::OverflowMode>(mode));
   });
@@ -147,7 +148,7 @@ aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int3
 
 aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t flags) {
   return guard(__func__, [&] {
-    if (flags != 0) reject("flags is {}, but must be 0.", flags);
+    if (flags != 0) refuse_runtime_call("flags is {}, but must be 0.", flags);
     set_peer_access(peerDeviceId, true);
   });
 }

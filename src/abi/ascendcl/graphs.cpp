@@ -2,7 +2,7 @@
 #include "abi/ascendcl/entry.h"
 #include "abi/streams.h"
 #include "acl/acl_mdl.h"
-#include "runtime/capture.h"
+#include "runtime/graph/capture.h"
 
 using namespace foothill;
 using abi::answer;
@@ -14,14 +14,14 @@ namespace {
 
 runtime::CaptureMode mode_of(int mode) {
   if (mode < ACL_MODEL_RI_CAPTURE_MODE_GLOBAL || mode > ACL_MODEL_RI_CAPTURE_MODE_RELAXED) {
-    reject("mode is {}, but must be 0, 1 or 2.", mode);
+    refuse_runtime_call("mode is {}, but must be 0, 1 or 2.", mode);
   }
   return static_cast<runtime::CaptureMode>(mode);
 }
 
 std::shared_ptr<Capture> capture_of(const runtime::Stream& stream) {
   std::shared_ptr<Capture> capture = Capture::of(stream);
-  if (!capture) reject("The stream is not being captured.");
+  if (!capture) refuse_runtime_call("The stream is not being captured.");
   return capture;
 }
 

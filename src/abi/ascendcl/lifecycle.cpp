@@ -18,12 +18,13 @@ using abi::guard;
 
 namespace {
 
-// The CANN release whose behaviour Foothill follows. torch_npu chooses its code paths by it.
+// The CANN release whose behavior Foothill follows. torch_npu chooses its code paths by it.
 // As a driver's version it is too low to unlock any of the features that come with newer drivers.
-constexpr aclCANNPackageVersion kVersion = {"9.2.0", "9", "2", "0", "0"};
+constexpr aclCANNPackageVersion kVersion = {
+    .version = "9.2.0", .majorVersion = "9", .minorVersion = "2", .releaseVersion = "0", .patchVersion = "0"};
 
 std::atomic<int64_t>& option_in(runtime::SystemOptions& options, int option) {
-  if (option < 0 || option >= options.size()) reject("{} is not an aclSysParamOpt.", option);
+  if (option < 0 || option >= options.size()) refuse_runtime_call("{} is not an aclSysParamOpt.", option);
   return options[option];
 }
 
@@ -54,7 +55,8 @@ aclError aclrtGetVersion(int32_t* majorVersion, int32_t* minorVersion, int32_t* 
 
 aclError aclsysGetCANNVersion(aclCANNPackageName name, aclCANNPackageVersion* version) {
   return answer(__func__, version, "version", [&] {
-    if (name < ACL_PKG_NAME_CANN || name > ACL_PKG_NAME_DRIVER) reject("{} is not a package.", int(name));
+    if (name < ACL_PKG_NAME_CANN || name > ACL_PKG_NAME_DRIVER)
+      refuse_runtime_call("{} is not a package.", int(name));
     return kVersion;
   });
 }

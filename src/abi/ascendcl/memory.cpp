@@ -2,9 +2,9 @@
 #include "abi/ascendcl/entry.h"
 #include "base/settings.h"
 #include "device/backend.h"
-#include "runtime/allocations.h"
 #include "runtime/context.h"
-#include "runtime/virtual_memory.h"
+#include "runtime/memory/allocations.h"
+#include "runtime/memory/virtual_memory.h"
 
 using namespace foothill;
 using abi::answer;
@@ -26,7 +26,7 @@ runtime::Device& device_in(const aclrtPhysicalMemProp* prop) {
 }
 
 void check_no_flags(uint64_t flags) {
-  if (flags != 0) reject("flags is {}, but must be 0.", flags);
+  if (flags != 0) refuse_runtime_call("flags is {}, but must be 0.", flags);
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 // collected: only the vendor's msprof program could read it.
 #include "abi/ascendcl/entry.h"
 #include "acl/acl_prof.h"
+#include "base/host/per_process.h"
 #include "base/log.h"
-#include "base/per_process.h"
 #include "runtime/device.h"
 #include "runtime/handles.h"
 
@@ -31,14 +31,14 @@ runtime::Handle handle_of(const aclprofConfig* config) { return const_cast<aclpr
 aclError aclprofInit(const char* resultPath, size_t length) {
   return guard(__func__, [&] {
     const std::string_view path(&abi::pointee(resultPath, "resultPath"), length);
-    if (session().open.exchange(true)) reject("Profiling is already initialised.");
+    if (session().open.exchange(true)) refuse_runtime_call("Profiling is already initialized.");
     log_line(LogLevel::warning, "Foothill collects no device profile, so it writes nothing to {}.", path);
   });
 }
 
 aclError aclprofFinalize() {
   return guard(__func__, [] {
-    if (!session().open.exchange(false)) reject("Profiling is not initialised.");
+    if (!session().open.exchange(false)) refuse_runtime_call("Profiling is not initialized.");
   });
 }
 
@@ -57,9 +57,9 @@ aclError aclprofDestroyConfig(const aclprofConfig* config) {
 
 aclError aclprofStart(const aclprofConfig* config) {
   return guard(__func__, [&] {
-    if (!session().open) reject("Profiling is not initialised.");
+    if (!session().open) refuse_runtime_call("Profiling is not initialized.");
     if (session().configs.at(handle_of(config))->started.exchange(true)) {
-      reject("Profiling has already started.");
+      refuse_runtime_call("Profiling has already started.");
     }
   });
 }
@@ -67,7 +67,7 @@ aclError aclprofStart(const aclprofConfig* config) {
 aclError aclprofStop(const aclprofConfig* config) {
   return guard(__func__, [&] {
     if (!session().configs.at(handle_of(config))->started.exchange(false)) {
-      reject("Profiling has not started.");
+      refuse_runtime_call("Profiling has not started.");
     }
   });
 }

@@ -17,7 +17,8 @@ namespace {
 
 runtime::Deadline deadline_after(int32_t milliseconds) {
   if (milliseconds == -1) return std::nullopt;
-  if (milliseconds < 0) reject("timeout is {}, but must be a number of milliseconds, or -1.", milliseconds);
+  if (milliseconds < 0)
+    refuse_runtime_call("timeout is {}, but must be a number of milliseconds, or -1.", milliseconds);
   return runtime::Clock::now() + std::chrono::milliseconds(milliseconds);
 }
 
@@ -40,7 +41,7 @@ void destroy_stream(aclrtStream stream) {
 void synchronize_device(runtime::Deadline deadline) {
   runtime::Device& device = runtime::current_device();
   for (const auto& stream : runtime::streams().all()) {
-    if (&stream->device() == &device) stream->refuse_if_captured("synchronise a device that has");
+    if (&stream->device() == &device) stream->refuse_if_captured("synchronize a device that has");
   }
   runtime::drain(device, deadline);
   runtime::faults().report_on_device(device.id());
@@ -118,7 +119,7 @@ aclError aclrtSetStreamAttribute(aclrtStream stream, aclrtStreamAttr attribute, 
 
 aclError aclrtSetStreamOverflowSwitch(aclrtStream stream, uint32_t flag) {
   return guard(__func__, [&] {
-    if (flag > 1) reject("flag is {}, but must be 0 or 1.", flag);
+    if (flag > 1) refuse_runtime_call("flag is {}, but must be 0 or 1.", flag);
     stream_of(stream)->overflow_switch = flag == 1;
   });
 }

@@ -4,7 +4,7 @@
 #include "abi/descriptors.h"
 #include "abi/guard.h"
 #include "acl/acl_op.h"
-#include "plan/blocked.h"
+#include "plan/private_formats.h"
 
 using namespace foothill;
 using namespace foothill::abi;

@@ -3,18 +3,18 @@
 #include <algorithm>
 
 #include "abi/descriptors.h"
-#include "plan/blocked.h"
-#include "runtime/allocations.h"
+#include "plan/private_formats.h"
+#include "runtime/memory/allocations.h"
 
 namespace foothill::abi {
 namespace {
 
 // ATB's callers cut caches, masks and weights into blocks themselves, as [batch, pieces, rows, C0], and then
 // label them FRACTAL_NZ, which moves no byte. Such a tensor is read as it lies.
-void recognise_blocks(Descriptor& descriptor, std::string_view name) {
+void recognize_blocks(Descriptor& descriptor, std::string_view name) {
   const View& view = descriptor.view;
   if (descriptor.format != Format::fractal_nz || view.rank() != 4 || view.numel() == 0) return;
-  const Dims stored = blocked_shape(descriptor, name);
+  const Dims stored = storage_shape_of(descriptor, name);
   if (stored.product() == view.numel() && stored.back() == view.shape.back()) {
     descriptor.storage_shape = view.shape;
   }
@@ -72,7 +72,7 @@ template <class T>
 T Binder::bind(const char* name) {
   Descriptor& descriptor = at(name);
   require(!descriptor.on_host, "Tensor {} must be on the device, but is on the host, or freed.", name);
-  recognise_blocks(descriptor, name);
+  recognize_blocks(descriptor, name);
   T tensor({name}, plan_, descriptor);
   tensor.allow(kAllDTypes, {source_for_lack_of(tensor.dtype())});
   return tensor;

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "abi/atb/interface.h"
-#include "ops/parameters.h"
+#include "ops/core/parameters.h"
 #include "plan/descriptor.h"
 
 struct aclTensor;

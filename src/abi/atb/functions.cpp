@@ -1,14 +1,14 @@
 // The operations that callers reach as pairs of C functions. The types and the numbers of the modes are those
 // of the call sites in op-plugin:op_plugin/ops/atb.
 #include "abi/atb/operation.h"
-#include "ops/atb_attention.h"
-#include "ops/atb_layers.h"
+#include "ops/atb/attention.h"
+#include "ops/atb/layers.h"
 
 using namespace foothill;
 using namespace foothill::abi;
 using ops::In;
 using ops::atb::Masking;
-using ops::atb::Quantisation;
+using ops::atb::Quantization;
 using Handle = const aclTensor*;
 
 #define NAMED(tensor) \
@@ -98,7 +98,7 @@ extern "C" atb::Status AtbMLAGetWorkspaceSize(Handle qNope, Handle qRope, Handle
     built_for("maskType", maskType, {0});
     built_for("calcType", calcType, {kOneQuery, kSeveralQueries, kWithLogSum});
     built_for("cacheMode", cacheMode, {kPlainCache, kInt8NzCache, kNzCache});
-    const bool quantised = cacheMode == kInt8NzCache;
+    const bool quantized = cacheMode == kInt8NzCache;
     const ops::atb::Attention call{
         given.in("qNope"),
         given.in("ctKV"),
@@ -112,9 +112,9 @@ extern "C" atb::Status AtbMLAGetWorkspaceSize(Handle qNope, Handle qRope, Handle
         given.on_host("contextLens")};
     const ops::atb::Pages pages{given.in("blockTables")};
     const ops::atb::Ropes ropes{given.in("qRope"), given.in("kRope")};
-    const ops::atb::Descales descales{quantised ? Quantisation::all : Quantisation::none,
-                                      given.in_if(quantised, "qkDescale"),
-                                      given.in_if(quantised, "pvDescale")};
+    const ops::atb::Descales descales{quantized ? Quantization::all : Quantization::none,
+                                      given.in_if(quantized, "qkDescale"),
+                                      given.in_if(quantized, "pvDescale")};
     const ops::Out out = given.out("attenOut");
     ops::atb::latent_attention(call, pages, layout_for(cacheMode), ropes, descales, out,
                                given.out_if(calcType == kWithLogSum, "lse"));

@@ -110,7 +110,7 @@ class PlannedOperation final : public atb::Operation {
  public:
   explicit PlannedOperation(Recipe recipe) : recipe_(std::move(recipe)) {}
 
-  // Of a failed Setup, torch_npu shows nothing but this name. So the reason then goes in front of it.
+  // When Setup fails, torch_npu shows only this name, so the reason is put in front of it.
   std::string GetName() const noexcept override {
     return guard_or(std::string(), recipe_.name, [&] {
       const std::lock_guard lock(mutex_);

@@ -1,7 +1,7 @@
 // The operations that callers create from a parameter struct.
 #include "abi/atb/operation.h"
-#include "ops/atb_attention.h"
-#include "ops/atb_layers.h"
+#include "ops/atb/attention.h"
+#include "ops/atb/layers.h"
 
 namespace foothill::abi {
 namespace {
@@ -9,21 +9,21 @@ namespace {
 using namespace atb::infer;
 using ops::In;
 using ops::atb::Masking;
-using ops::atb::Quantisation;
+using ops::atb::Quantization;
 
 Recipe recipe_for(const PagedAttentionParam& param) {
   enum { kNoMask = 0, kAlibi = 2, kByRow = 3, kCompressed = 5 };
-  enum { kUnquantised = 0, kCache = 1, kOnline = 3 };
+  enum { kUnquantized = 0, kCache = 1, kOnline = 3 };
   const bool several_queries = param.calcType == 1;
-  const bool quantised = param.quantType != kUnquantised;
+  const bool quantized = param.quantType != kUnquantized;
   Recipe recipe{"PagedAttentionOperation", {"query", "keyCache"}, {"attnOut"}};
   if (param.mlaVHeadSize == 0) recipe.inputs.push_back("valueCache");
   recipe.inputs.insert(recipe.inputs.end(), {"blockTables", "contextLens"});
   if (param.maskType != kNoMask) recipe.inputs.push_back("mask");
   if (several_queries) recipe.inputs.push_back("qSeqLens");
-  if (quantised) recipe.inputs.insert(recipe.inputs.end(), {"kDescale", "vDescale"});
+  if (quantized) recipe.inputs.insert(recipe.inputs.end(), {"kDescale", "vDescale"});
   recipe.built_for("maskType", param.maskType, {kNoMask, kAlibi, kByRow, kCompressed});
-  recipe.built_for("quantType", param.quantType, {kUnquantised, kCache, kOnline});
+  recipe.built_for("quantType", param.quantType, {kUnquantized, kCache, kOnline});
   recipe.built_for("calcType", param.calcType, {0, 1});
   recipe.built_for("batchRunStatusEnable", param.batchRunStatusEnable, {false});
   recipe.built_for("hasQuantOffset", param.hasQuantOffset, {false});
@@ -34,9 +34,9 @@ Recipe recipe_for(const PagedAttentionParam& param) {
                           : param.maskType == kByRow      ? Masking::by_row
                           : param.maskType == kCompressed ? Masking::causal
                                                           : Masking::none;
-  const Quantisation quantisation = param.quantType == kCache ? Quantisation::cache
-                                    : quantised               ? Quantisation::all
-                                                              : Quantisation::none;
+  const Quantization quantization = param.quantType == kCache ? Quantization::cache
+                                    : quantized               ? Quantization::all
+                                                              : Quantization::none;
   recipe.record = [=](Binder& given) {
     const bool on_host = given.is_on_host("contextLens");
     const ops::atb::Attention call{given.in("query"),
@@ -50,7 +50,7 @@ Recipe recipe_for(const PagedAttentionParam& param) {
                                    given.on_host_if(several_queries, "qSeqLens"),
                                    given.on_host_if(on_host, "contextLens")};
     const ops::atb::Pages pages{given.in("blockTables"), given.in_if(!on_host, "contextLens")};
-    const ops::atb::Descales descales{quantisation, given.optional("kDescale"), given.optional("vDescale")};
+    const ops::atb::Descales descales{quantization, given.optional("kDescale"), given.optional("vDescale")};
     const ops::Out out = given.out("attnOut");
     if (param.quantType == kOnline) out.expect(dtype_from_code(param.outDataType));
     ops::atb::paged_attention(call, pages, descales, {{"mlaVHeadSize"}, param.mlaVHeadSize}, out);
@@ -154,13 +154,13 @@ Recipe recipe_for(const LinearParam& param) {
 }
 
 Recipe recipe_for(const ElewiseParam& param) {
-  constexpr int kQuantisePerChannel = 17;
+  constexpr int kQuantizePerChannel = 17;
   Recipe recipe{"ElewiseOperation", {"x", "scale", "offset"}, {"y"}};
-  recipe.built_for("elewiseType", param.elewiseType, {kQuantisePerChannel});
+  recipe.built_for("elewiseType", param.elewiseType, {kQuantizePerChannel});
   recipe.record = [](Binder& given) {
     const In x = given.in("x");
     const ops::atb::StaticScale factors{given.in("scale"), given.optional("offset")};
-    ops::atb::quantise_channels(x, factors, given.out("y"));
+    ops::atb::quantize_channels(x, factors, given.out("y"));
   };
   return recipe;
 }

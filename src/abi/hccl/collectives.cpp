@@ -8,10 +8,10 @@
 using namespace foothill;
 using abi::code_of;
 using abi::non_null;
+using comm::CollectiveParams;
 using comm::Communicator;
 using comm::Kind;
 using comm::Operation;
-using comm::Terms;
 
 namespace {
 
@@ -21,21 +21,23 @@ DType dtype_of(const HcclDataType& type) {
   const int code = code_of(type);
   if (code == HCCL_DATA_TYPE_FP8E4M3) return DType::f8e4m3fn;
   if (code == HCCL_DATA_TYPE_FP8E5M2) return DType::f8e5m2;
-  if (code < 0 || code >= kTypes.size()) reject("The data type is {}, which is no HcclDataType.", code);
+  if (code < 0 || code >= kTypes.size())
+    refuse_runtime_call("The data type is {}, which is no HcclDataType.", code);
   return kTypes[code];
 }
 
 DType common_dtype(const HcclDataType& sent, const HcclDataType& received) {
   if (dtype_of(sent) != dtype_of(received)) {
-    reject("sendType is {} and recvType is {}, but they must be the same.", dtype_of(sent),
-           dtype_of(received));
+    refuse_runtime_call("sendType is {} and recvType is {}, but they must be the same.", dtype_of(sent),
+                        dtype_of(received));
   }
   return dtype_of(sent);
 }
 
-Terms reducing(Kind kind, const HcclDataType& type, const HcclReduceOp& op, uint64_t count) {
+CollectiveParams reducing(Kind kind, const HcclDataType& type, const HcclReduceOp& op, uint64_t count) {
   const int code = code_of(op);
-  if (code < 0 || code >= HCCL_REDUCE_RESERVED) reject("op is {}, which is no HcclReduceOp.", code);
+  if (code < 0 || code >= HCCL_REDUCE_RESERVED)
+    refuse_runtime_call("op is {}, which is no HcclReduceOp.", code);
   if (!kReals.has(dtype_of(type))) not_built("A reduction of {}", dtype_of(type));
   return {
       .kind = kind, .dtype = dtype_of(type), .reduction = static_cast<comm::Reduction>(code), .count = count};
@@ -43,7 +45,7 @@ Terms reducing(Kind kind, const HcclDataType& type, const HcclReduceOp& op, uint
 
 int32_t member(const Communicator& communicator, uint32_t rank, std::string_view name) {
   if (rank >= communicator.ranks()) {
-    reject("{} is {}, but the communicator has {} ranks.", name, rank, communicator.ranks());
+    refuse_runtime_call("{} is {}, but the communicator has {} ranks.", name, rank, communicator.ranks());
   }
   return static_cast<int32_t>(rank);
 }
@@ -57,9 +59,9 @@ struct Side {
   const uint64_t* offsets = nullptr;
   std::optional<uint32_t> only_rank;
 
-  Piece piece(uint32_t rank) const {
+  Segment piece(uint32_t rank) const {
     if (only_rank && rank != *only_rank) return {};
-    return counts != nullptr ? Piece{offsets[rank], counts[rank]} : Piece{rank * step, count};
+    return counts != nullptr ? Segment{offsets[rank], counts[rank]} : Segment{rank * step, count};
   }
   std::byte* address() const { return static_cast<std::byte*>(const_cast<void*>(buffer)); }
 };
@@ -79,19 +81,20 @@ Side listed(const void* buffer, const void* counts, const void* offsets) {
           .offsets = static_cast<const uint64_t*>(non_null(offsets, "An array of displacements"))};
 }
 
-std::vector<Operation> collective(const Communicator& communicator, const Terms& terms, const Side& source,
-                                  const Side& target) {
-  std::vector<Operation> one = {{.terms = terms, .source = source.address(), .target = target.address()}};
+std::vector<Operation> collective(const Communicator& communicator, const CollectiveParams& params,
+                                  const Side& source, const Side& target) {
+  std::vector<Operation> one = {{.params = params, .source = source.address(), .target = target.address()}};
   for (uint32_t rank = 0; rank < communicator.ranks(); ++rank) {
-    one[0].shares.push_back({.peer = rank, .given = source.piece(rank), .taken = target.piece(rank)});
+    one[0].transfers.push_back({.peer = rank, .given = source.piece(rank), .taken = target.piece(rank)});
   }
   return one;
 }
 
 Operation pair(Kind kind, void* buffer, uint64_t count, const HcclDataType& type, uint32_t peer) {
-  Operation operation{.terms = {.kind = kind, .dtype = dtype_of(type), .count = count}, .shares = {{peer}}};
+  Operation operation{.params = {.kind = kind, .dtype = dtype_of(type), .count = count},
+                      .transfers = {{peer}}};
   (kind == Kind::send ? operation.source : operation.target) = static_cast<std::byte*>(buffer);
-  (kind == Kind::send ? operation.shares[0].given : operation.shares[0].taken).count = count;
+  (kind == Kind::send ? operation.transfers[0].given : operation.transfers[0].taken).count = count;
   return operation;
 }
 
@@ -116,9 +119,9 @@ HcclResult HcclAllReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataT
 HcclResult HcclReduce(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                       uint32_t root, HcclComm comm, aclrtStream stream) {
   return queue(__func__, comm, stream, [&](const Communicator& group) {
-    Terms terms = reducing(Kind::reduce, dataType, op, count);
-    terms.root = member(group, root, "root");
-    return collective(group, terms, only_for(root, sendBuf, count),
+    CollectiveParams params = reducing(Kind::reduce, dataType, op, count);
+    params.root = member(group, root, "root");
+    return collective(group, params, only_for(root, sendBuf, count),
                       group.rank() == root ? same_for_all(recvBuf, count) : kNothing);
   });
 }
@@ -143,13 +146,13 @@ HcclResult HcclReduceScatterV(const void* sendBuf, const void* sendCounts, const
 HcclResult HcclBroadcast(void* buf, uint64_t count, HcclDataType dataType, uint32_t root, HcclComm comm,
                          aclrtStream stream) {
   return queue(__func__, comm, stream, [&](const Communicator& group) {
-    const Terms terms{.kind = Kind::broadcast,
-                      .dtype = dtype_of(dataType),
-                      .root = member(group, root, "root"),
-                      .count = count};
-    if (group.rank() != root) return collective(group, terms, kNothing, only_for(root, buf, count));
-    std::vector<Operation> one = collective(group, terms, same_for_all(buf, count), kNothing);
-    one[0].shares[root].given = {};  // the root's buffer is only read
+    const CollectiveParams params{.kind = Kind::broadcast,
+                                  .dtype = dtype_of(dataType),
+                                  .root = member(group, root, "root"),
+                                  .count = count};
+    if (group.rank() != root) return collective(group, params, kNothing, only_for(root, buf, count));
+    std::vector<Operation> one = collective(group, params, same_for_all(buf, count), kNothing);
+    one[0].transfers[root].given = {};  // the root's buffer is only read
     return one;
   });
 }
@@ -174,11 +177,11 @@ HcclResult HcclAllGatherV(const void* sendBuf, uint64_t sendCount, const void* r
 HcclResult HcclScatter(void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType, uint32_t root,
                        HcclComm comm, aclrtStream stream) {
   return queue(__func__, comm, stream, [&](const Communicator& group) {
-    const Terms terms{.kind = Kind::scatter,
-                      .dtype = dtype_of(dataType),
-                      .root = member(group, root, "root"),
-                      .count = count};
-    return collective(group, terms, group.rank() == root ? in_turn(sendBuf, count) : kNothing,
+    const CollectiveParams params{.kind = Kind::scatter,
+                                  .dtype = dtype_of(dataType),
+                                  .root = member(group, root, "root"),
+                                  .count = count};
+    return collective(group, params, group.rank() == root ? in_turn(sendBuf, count) : kNothing,
                       only_for(root, recvBuf, count));
   });
 }
@@ -186,9 +189,9 @@ HcclResult HcclScatter(void* sendBuf, void* recvBuf, uint64_t count, HcclDataTyp
 HcclResult HcclAlltoAll(const void* sendBuf, uint64_t sendCount, HcclDataType sendType, const void* recvBuf,
                         uint64_t recvCount, HcclDataType recvType, HcclComm comm, aclrtStream stream) {
   return queue(__func__, comm, stream, [&](const Communicator& group) {
-    const Terms terms{
+    const CollectiveParams params{
         .kind = Kind::all_to_all, .dtype = common_dtype(sendType, recvType), .count = sendCount};
-    return collective(group, terms, in_turn(sendBuf, sendCount), in_turn(recvBuf, recvCount));
+    return collective(group, params, in_turn(sendBuf, sendCount), in_turn(recvBuf, recvCount));
   });
 }
 
@@ -221,7 +224,8 @@ HcclResult HcclBatchSendRecv(HcclSendRecvItem* sendRecvInfo, uint32_t itemNum, H
     std::vector<Operation> batch;
     for (const HcclSendRecvItem& item : std::span(non_null(sendRecvInfo, "sendRecvInfo"), itemNum)) {
       const int way = code_of(item.sendRecvType);
-      if (way != HCCL_SEND && way != HCCL_RECV) reject("sendRecvType is {}, but must be 0 or 1.", way);
+      if (way != HCCL_SEND && way != HCCL_RECV)
+        refuse_runtime_call("sendRecvType is {}, but must be 0 or 1.", way);
       batch.push_back(pair(way == HCCL_SEND ? Kind::send : Kind::receive, item.buf, item.count, item.dataType,
                            member(group, item.remoteRank, "remoteRank")));
     }

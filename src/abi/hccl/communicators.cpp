@@ -21,8 +21,8 @@ HcclResult guarded(std::string_view call, FunctionRef<void()> body) {
 }
 
 void check_ranks(uint32_t ranks, std::string_view name) {
-  if (ranks == 0) reject("{} is 0, but a communicator needs a rank.", name);
-  if (ranks > comm::kMostRanks) not_built("A communicator of more than {} ranks", comm::kMostRanks);
+  if (ranks == 0) refuse_runtime_call("{} is 0, but a communicator needs a rank.", name);
+  if (ranks > comm::kMaxWorldSize) not_built("A communicator of more than {} ranks", comm::kMaxWorldSize);
 }
 
 // An older caller's struct ends before the name.
@@ -38,7 +38,7 @@ void join(uint32_t ranks, const HcclRootInfo* info, uint32_t rank, std::string n
   comm::Root root{};
   std::memcpy(&root, non_null(info, "rootInfo"), sizeof root);
   check_ranks(ranks, "nRanks");
-  if (rank >= ranks) reject("rank is {}, but must be below nRanks, which is {}.", rank, ranks);
+  if (rank >= ranks) refuse_runtime_call("rank is {}, but must be below nRanks, which is {}.", rank, ranks);
   *result = communicators().add(
       std::make_shared<Communicator>(root, ranks, rank, runtime::current_device(), std::move(name)));
 }
@@ -113,7 +113,7 @@ HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError) {
 HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue /*configValue*/) {
   return guarded(__func__, [&] {
     if (abi::code_of(config) != HCCL_DETERMINISTIC)
-      reject("config is {}, but must be 0.", abi::code_of(config));
+      refuse_runtime_call("config is {}, but must be 0.", abi::code_of(config));
   });
 }
 

@@ -5,7 +5,7 @@
 #include "abi/guard.h"
 #include "aclnnop/aclnn_npu_format_cast.h"
 #include "aclnnop/aclnn_trans_matmul_weight.h"
-#include "plan/blocked.h"
+#include "plan/private_formats.h"
 
 using namespace foothill;
 using namespace foothill::abi;
@@ -27,7 +27,7 @@ Descriptor converted(const View& source, Format format, DType partner) {
   Descriptor result{.view = View::dense(nullptr, source.shape, source.dtype), .format = format};
   if (format == Format::fractal_nz) result.format = nz_format(source.dtype, partner);
   const bool has_blocks = is_private(format) && source.numel() > 0;
-  result.storage_shape = has_blocks ? blocked_shape(result, "srcTensor") : source.shape;
+  result.storage_shape = has_blocks ? storage_shape_of(result, "srcTensor") : source.shape;
   // Plain FRACTAL_NZ is 16 wide unless its storage shape says otherwise.
   if (result.format == Format::fractal_nz_c0_8) result.format = format;
   return result;

@@ -5,10 +5,10 @@
 
 #include "abi/recording.h"
 #include "opdev/types.h"
-#include "ops/arithmetic.h"
-#include "ops/scatter_update.h"
-#include "ops/slice.h"
-#include "prim/reduce.h"
+#include "ops/elementwise/arithmetic.h"
+#include "ops/index/scatter_update.h"
+#include "ops/shape/slice.h"
+#include "prim/reduce/reduce.h"
 
 using namespace foothill;
 using abi::record;

@@ -1,0 +1,357 @@
+// Convolution as matrix products that read and write images as they lie.
+#include "cpu/conv/convolution.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "cpu/conv/depthwise.h"
+#include "cpu/conv/im2col.h"
+#include "cpu/gemm/onednn.h"
+#include "cpu/gemm/tiling.h"
+#include "cpu/kernel.h"
+#include "cpu/scratch.h"
+#include "cpu/simd/convert.h"
+#include "cpu/thread_pool.h"
+
+namespace foothill::cpu {
+namespace {
+
+using Result = prim::Convolution::Result;
+
+// Whether im2col would be the identity, as for a 1x1 convolution.
+bool is_pointwise(const ConvolutionJob& job) {
+  return job.x.shape.last(3) == job.y.shape.last(3) &&
+         std::ranges::all_of(job.windows, [](const auto& window) {
+           return window.size == 1 && window.stride == 1 && window.padding == 0;
+         });
+}
+
+Matrix weights_of(const ConvolutionJob& job, int64_t group, bool transposed) {
+  const int64_t row = job.x_channels() * job.taps();
+  return {.data = data(job.weights) + bytes_of(job.weights.dtype, group * job.y_channels() * row),
+          .stride = row,
+          .transposed = transposed,
+          .dtype = job.weights.dtype,
+          .precision = job.precision};
+}
+
+// Treats images as a matrix with a row for each channel and a column for each pixel of each image. Calls
+// visit(plane, pixel in it, count, elements before) for each contiguous part of a row's range.
+template <class Visit>
+void for_planes(const View& images, int64_t size, int64_t channel, int64_t first, int64_t count,
+                const Visit& visit) {
+  int64_t plane = first / size * images.shape[1] + channel;
+  for (int64_t done = 0, place = first % size; done < count; plane += images.shape[1], place = 0) {
+    const int64_t length = std::min(count - done, size - place);
+    visit(plane, place, length, done);
+    done += length;
+  }
+}
+
+// Reads that matrix, starting at a given channel and pixel.
+template <class T>
+class ChannelReader {
+ public:
+  ChannelReader(const View& images, prim::Precision precision, int64_t channel, int64_t place)
+      : images_(images),
+        size_(plane_size(images)),
+        read_({data(images), size_, false, images.dtype, precision}),
+        channel_(channel),
+        place_(place) {}
+
+  const T* operator()(int64_t line, int64_t first, int64_t count, T* buffer) const {
+    const T* whole = buffer;
+    for_planes(images_, size_, channel_ + line, place_ + first, count,
+               [&](int64_t plane, int64_t place, int64_t length, int64_t done) {
+                 const T* part = read_(plane, place, length, buffer + done);
+                 if (length == count) whole = part;
+                 if (part != whole + done) std::copy_n(part, length, buffer + done);
+               });
+    return whole;
+  }
+
+ private:
+  const View& images_;
+  int64_t size_;
+  LineReader<T> read_;
+  int64_t channel_;
+  int64_t place_;
+};
+
+// The im2col matrix, with the groups stacked.
+template <class T>
+class Patches {
+ public:
+  explicit Patches(const ConvolutionJob& job) : job_(job) {
+    if (is_pointwise(job)) return;
+    const int64_t planes = job.x.shape[0] * job.x.shape[1];
+    const int64_t size = plane_size(job.x);
+    layout_.emplace(job);
+    spread_.emplace(checked_mul(planes, layout_->size()));
+    const LineReader<T> read({data(job.x), size, false, job.x.dtype, job.precision});
+    parallel_for(planes, (size + layout_->size()) * sizeof(T), [&](int64_t begin, int64_t end) {
+      const Scratch<T> buffer(size);
+      for (int64_t plane = begin; plane < end; ++plane) {
+        layout_->spread(read(plane, 0, size, buffer.get()), spread_->get() + plane * layout_->size());
+      }
+    });
+  }
+
+  // c = a by the part of the matrix from a given row and place on, or by that part's transpose.
+  void multiply(ProductShape shape, const Lines<T>& a, int64_t row, int64_t place, bool transposed,
+                Accumulator<T> c) const {
+    if (!layout_) {
+      return gemm<T>(shape, a, {ChannelReader<T>(job_.x, job_.precision, row, place), transposed}, c);
+    }
+    const int64_t taps = job_.taps();
+    std::vector<PatchLayout::Run> runs;
+    std::pair<int64_t, int64_t> piece;
+    const auto read = [&](int64_t line, int64_t first, int64_t count, T* buffer) -> const T* {
+      if (piece != std::pair(first, count)) {
+        piece = {first, count};
+        layout_->find_runs(place + first, count, job_.x.shape[1] * layout_->size(), runs);
+      }
+      line += row;
+      return join(spread_->get() + line / taps * layout_->size() + layout_->tap_offset(line % taps), runs,
+                  buffer);
+    };
+    gemm<T>(shape, a, {read, transposed}, c);
+  }
+
+ private:
+  // Runs are short, so they are copied in whole chunks, which both sides have room for.
+  static const T* join(const T* from, std::span<const PatchLayout::Run> runs, T* buffer) {
+    constexpr int64_t kChunk = 32 / sizeof(T);
+    if (runs.size() == 1) return from + runs[0].offset;
+    T* to = buffer;
+    for (const auto [offset, count] : runs) {
+      for (int64_t i = 0; i < count; i += kChunk) std::memcpy(to + i, from + offset + i, kChunk * sizeof(T));
+      to += count;
+    }
+    return buffer;
+  }
+
+  const ConvolutionJob& job_;
+  std::optional<PatchLayout> layout_;
+  std::optional<Scratch<T>> spread_;
+};
+
+// Has `compute` make one tile of `images`, whose channels are in groups of `group_size`.
+template <class T>
+void write_tile(const View& images, const View& bias, int64_t group_size, const ProductTile& tile,
+                FunctionRef<void(Accumulator<T>)> compute) {
+  const auto [rows, columns, depth] = tile.shape;
+  const int64_t size = plane_size(images);
+  const int64_t channel = tile.batch * group_size + tile.row;
+  const auto start_and_compute = [&](T* sums, int64_t stride) {
+    for (int64_t row = 0; bias.present() && row < rows; ++row) {
+      std::fill_n(sums + row * stride, columns, data<T>(bias)[channel + row]);
+    }
+    compute({sums, stride, bias.present()});
+  };
+  if (bytes_of(images.dtype) == sizeof(T) && tile.column % size + columns <= size) {
+    const int64_t plane = tile.column / size * images.shape[1] + channel;
+    return start_and_compute(data<T>(images) + plane * size + tile.column % size, size);
+  }
+  const int64_t pitch = round_up(columns, 16);
+  const Scratch<T> sums(rows * pitch);
+  start_and_compute(sums.get(), pitch);
+  const Converter narrow = converter(compute_type(images.dtype), images.dtype);
+  const int64_t width = bytes_of(images.dtype);
+  std::byte* out = data(images);
+  for (int64_t row = 0; row < rows; ++row) {
+    for_planes(images, size, channel + row, tile.column, columns,
+               [&](int64_t plane, int64_t place, int64_t length, int64_t done) {
+                 narrow(out + (plane * size + place) * width, &sums[row * pitch + done], length);
+               });
+  }
+}
+
+template <class T>
+void compute_y(const ConvolutionJob& job) {
+  const Patches<T> patches(job);
+  const ProductShape shape{job.y_channels(), job.y.shape[0] * plane_size(job.y),
+                           job.x_channels() * job.taps()};
+  for_product_tiles(job.groups, shape, kGemmColumns, [&](const ProductTile& tile) {
+    const LineReader<T> weights(weights_of(job, tile.batch, false).from(tile.row, 0));
+    write_tile<T>(job.y, job.bias, shape.rows, tile, [&](Accumulator<T> sums) {
+      patches.multiply(tile.shape, {weights, false}, tile.batch * shape.depth, tile.column, false, sums);
+    });
+  });
+}
+
+// Part of the gradient of one group's patches.
+template <class T>
+void multiply_back(const ConvolutionJob& job, const ProductTile& tile, Accumulator<T> sums) {
+  const LineReader<T> weights(weights_of(job, tile.batch, true).from(tile.row, 0));
+  const ChannelReader<T> y(job.y, job.precision, tile.batch * job.y_channels(), tile.column);
+  gemm<T>(tile.shape, {weights, true}, {y, false}, sums);
+}
+
+template <class T>
+void compute_pointwise_x(const ConvolutionJob& job) {
+  const ProductShape shape{job.x_channels(), job.y.shape[0] * plane_size(job.y), job.y_channels()};
+  for_product_tiles(job.groups, shape, kGemmColumns, [&](const ProductTile& tile) {
+    write_tile<T>(job.x, job.bias, shape.rows, tile,
+                  [&](Accumulator<T> sums) { multiply_back(job, tile, sums); });
+  });
+}
+
+// A block of channels and images whose col2im sums one thread computes.
+struct PlaneBlock {
+  int64_t group;
+  int64_t channel;  // within the group
+  int64_t channels;
+  int64_t image;
+  int64_t images;
+};
+
+template <class T>
+void add_up_patches(const ConvolutionJob& job, const PatchLayout& layout, const PlaneBlock& block,
+                    T* spread) {
+  const int64_t taps = job.taps();
+  const int64_t places = block.images * plane_size(job.y);
+  const int64_t step = round_up(ceil_div(places, ceil_div(places, kGemmColumns)), 16);
+  const Scratch<T> patches(block.channels * taps * step);
+  std::vector<PatchLayout::Run> runs;
+  for (int64_t first = 0; first < places; first += step) {
+    const ProductShape shape{block.channels * taps, std::min(step, places - first), job.y_channels()};
+    multiply_back<T>(job, {block.group, block.channel * taps, block.image * plane_size(job.y) + first, shape},
+                     {patches.get(), step});
+    layout.find_runs(first, shape.columns, block.channels * layout.size(), runs);
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      const T* __restrict from = &patches[row * step];
+      T* __restrict to = spread + row / taps * layout.size() + layout.tap_offset(row % taps);
+      for (const auto [offset, count] : runs) {
+        for (int64_t i = 0; i < count; ++i) to[offset + i] += from[i];
+        from += count;
+      }
+    }
+  }
+}
+
+template <class T>
+void compute_x_block(const ConvolutionJob& job, const PatchLayout& layout, const PlaneBlock& block) {
+  const int64_t planes = block.images * block.channels;
+  const Scratch<T> spread(planes * layout.size());
+  std::fill_n(spread.get(), planes * layout.size(), T{});
+  add_up_patches(job, layout, block, spread.get());
+  const int64_t size = plane_size(job.x);
+  const Scratch<T> sums(size);
+  const Converter narrow = converter(compute_type(job.x.dtype), job.x.dtype);
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    const int64_t channel = block.group * job.x_channels() + block.channel + plane % block.channels;
+    const int64_t image = block.image + plane / block.channels;
+    std::fill_n(sums.get(), size, job.bias.present() ? data<T>(job.bias)[channel] : T{});
+    layout.add_back(&spread[plane * layout.size()], sums.get());
+    narrow(data(job.x) + bytes_of(job.x.dtype, (image * job.x.shape[1] + channel) * size), sums.get(), size);
+  }
+}
+
+template <class T>
+void compute_x(const ConvolutionJob& job) {
+  constexpr int64_t kBlockRows = 288;
+  if (is_pointwise(job)) return compute_pointwise_x<T>(job);
+  const PatchLayout layout(job);
+  const int64_t batch = job.x.shape[0];
+  const int64_t images = ceil_div(batch, ceil_div(batch, ceil_div(4 * kGemmColumns, plane_size(job.y))));
+  const int64_t image_blocks = ceil_div(batch, images);
+  const int64_t pieces = std::max(ceil_div(job.x_channels() * job.taps(), kBlockRows),
+                                  ceil_div(thread_count(), image_blocks * job.groups));
+  const int64_t channels = ceil_div(job.x_channels(), pieces);
+  const int64_t channel_blocks = ceil_div(job.x_channels(), channels);
+  parallel_parts(job.groups * image_blocks * channel_blocks, [&](int64_t part) {
+    const int64_t channel = part % channel_blocks * channels;
+    const int64_t image = part / channel_blocks % image_blocks * images;
+    compute_x_block<T>(
+        job, layout,
+        {part / channel_blocks / image_blocks, channel, std::min(channels, job.x_channels() - channel), image,
+         std::min(images, batch - image)});
+  });
+}
+
+template <class T>
+void add_up_parts(const View& weights, T* sums, int64_t parts) {
+  const int64_t count = weights.numel();
+  const Converter narrow = converter(compute_type(weights.dtype), weights.dtype);
+  parallel_for(count, parts * sizeof(T), [&](int64_t begin, int64_t end) {
+    for (int64_t part = 1; part < parts; ++part) {
+      for (int64_t i = begin; i < end; ++i) sums[i] += sums[part * count + i];
+    }
+    narrow(data(weights) + bytes_of(weights.dtype, begin), sums + begin, end - begin);
+  });
+}
+
+// Small weights make too few tiles, so their long sums are cut into parts, whose number depends on shapes
+// alone.
+template <class T>
+void compute_weights(const ConvolutionJob& job) {
+  constexpr int64_t kMaxPartialSums = int64_t{1} << 20;
+  constexpr int64_t kMinPlaces = 1024;
+  const int64_t count = job.weights.numel();
+  const int64_t places = job.y.shape[0] * plane_size(job.y);
+  const int64_t step = std::max(kMinPlaces, ceil_div(places, ceil_div(kMaxPartialSums, count)));
+  const int64_t parts = ceil_div(places, step);
+  const bool in_place = parts == 1 && bytes_of(job.weights.dtype) == sizeof(T);
+  const Scratch<T> partial(in_place ? 0 : parts * count);
+  T* sums = in_place ? data<T>(job.weights) : partial.get();
+
+  const Patches<T> patches(job);
+  const ProductShape shape{job.y_channels(), job.x_channels() * job.taps(), std::min(step, places)};
+  for_product_tiles(parts * job.groups, shape, kGemmColumns, [&](const ProductTile& tile) {
+    const int64_t group = tile.batch % job.groups;
+    const int64_t place = tile.batch / job.groups * step;
+    const ChannelReader<T> y(job.y, job.precision, group * shape.rows + tile.row, place);
+    patches.multiply(
+        {tile.shape.rows, tile.shape.columns, std::min(step, places - place)}, {y, false},
+        group * shape.columns + tile.column, place, true,
+        {sums + (tile.batch * shape.rows + tile.row) * shape.columns + tile.column, shape.columns});
+  });
+  if (!in_place) add_up_parts(job.weights, sums, parts);
+}
+
+// A batch of oneDNN's products reads the images as they lie, where its convolution would reorder them.
+bool try_as_products(const ConvolutionJob& job) {
+  const int64_t images = job.x.shape[0];
+  const int64_t places = plane_size(job.x);
+  const bool weights_are_small = job.weights.numel() <= 2 * places * (job.x_channels() + job.y_channels());
+  if (!is_pointwise(job) || job.groups > 1 || job.bias.present() || !weights_are_small) return false;
+  const View x = View::dense(data(job.x), {images, job.x_channels(), places}, job.x.dtype);
+  const View y = View::dense(data(job.y), {images, job.y_channels(), places}, job.y.dtype);
+  const View weights =
+      View::dense(data(job.weights), {1, job.y_channels(), job.x_channels()}, job.weights.dtype);
+  if (job.result == Result::y) return onednn::try_matmul(weights, x, {}, y, job.precision);
+  if (job.result == Result::x)
+    return onednn::try_matmul(weights.permuted({0, 2, 1}), y, {}, x, job.precision);
+  if (!onednn::is_native(y, x, job.precision)) return false;
+  const Scratch<float> sums(images * weights.numel());
+  const View each =
+      View::dense(reinterpret_cast<std::byte*>(sums.get()), weights.shape.with(0, images), DType::f32);
+  if (!onednn::try_matmul(y, x.permuted({0, 2, 1}), {}, each, job.precision)) return false;
+  add_up_parts(job.weights, sums.get(), images);
+  return true;
+}
+
+template <class T>
+void compute(const ConvolutionJob& job) {
+  switch (job.result) {
+    case Result::x: return compute_x<T>(job);
+    case Result::weights: return compute_weights<T>(job);
+    case Result::y: return compute_y<T>(job);
+  }
+}
+
+class ConvolutionKernel final : public Kernel {
+  void run(const Launch& launch) const override {
+    const ConvolutionJob job(launch);
+    if (job.x.dtype == DType::f64) return compute<double>(job);
+    if (try_as_products(job) || onednn::try_convolution(job) || try_depthwise_weights(job)) return;
+    compute<float>(job);
+  }
+};
+
+const Serves<prim::Convolution, ConvolutionKernel> kConvolution;
+
+}  // namespace
+}  // namespace foothill::cpu

@@ -1,0 +1,94 @@
+#include "cpu/conv/im2col.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace foothill::cpu {
+
+// Taps that fall on the same grid share their slots, so there are never more slots than taps times places.
+PatchLayout::Axis::Axis(const prim::Window& window, int64_t length, int64_t places)
+    : length(length), places(places), starts(window.size) {
+  const int64_t common = std::gcd(window.stride, window.dilation);
+  const int64_t grids = window.stride / common;
+  const int64_t shift = std::min(places, window.dilation / common);
+  for (int64_t grid = 0; grid < std::min(grids, window.size); ++grid) {
+    for (int64_t tap = grid; tap < window.size; tap += grids) {
+      for (int64_t place = tap == grid ? 0 : places - shift; place < places; ++place) {
+        const int64_t source = window.source(place, tap);
+        sources.push_back(source < length ? source : -1);
+      }
+      starts[tap] = std::ssize(sources) - places;
+    }
+  }
+}
+
+PatchLayout::PatchLayout(const ConvolutionJob& job)
+    : axes_{Axis(job.windows[0], job.x.shape[2], job.y.shape[2]),
+            Axis(job.windows[1], job.x.shape[3], job.y.shape[3]),
+            Axis(job.windows[2], job.x.shape[4], job.y.shape[4])} {
+  const auto& [depth, height, width] = axes_;
+  size_ = std::ssize(depth.sources) * std::ssize(height.sources) * std::ssize(width.sources);
+  for (const int64_t d : depth.starts) {
+    for (const int64_t h : height.starts) {
+      for (const int64_t w : width.starts) {
+        tap_offsets_.push_back((d * std::ssize(height.sources) + h) * std::ssize(width.sources) + w);
+      }
+    }
+  }
+}
+
+void PatchLayout::find_runs(int64_t first, int64_t count, int64_t image_pitch, std::vector<Run>& runs) const {
+  const auto& [depth, height, width] = axes_;
+  runs.clear();
+  for (int64_t row = first / width.places, w = first % width.places; count > 0; ++row, w = 0) {
+    const int64_t slice = row / height.places;
+    const int64_t slot_row = slice % depth.places * std::ssize(height.sources) + row % height.places;
+    const Run run{slice / depth.places * image_pitch + slot_row * std::ssize(width.sources) + w,
+                  std::min(count, width.places - w)};
+    if (!runs.empty() && runs.back().offset + runs.back().count == run.offset) {
+      runs.back().count += run.count;
+    } else {
+      runs.push_back(run);
+    }
+    count -= run.count;
+  }
+}
+
+template <class T>
+void PatchLayout::spread(const T* plane, T* to) const {
+  const auto& [depth, height, width] = axes_;
+  for (const int64_t d : depth.sources) {
+    for (const int64_t h : height.sources) {
+      if (d < 0 || h < 0) {
+        to = std::fill_n(to, width.sources.size(), T{});
+        continue;
+      }
+      const T* row = plane + (d * height.length + h) * width.length;
+      for (const int64_t w : width.sources) *to++ = w < 0 ? T{} : row[w];
+    }
+  }
+}
+
+template <class T>
+void PatchLayout::add_back(const T* from, T* plane) const {
+  const auto& [depth, height, width] = axes_;
+  for (const int64_t d : depth.sources) {
+    for (const int64_t h : height.sources) {
+      const T* slot = from;
+      from += width.sources.size();
+      if (d < 0 || h < 0) continue;
+      T* row = plane + (d * height.length + h) * width.length;
+      for (const int64_t w : width.sources) {
+        if (w >= 0) row[w] += *slot;
+        ++slot;
+      }
+    }
+  }
+}
+
+template void PatchLayout::spread(const float*, float*) const;
+template void PatchLayout::spread(const double*, double*) const;
+template void PatchLayout::add_back(const float*, float*) const;
+template void PatchLayout::add_back(const double*, double*) const;
+
+}  // namespace foothill::cpu

@@ -1,0 +1,51 @@
+// Who allocated and freed what, and the checks that need only that: bounds, freed, wrong-device and leak.
+#pragma once
+
+#include <set>
+
+#include "device/observer.h"
+#include "observe/checks/range_map.h"
+
+namespace foothill::observe {
+
+// An allocation, or a block of one that a client's own allocator handed out. It is remembered after it is
+// freed, until its addresses are used again.
+struct Region : Allocation {
+  uint64_t serial;
+  Origin allocated_at;
+  Origin freed_at = nullptr;
+  bool live = true;
+};
+
+class AllocationTracker {
+ public:
+  void allocate(const Allocation& allocation, Origin origin);
+  void free(ByteRange range, Origin origin);
+  void take_block(ByteRange block, Origin origin);
+  void return_block(uintptr_t address, Origin origin);
+  void set_peer_access(int device, int peer, bool enabled);
+
+  // The block at the address, or else the allocation; null if there is neither.
+  const Region* region_at(uintptr_t address) const;
+  // That of the latest region.
+  uint64_t serial() const { return serial_; }
+
+  // The runtime has checked the accesses against allocations, but does not know of blocks.
+  void check_blocks(const Call& call) const;
+  // For a graph's task, whose allocations the runtime checked only when it was captured.
+  void check_still_allocated(const Call& call) const;
+  void check_devices(const Call& call, int device) const;
+  // Says what is wrong with memory that the runtime refused.
+  void explain(std::string_view entry_point, const InvalidAccess& invalid_access, Origin origin) const;
+  void check_leaks() const;
+
+ private:
+  RangeMap<Region> allocations_;
+  RangeMap<Region> blocks_;
+  uint32_t devices_used_ = 0;  // a bit for each
+  std::set<std::pair<int, int>> peers_;
+  uint64_t serial_ = 0;
+  bool client_caches_ = false;
+};
+
+}  // namespace foothill::observe

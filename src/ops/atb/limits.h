@@ -1,0 +1,19 @@
+// What the operations of the ATB library share. docs/atb.md describes them.
+#pragma once
+
+#include "ops/kv_cache/token_cache.h"
+
+namespace foothill::ops::atb {
+
+inline constexpr Source kDocs{"op-plugin:op_plugin/python/atb/_atb_api_docs.py"};
+inline constexpr Source kParameterDocs{"op-plugin:op_plugin/third_party/atb/inc/infer_op_params.h"};
+
+// Whether the shape can be [batch, pieces of a row, rows, 32 bytes], as callers cut their own NZ tensors.
+inline bool has_pieces(const Tensor& x) {
+  constexpr int64_t kPieceBytes = 32;
+  return x.rank() == 4 && bytes_of(x.dtype(), x.size(3)) == kPieceBytes;
+}
+
+inline bool lies_in_pieces(const In& x) { return x.format() == Format::fractal_nz && has_pieces(x); }
+
+}  // namespace foothill::ops::atb

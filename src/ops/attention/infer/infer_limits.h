@@ -1,0 +1,12 @@
+// The chips' documented limits on attention for inference. docs/chips.md lists those that clients overstep.
+#pragma once
+
+#include "ops/attention/infer/infer_keys.h"
+
+namespace foothill::ops {
+
+// `query` has its heads first.
+void check_limits(const Inference& call, const AttentionLayout& layout, const Tensor& query,
+                  const InferenceKeys& keys);
+
+}  // namespace foothill::ops

@@ -1,0 +1,106 @@
+// Joins the results of attention over different keys.
+#include <limits>
+
+#include "ops/attention/layout.h"
+#include "ops/attention/sparse/key_map.h"
+#include "ops/core/op.h"
+#include "prim/attention/attention.h"
+#include "prim/index/index.h"
+#include "prim/iota.h"
+#include "prim/join.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kUpdateDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_attention_update.md"};
+
+// For each token and head, its place among statistics in which each sequence lies as [N, S].
+Tensor places_by_sequence(const In& ends, int64_t tokens, int64_t heads) {
+  const Extents extents = packed_extents(ends, tokens);
+  const auto [sequence, position] = places_in(extents, tokens);
+  const Tensor first = (looked_up(extents.starts, sequence) * heads + position).unsqueeze(1);
+  const Tensor count = looked_up(extents.counts, sequence).unsqueeze(1);
+  return where(less(position.unsqueeze(1), count), first + count * prim::iota(ends.plan(), heads),
+               prim::kNoIndex);
+}
+
+}  // namespace
+
+ACLNN_OP(AttentionUpdate, "aclnn_attention_update.h", Ins lse, Ins localOut, Int updateType, Out out,
+         Opt<Out> lseOut) {
+  constexpr size_t kMaxParts = 16;
+  constexpr int64_t kSizeUnit = 8;
+  constexpr int64_t kMaxHeadSize = 512;
+  const In& first = localOut[0];
+  first.allow(on(kA2 | kA3 | kA5, kModelFloats), kUpdateDocs);
+  first.expect_rank(2);
+  lse.expect_size(localOut.size());
+  check_chip_limit(kEveryFamily, lse.size() <= kMaxParts, kUpdateDocs,
+                   "{} has {} tensors, but the most is {}.", lse.name(), lse.size(), kMaxParts);
+  const int64_t size = first.size(1);
+  check_chip_limit(kEveryFamily, size > 0 && size % kSizeUnit == 0 && size <= kMaxHeadSize, kUpdateDocs,
+                   "The head size is {}, but must be a multiple of {} up to {}.", size, kSizeUnit,
+                   kMaxHeadSize);
+  std::vector<Tensor> columns;
+  for (size_t part = 0; part < lse.size(); ++part) {
+    localOut[part].expect_like(first);
+    lse[part].allow(kF32, kUpdateDocs);
+    lse[part].expect_shape({first.size(0)});
+    columns.push_back(lse[part].unsqueeze(1));
+  }
+  const Tensor all = prim::joined(columns, 1);
+  const auto [largest, total] = prim::softmax_statistics(all);
+  const Tensor weights = prim::softmax_weights(all, largest, total);
+  Tensor merged = first * weights.narrow(1, 0, 1);
+  for (int64_t part = 1; part < all.size(1); ++part)
+    merged = merged + localOut[part] * weights.narrow(1, part, 1);
+  out.expect_dtype_of(first);
+  out = merged;
+  if (updateType.within(0, 1) == 1) lseOut.expect_present();
+  lseOut.expect(kF32);
+  lseOut = (largest + log(total)).squeeze(1);
+}
+
+ACLNN_OP(RingAttentionUpdateV2, "aclnn_ring_attention_update_v2.h", In prevAttnOut, In prevSoftmaxMax,
+         In prevSoftmaxSum, In curAttnOut, In curSoftmaxMax, In curSoftmaxSum, Opt<In> actualSeqQlen,
+         Text inputLayout, Opt<Text> inputSoftmaxLayout, Out attnOut, Out softmaxMaxOut, Out softmaxSumOut) {
+  const AttentionLayout layout(inputLayout, "SBH, TND");
+  prevAttnOut.expect(kModelFloats);
+  prevSoftmaxMax.expect(kF32);
+  prevSoftmaxMax.expect_rank(layout.is_packed() ? 3 : 4);
+  const Int heads({"The number of heads in prevSoftmaxMax"}, prevSoftmaxMax.size(1));
+  const Tensor previous = layout.with_heads(prevAttnOut, prevAttnOut.name(), heads);
+  const Dims shape = previous.shape().with(3, kSoftmaxCopies);
+  prevSoftmaxMax.expect_shape(layout.is_packed() ? layout.shape_of(shape) : shape);
+  for (const In& each : std::initializer_list<In>{prevSoftmaxSum, curSoftmaxMax, curSoftmaxSum, softmaxMaxOut,
+                                                  softmaxSumOut}) {
+    each.expect_like(prevSoftmaxMax);
+  }
+  curAttnOut.expect_like(prevAttnOut);
+  attnOut.expect_like(prevAttnOut);
+  const std::string_view order = inputSoftmaxLayout;
+  if (!order.empty() && order != *inputLayout) {
+    not_built("RingAttentionUpdateV2 with {} '{}' in layout {}", inputSoftmaxLayout.name(), order,
+              *inputLayout);
+  }
+
+  const Tensor largest = maximum(prevSoftmaxMax, curSoftmaxMax);
+  const Tensor level = maximum(largest, std::numeric_limits<float>::lowest());
+  const Tensor earlier = prevSoftmaxSum * exp(prevSoftmaxMax - level);
+  const Tensor later = curSoftmaxSum * exp(curSoftmaxMax - level);
+  const Tensor total = earlier + later;
+  const Tensor places =
+      layout.is_packed() && order.empty() ? places_by_sequence(actualSeqQlen, shape[2], heads) : Tensor();
+  const auto weighted = [&](const In& part, const Tensor& share) {
+    Tensor weight = where(equal(total, 0), 0.0, share / total).select(-1, 0);
+    if (!layout.is_packed()) return layout.heads_first(part, heads) * weight.unsqueeze(3);
+    if (places.present()) weight = looked_up(weight, places);
+    return part * weight.unsqueeze(2);
+  };
+  const Tensor merged = weighted(prevAttnOut, earlier) + weighted(curAttnOut, later);
+  attnOut = layout.is_packed() ? merged : layout.laid_out(merged);
+  softmaxMaxOut = largest;
+  softmaxSumOut = total;
+}
+
+}  // namespace foothill::ops

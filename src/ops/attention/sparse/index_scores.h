@@ -1,0 +1,51 @@
+// The scores by which DeepSeek's lightning indexer ranks keys: the sum over heads of weight * relu(query
+// key).
+#pragma once
+
+#include "ops/attention/sparse/key_map.h"
+
+namespace foothill::ops {
+
+struct Indexer {
+  // Checks the three. The query is [..., heads, D], and the key has one head.
+  Indexer(const In& query, const In& key, const In& weights, Source docs);
+
+  Tensor query;    // [tokens, heads, D]
+  Tensor key;      // as it was given
+  Tensor weights;  // [tokens, heads]
+};
+
+// For some tokens, in groups of equal size that share their keys.
+class IndexScores {
+ public:
+  // `keys` is [groups, K, D].
+  IndexScores(const Indexer& indexer, Span tokens, const Tensor& keys);
+
+  // [groups, tokens of a group, K]
+  Tensor values() const;
+
+ private:
+  friend class IndexerGradients;
+
+  Span tokens_;
+  Tensor keys_;
+  Tensor query_;     // [groups, tokens of a group * heads, D]
+  Tensor weights_;   // [groups, tokens of a group, heads]
+  Tensor products_;  // the same, by K
+};
+
+class IndexerGradients {
+ public:
+  explicit IndexerGradients(const Indexer& indexer);
+
+  // `rows` says where the scores' keys lie, and `grad` is shaped like their values.
+  void add(const IndexScores& scores, const Tensor& rows, const Tensor& grad) const;
+  void assign(const Out& query, const Out& key, const Out& weights) const;
+
+ private:
+  Tensor query_;
+  Tensor key_;
+  Tensor weights_;
+};
+
+}  // namespace foothill::ops

@@ -1,0 +1,164 @@
+// The lightning indexer, which chooses the keys for sparse attention.
+#include <cmath>
+#include <tuple>
+
+#include "ops/attention/sparse/index_scores.h"
+#include "ops/attention/sparse/selected_attention.h"
+#include "ops/core/op.h"
+#include "prim/index/index.h"
+#include "prim/iota.h"
+#include "prim/reduce/sort.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_lightning_indexer.md"};
+constexpr Source kQuantDocs{
+    "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_quant_lightning_indexer.md"};
+constexpr int64_t kUsualCount = 2048;
+
+void check_floats(const In& query, const In& weights) {
+  query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16), kDocs);
+  weights.allow(DTypeSet(query.dtype()) | on(kA2 | kA3, kF32), kDocs);
+}
+
+// Where a query sees too few keys, its list ends in -1, with scores of minus infinity.
+void choose_keys(const Indexer& indexer, const KeyMap& keys, const In& query, int64_t count,
+                 FunctionRef<Tensor(const Tensor& rows)> read, const Out& indices, const Out& values) {
+  indices.expect(kI32);
+  indices.expect_shape(token_axes(query).joined({1, count}));
+  Plan& plan = query.plan();
+  const int64_t tokens = indexer.query.size(0);
+  const int64_t found = std::min(count, keys.room());
+  const Tensor best = plan.copy(plan.full({tokens, 1, count}, prim::kNoIndex, DType::i32));
+  const Tensor best_scores = plan.copy(plan.full(best.shape(), -INFINITY, DType::f32));
+  const Tensor positions = prim::iota(plan, keys.room()).as({1, 1, keys.room()});
+  for (const Span piece : pieces_of({0, found == 0 ? 0 : tokens}, {keys.room(), indexer.query.size(2)})) {
+    const Tensor rows = keys.rows(piece, positions);
+    const Tensor scores = IndexScores(indexer, piece, read(rows).squeeze(1)).values();
+    const auto [top, places] =
+        prim::topk(where(less(rows, 0), -INFINITY, scores), 2, found, prim::Order::descending);
+    plan.write(piece.of(best).narrow(2, 0, found),
+               where(less(prim::gather(rows, 2, places), 0), prim::kNoIndex, places));
+    plan.write(piece.of(best_scores).narrow(2, 0, found), top);
+  }
+  indices = best.as(indices.shape());
+  values = best_scores.as(indices.shape());
+}
+
+}  // namespace
+
+ACLNN_OP(LightningIndexer, "aclnn_lightning_indexer.h", In query, In key, In weights,
+         Opt<In> actualSeqLengthsQuery, Opt<In> actualSeqLengthsKey, Opt<In> blockTable, Text layoutQuery,
+         Text layoutKey, Int sparseCount, Int sparseMode, Int preTokens, Int nextTokens, Flag returnValues,
+         Out sparseIndices, Opt<Out> sparseValues) {
+  check_floats(query, weights);
+  const KeyMap keys = key_map_of({.docs = kDocs,
+                                  .query = query,
+                                  .key = key,
+                                  .query_lengths = actualSeqLengthsQuery,
+                                  .key_lengths = actualSeqLengthsKey,
+                                  .table = blockTable,
+                                  .query_layout = layoutQuery,
+                                  .key_layout = layoutKey,
+                                  .mode = sparseMode,
+                                  .pre_tokens = preTokens,
+                                  .next_tokens = nextTokens});
+  if (sparseCount.at_least(1) > kUsualCount) {
+    expect_among(kEveryFamily, "A sparseCount above 2048", sparseCount, {3072, 4096, 5120, 6144, 7168, 8192},
+                 kDocs);
+  }
+  if (returnValues) {
+    check_chip_limit(kEveryFamily, !blockTable.present(), kDocs, "{} cannot go with a paged cache.",
+                     returnValues.name());
+    sparseValues.expect_present();
+    sparseValues.expect_dtype_of(query);
+  } else {
+    expect_not_given({sparseValues});
+  }
+  choose_keys(
+      {query, key, weights, kDocs}, keys, query, sparseCount,
+      [&](const Tensor& rows) { return vectors_at(key, rows); }, sparseIndices,
+      returnValues ? sparseValues : Out(Name{}));
+}
+
+ACLNN_OP(QuantLightningIndexer, "aclnn_quant_lightning_indexer.h", In query, In key, In weights,
+         In queryDequantScale, In keyDequantScale, Opt<In> actualSeqLengthsQuery, Opt<In> actualSeqLengthsKey,
+         Opt<In> blockTable, Int queryQuantMode, Int keyQuantMode, Text layoutQuery, Text layoutKey,
+         Int sparseCount, Int sparseMode, Int preTokens, Int nextTokens, Out sparseIndices) {
+  query.allow(on(kA2 | kA3 | kA5, kI8) | on(kA5, kE4m3fn | kHif8), kQuantDocs);
+  const KeyMap keys = key_map_of({.docs = kQuantDocs,
+                                  .query = query,
+                                  .key = key,
+                                  .query_lengths = actualSeqLengthsQuery,
+                                  .key_lengths = actualSeqLengthsKey,
+                                  .table = blockTable,
+                                  .query_layout = layoutQuery,
+                                  .key_layout = layoutKey,
+                                  .mode = sparseMode,
+                                  .pre_tokens = preTokens,
+                                  .next_tokens = nextTokens});
+  require_chip_rule(queryQuantMode == 0 && keyQuantMode == 0, kQuantDocs, "{} and {} must be 0.",
+                    queryQuantMode.name(), keyQuantMode.name());
+  check_chip_limit(kEveryFamily, sparseCount.at_least(1) <= kUsualCount, kQuantDocs,
+                   "{} is {}, but the most is {}.", sparseCount.name(), *sparseCount, kUsualCount);
+  const bool is_integer = query.dtype() == DType::i8;
+  weights.allow(only_on(kA3 | kA5, is_integer ? kF16 : kF16 | kBf16), kQuantDocs);
+  queryDequantScale.allow(kF16 | kF32, kQuantDocs);
+  queryDequantScale.allow(only_on(kA3 | kA5, weights.dtype() == DType::f16 ? kF16 : kF32), kQuantDocs);
+  queryDequantScale.expect_shape(weights.shape());
+  keyDequantScale.expect_dtype_of(queryDequantScale);
+  keyDequantScale.expect_shape(key.shape().first(key.rank() - 1));
+  Indexer indexer(query, key, weights, kQuantDocs);
+  indexer.query = cast(indexer.query, DType::f32) * by_token(queryDequantScale.unsqueeze(weights.rank()));
+  const auto read = [&](const Tensor& rows) {
+    const Tensor codes = vectors_at(key.reinterpret(DType::u8), rows).reinterpret(key.dtype());
+    return cast(codes, DType::f32) * looked_up(keyDequantScale, rows).unsqueeze(3);
+  };
+  choose_keys(indexer, keys, query, sparseCount, read, sparseIndices, Out(Name{}));
+}
+
+ACLNN_OP(LightningIndexerGrad, "aclnn_lightning_indexer_grad.h", In query, In key, In dy, In sparseIndices,
+         In weights, Opt<In> actualSeqLengthsQuery, Opt<In> actualSeqLengthsKey, Int headNum, Text layout,
+         Int sparseMode, Int preTokens, Int nextTokens, Flag deterministic, Out dQuery, Out dKey,
+         Out dWeights) {
+  std::ignore = deterministic;  // it always is
+  check_floats(query, weights);
+  const KeyMap keys = key_map_of({.docs = kDocs,
+                                  .query = query,
+                                  .key = key,
+                                  .query_lengths = actualSeqLengthsQuery,
+                                  .key_lengths = actualSeqLengthsKey,
+                                  .table = In(Name{"blockTable"}),
+                                  .query_layout = layout,
+                                  .key_layout = layout,
+                                  .mode = sparseMode,
+                                  .pre_tokens = preTokens,
+                                  .next_tokens = nextTokens});
+  const Indexer indexer(query, key, weights, kDocs);
+  require(headNum == 0 || headNum == query.size(-2), "{} is {}, but query has {} heads.", headNum.name(),
+          *headNum, query.size(-2));
+  // The axis of the key's one head may be left out.
+  sparseIndices.allow(kI32, kDocs);
+  sparseIndices.expect_rank(query.rank() - 1, query.rank());
+  const int64_t count = sparseIndices.size(-1);
+  sparseIndices.expect_shape(
+      token_axes(query).joined(sparseIndices.rank() == query.rank() ? Dims{1, count} : Dims{count}));
+  dy.expect(kModelFloats);
+  dy.expect_shape(sparseIndices.shape());
+  dQuery.expect_like(query);
+  dKey.expect_like(key);
+  dWeights.expect_like(weights);
+  const Dims shape{indexer.query.size(0), 1, count};
+  const Tensor positions = sparseIndices.as(shape);
+  const Tensor grad = dy.as(shape);
+  const IndexerGradients gradients(indexer);
+  for (const Span piece : pieces_of({0, shape[0]}, {count, query.size(-1)})) {
+    const Tensor rows = keys.rows(piece, piece.of(positions));
+    gradients.add({indexer, piece, vectors_at(key, rows).squeeze(1)}, rows,
+                  where(less(rows, 0), 0.0, piece.of(grad)));
+  }
+  gradients.assign(dQuery, dKey, dWeights);
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,101 @@
+// Reading by index.
+#include "ops/index/indexing.h"
+
+namespace foothill::ops {
+namespace {
+
+// The slices along `dim`, with the index's shape in place of that axis.
+void select_into(const Out& out, const In& self, int axis, const In& index) {
+  index.expect(kIndices);
+  out.expect_dtype_of(self);
+  const Tensor source = with_an_axis(self);
+  const Dims shape =
+      source.shape().first(axis).joined(index.shape()).joined(source.shape().last(source.rank() - axis - 1));
+  out = slices_at(source, axis, index, {.name = index.name().parameter}).as(shape);
+}
+
+}  // namespace
+
+Tensor reached_by(const Tensor& index, const Tensor& self, int axis) {
+  require(index.rank() == self.rank(), "Tensor index has shape {}, but must have the rank of self, shape {}.",
+          index.shape(), self.shape());
+  Tensor part = self;
+  for (int other = 0; other < self.rank(); ++other) {
+    if (other == axis) continue;
+    require(index.size(other) <= self.size(other),
+            "Tensor index has shape {}, which is larger than self, shape {}, on axis {}.", index.shape(),
+            self.shape(), other);
+    part = part.narrow(other, 0, index.size(other));
+  }
+  return part;
+}
+
+ACLNN_OP(Gather, "aclnn_gather.h", In self, Int dim, In index, Out out) {
+  self.allow(not_on(kA2 | kA3, kC128), {"github.com/vllm-project/vllm-omni/pull/6571"});
+  const int axis = dim.axis_of(self);
+  out.expect_dtype_of(self);
+  out.expect_shape(index.shape());
+  if (index.numel() == 0) return;
+  index.expect(kIndices);
+  const Tensor positions = with_an_axis(index);
+  out = prim::gather(reached_by(positions, with_an_axis(self), axis), axis, positions);
+}
+
+ACLNN_OP(GatherV2, "aclnn_gather_v2.h", In self, Int dim, In index, Out out) {
+  select_into(out, self, dim.axis_of(self), index);
+}
+
+ACLNN_OP(GatherV3, "aclnn_gather_v3.h", In self, Int dim, In index, Int batchDims, Int mode, Out out) {
+  constexpr Source kPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_gather_sparse_index.md"};
+  if (batchDims != 0 || mode != 1) not_built("GatherV3 with batchDims {} and mode {}", *batchDims, *mode);
+  out.allow_rank(8, kPage);
+  select_into(out, self, dim.axis_of(self), index);
+}
+
+ACLNN_OP(IndexSelect, "aclnn_index_select.h", In self, Int dim, In index, Out out) {
+  index.expect(kIndices);
+  index.expect_rank(0, 1);
+  out.expect_dtype_of(self);
+  out = slices_at(with_an_axis(self), dim.axis_of(self), index);
+}
+
+ACLNN_OP(Take, "aclnn_take.h", In self, In index, Out out) {
+  index.expect(kIndices);
+  out.expect_dtype_of(self);
+  out = prim::gather(with_an_axis(self), 0, prim::along(index, 0, 1), {.wraps = true}).as(index.shape());
+}
+
+ACLNN_OP(Embedding, "aclnn_embedding.h", In weight, In indices, Out out) {
+  weight.expect_rank(2);
+  select_into(out, weight, 0, indices);
+}
+
+ACLNN_OP(EmbeddingDenseBackward, "aclnn_embedding_dense_backward.h", In grad, In indices, UInt64 numWeights,
+         UInt64 paddingIdx, Flag scaleGradByFreq, Out out) {
+  grad.expect(kFloats);
+  grad.expect_rank(1, kMaxRank);
+  indices.expect(kIndices);
+  out.expect_dtype_of(grad);
+  const int64_t rows = numWeights.at_least(0);
+  const int64_t width = grad.size(-1);
+  grad.expect_numel(checked_mul(indices.numel(), width));
+  Plan& plan = out.plan();
+
+  // Clients pass -1 for "no padding".
+  prim::IndexRule rule{.name = "indices"};
+  if (paddingIdx >= 0) rule.skipped = *paddingIdx;
+  const Tensor index = prim::along(indices, 0, 2);
+  prim::check_index(index, rows, rule);
+
+  Tensor terms = grad.as({indices.numel(), width});
+  if (scaleGradByFreq) {
+    const Tensor counts = plan.copy(plan.full({rows, 1}, 0, DType::i64));
+    prim::scatter(counts, 0, index, plan.full({}, 1, DType::i64), prim::Combine::add, rule);
+    terms = terms / prim::gather(counts, 0, index, rule);
+  }
+  const Tensor table = plan.copy(plan.full({rows, width}, 0, out.dtype()));
+  prim::scatter(table, 0, index, terms, prim::Combine::add, rule);
+  out = table;
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,137 @@
+#include "ops/index/scatter_update.h"
+
+#include <limits>
+
+#include "ops/index/indexing.h"
+#include "prim/index/scatter_update.h"
+#include "prim/iota.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-scatter_update_.md"};
+constexpr ChipDTypes kDTypes = ChipDTypes(kI8 | kI32 | kF16 | kF32) | on(kA2 | kA3 | kA5, kBf16) |
+                               on(kA5, kU8 | kE4m3fn | kE5m2 | kHif8);
+constexpr int kMaxAxes = 8;
+
+// In the chip's order, so that a call with two faults gets the same message.
+void check_tensors(const In& data, const In& indices, const In& updates) {
+  for (const In* tensor : {&data, &indices, &updates}) {
+    require_chip_rule(tensor->numel() > 0, kDocs, "Tensor {} has shape {}, but must not be empty.",
+                      tensor->name(), tensor->shape());
+  }
+  updates.expect_rank(data.rank());
+  require(indices.rank() > 0 || updates.rank() == 0 || updates.size(0) == 1,
+          "Tensor indices has rank 0, so updates must have one batch, but it has shape {}.", updates.shape());
+  indices.expect_rank(0, 2);
+  data.expect_rank(2, kMaxRank);
+  data.allow_rank(kMaxAxes, kDocs);
+}
+
+}  // namespace
+
+void scatter_update(const In& data, const In& indices, const In& updates, const Int& axis,
+                    const Out& result) {
+  data.allow(kDTypes, kDocs);
+  indices.expect(kIndices);
+  updates.expect_dtype_of(data);
+  scatter_converted(data, indices, updates, updates, axis, result);
+}
+
+void scatter_converted(const In& data, const In& indices, const In& updates, const Tensor& values,
+                       const Int& axis, const Out& result) {
+  check_tensors(data, indices, updates);
+  const int along = axis.axis_of(data);
+  require(along > 0, "axis is {}, but must not be the first, which holds the batches.", *axis);
+  const int64_t count = updates.size(0);
+  require(count <= data.size(0) && updates.size(along) <= data.size(along) &&
+              updates.shape() == data.shape().with(0, count).with(along, updates.size(along)),
+          "Tensor updates has shape {}, but may differ from {} only by being shorter on axes 0 and {}.",
+          updates.shape(), data.shape(), along);
+  if (indices.rank() > 0) indices.expect_shape(indices.rank() == 2 ? Dims{count, 2} : Dims{count});
+  result.expect_like(data);
+
+  const Tensor rows = indices.as({count, indices.numel() / count});
+  if (result.is(data)) {
+    result.expect_distinct_elements();
+    prim::scatter_update(data, rows, values, along);
+    result = data;
+  } else {
+    result = prim::scatter_updated(data, rows, values, along);
+  }
+}
+
+ACLNN_OP(InplaceScatterUpdate, "aclnn_scatter_update.h", InOut data, In indices, In updates, Int axis) {
+  scatter_update(data, indices, updates, axis, data);
+}
+
+NAMED_OP(Scatter, In var, In indices, In updates, Out y, Attr<Text> reduce, Attr<Int> axis) {
+  if (*reduce != "update") not_built("Scatter with reduce {:?}", *reduce);
+  scatter_update(var, indices, updates, axis, y);
+}
+
+// As TensorFlow's: each row of indices gives the leading coordinates of one slice.
+ACLNN_OP(ScatterNdUpdate, "aclnn_scatter_nd_update.h", InOut varRef, In indices, In updates) {
+  constexpr Source kPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_scatter_nd_update_.md"};
+  varRef.allow(ChipDTypes(kF32 | kF16 | kBool) | on(kA2 | kA3, kBf16 | kI64 | kI8) | on(kA5, kAllDTypes),
+               kPage);
+  varRef.allow_rank(kMaxAxes, kPage);
+  updates.expect_dtype_of(varRef);
+  indices.expect(kIndices);
+  indices.expect_rank(2, kMaxRank);
+  const int64_t depth = indices.size(-1);
+  require(depth >= 1 && depth <= varRef.rank(),
+          "Tensor indices has shape {}, but its rows must hold from 1 to {} coordinates.", indices.shape(),
+          varRef.rank());
+  const Dims slice = varRef.shape().last(varRef.rank() - depth);
+  updates.expect_shape(indices.shape().first(indices.rank() - 1).joined(slice));
+  // vllm-ascend pads its column of cache slots with -1 (vllm_ascend/attention/sfa_v1.py).
+  const prim::IndexRule rule{.name = "indices",
+                             .skipped = depth == 1 ? std::optional(prim::kNoIndex) : std::nullopt};
+  Tensor merged;
+  for (int axis = 0; axis < depth; ++axis) {
+    const Tensor coordinate = indices.select(-1, axis);
+    prim::check_index(coordinate, varRef.size(axis), rule);
+    merged = axis == 0 ? coordinate : merged * varRef.size(axis) + coordinate;
+  }
+  const Tensor result = varRef.plan().copy(varRef);
+  prim::scatter(result, 0, prim::along(merged, 0, slice.size() + 1),
+                updates.as(Dims{merged.numel()}.joined(slice)), prim::Combine::replace, rule);
+  varRef = result;
+}
+
+// Writes updates[i] into varRef[i] from indice[i] on, unless its mask is 0. `axis` is that of updates.
+ACLNN_OP(ScatterList, "aclnn_scatter_list.h", InOuts varRef, In indice, In updates, Opt<In> maskOptional,
+         Opt<Text> reduceOptional, Int axis) {
+  constexpr prim::IndexRule kRule{.name = "indice", .skipped = std::numeric_limits<int64_t>::min()};
+  if (reduceOptional.or_else("update") != "update")
+    not_built("ScatterList with reduce {:?}", *reduceOptional);
+  if (indice.rank() == 2) not_built("ScatterList with a 2-D indice");
+  const int64_t count = std::ssize(varRef);
+  indice.expect(kIndices);
+  indice.expect_shape({count});
+  maskOptional.expect(kU8 | kBool);
+  maskOptional.expect_shape({count});
+  updates.expect_rank(2, kMaxRank);
+  updates.expect_shape(updates.shape().with(0, count));
+  const int along = axis.axis_of(updates) - 1;
+  require(along >= 0, "axis is {}, but must not be the first, which counts the tensors.", *axis);
+  Plan& plan = updates.plan();
+  Tensor places = indice.unsqueeze(1) + prim::iota(plan, updates.size(along + 1));
+  if (maskOptional.present()) places = where(not_equal(maskOptional.unsqueeze(1), 0), places, *kRule.skipped);
+  for (int64_t i = 0; i < count; ++i) {
+    const InOut& target = varRef[i];
+    target.expect_dtype_of(updates);
+    target.expect_rank(updates.rank() - 1);
+    target.expect_shape(updates.select(0, i).shape().with(along, target.size(along)));
+    prim::check_index(places.select(0, i), target.size(along), kRule);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const Tensor result = plan.copy(varRef[i]);
+    prim::scatter(result, along, prim::along(places.select(0, i), along, result.rank()), updates.select(0, i),
+                  prim::Combine::replace, kRule);
+    varRef[i] = result;
+  }
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,184 @@
+#include "ops/kv_cache/token_cache.h"
+
+#include "ops/index/routing.h"
+#include "plan/private_formats.h"
+#include "prim/check.h"
+#include "prim/iota.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kPage{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_scatter_pa_kv_cache.md"};
+constexpr DTypeSet kListedDTypes = kModelFloats | kI8 | kU8 | kI16 | kU16 | kI32 | kU32 | (kFloat8 - kE8m0);
+constexpr prim::IndexRule kSlotRule{"the slots", false, kNoIndex};
+
+// FRACTAL_NZ moves nothing in a tensor whose rows are one block wide. Gives its memory, or else nothing.
+Tensor unmoved_blocks(const In& cache) {
+  if (!cache.descriptor()->view.is_dense()) return {};
+  const Tensor blocks = matrix_blocks(cache.plan(), *cache.descriptor(), cache.name().parameter);
+  return blocks.present() && blocks.size(2) == 1 && blocks.size(3) == cache.size(-1)
+             ? blocks.as(cache.shape())
+             : Tensor();
+}
+
+CacheLayout layout_of(const Text& mode) {
+  const std::string name = folded(mode.or_else("Norm"));
+  require(name == "norm" || name == "pa_nz", "{} is {:?}, but must be Norm or PA_NZ.", mode.name(), *mode);
+  return name == "norm" ? CacheLayout::by_token : CacheLayout::nz;
+}
+
+void expect_uncompressed(std::initializer_list<In> tensors) {
+  for (const In& tensor : tensors) {
+    if (tensor.present()) not_built("A compressed cache, with {},", tensor.name());
+  }
+}
+
+TokenCache cache_for(const In& tokens, const In& cache, CacheLayout layout, int64_t count) {
+  tokens.expect_rank(2, kMaxRank);
+  cache.expect_dtype_of(tokens);
+  require(tokens.size(0) == count, "Tensor {} has shape {}, but must hold {} tokens.", tokens.name(),
+          tokens.shape(), count);
+  TokenCache result(cache, layout);
+  result.expect_token_size(tokens.shape().last(tokens.rank() - 1).product(), tokens.name());
+  return result;
+}
+
+void expect_same_blocks(const TokenCache& keys, const TokenCache& values, Name name) {
+  require(keys.blocks() == values.blocks() && keys.block_size() == values.block_size(),
+          "Tensor {} has {} blocks of {} tokens, but the keys have {} of {}.", name, values.blocks(),
+          values.block_size(), keys.blocks(), keys.block_size());
+}
+
+Tensor sequence_lengths(const CacheReading& reading) {
+  const In& given = reading.lengths;
+  given.expect(kIndices);
+  given.expect_rank(1);
+  const int64_t count = given.size(0) - (reading.cumulative ? 1 : 0);
+  require(count > 0 && count <= reading.table.size(0), "Tensor {} gives {} sequences, but {} has {} rows.",
+          given.name(), count, reading.table.name(), reading.table.size(0));
+  return reading.cumulative ? given.narrow(0, 1, count) - given.narrow(0, 0, count) : Tensor(given);
+}
+
+Tensor slots_at(const Places& places, const CacheReading& reading, const TokenCache& cache) {
+  const In& table = reading.table;
+  const int64_t size = std::max<int64_t>(cache.block_size(), 1);
+  Tensor column = map(Function::floor_div, places.offset, size);
+  if (const In& starts = reading.starts; starts.present()) {
+    prim::check(greater_equal(starts, 0), text("No entry of {} may be negative.", starts.name()),
+                prim::CheckKind::bad_index);
+    column = column + map(Function::floor_div, rows_at(starts, places.run), size);
+  }
+  const Tensor listed = greater_equal(places.run, 0) & greater_equal(column, 0) & less(column, table.size(1));
+  const Tensor block =
+      prim::gather(table, 0, where(listed, places.run * table.size(1) + column, kNoIndex), kSlotRule);
+  const Tensor exists = listed & greater_equal(block, 0) & less(block, cache.blocks());
+  return where(exists, block * size + map(Function::remainder, places.offset, size), kNoIndex);
+}
+
+}  // namespace
+
+TokenCache::TokenCache(const In& cache, const Tensor& by_token)
+    : cache_(cache), view_(by_token), is_copy_(has_private_format(*cache.descriptor())) {
+  cache.built_for(kAllDTypes - kFloat4 - kI4);
+}
+
+TokenCache::TokenCache(const In& cache, CacheLayout layout) : TokenCache(cache, cache) {
+  cache.expect_rank(3, 5);
+  if (const Tensor memory = unmoved_blocks(cache); memory.present()) {
+    view_ = memory;
+    is_copy_ = false;
+  }
+  if (layout == CacheLayout::nz) view_ = view_.move_axis(-2, 1);
+}
+
+void TokenCache::expect_token_size(int64_t size, Name name) const {
+  require(size == token_size(),
+          "Tensor {} has shape {}, which in this cache mode holds tokens of {} elements, but {} has {}.",
+          cache_.name(), cache_.shape(), token_size(), name, size);
+}
+
+void TokenCache::write(const Tensor& slots, const Tensor& tokens) const {
+  prim::scatter(view_, 0, prim::along(slots, 0, view_.rank() - 1),
+                tokens.as(Dims{slots.numel()}.joined(token_shape())), prim::Combine::replace, kSlotRule);
+  if (is_copy_) assign_private_format(*cache_.descriptor(), cache_.name().parameter, cache_);
+}
+
+Tensor TokenCache::read(const Tensor& slots) const {
+  return prim::gather(view_, 0, prim::along(slots, 0, view_.rank() - 1), kSlotRule)
+      .as({slots.numel(), token_size()});
+}
+
+Tensor checked_slots(const Tensor& slots, Name name, int64_t count) {
+  Tensor result = maximum(slots.as({slots.numel()}), kNoIndex);
+  prim::check_index(result, count, {name.parameter, false, kNoIndex});
+  return result;
+}
+
+void write_paged_cache(const In& key, const In& value, const Out& key_cache, const Out& value_cache,
+                       const In& slots, CacheLayout layout) {
+  slots.expect(kIndices);
+  slots.expect_rank(1);
+  const TokenCache keys = cache_for(key, key_cache, layout, slots.numel());
+  const Tensor places = checked_slots(slots, slots.name(), keys.slots());
+  keys.write(places, key);
+  if (!value.present()) return;
+  const TokenCache values = cache_for(value, value_cache, layout, slots.numel());
+  expect_same_blocks(keys, values, value_cache.name());
+  values.write(places, value);
+}
+
+void read_paged_cache(const CacheReading& reading, const Out& key, const Out& value) {
+  reading.table.expect(kIndices);
+  reading.table.expect_rank(2);
+  const Tensor lengths = sequence_lengths(reading);
+  reading.starts.expect(kIndices);
+  reading.starts.expect_shape(lengths.shape());
+  key.expect_rank(2, kMaxRank);
+  const int64_t count = key.size(0);
+  const TokenCache keys = cache_for(key, reading.key_cache, reading.layout, count);
+  const TokenCache values = cache_for(value, reading.value_cache, reading.layout, count);
+  expect_same_blocks(keys, values, reading.value_cache.name());
+
+  const Places places = places_in_runs(lengths, count, reading.lengths.name().parameter);
+  const Tensor slots = slots_at(places, reading, keys);
+  const Tensor rows = where(less(places.run, 0), kNoIndex, prim::iota(key.plan(), count));
+  TokenCache(key, key.unsqueeze(0)).write(rows, keys.read(slots));
+  TokenCache(value, value.unsqueeze(0)).write(rows, values.read(slots));
+}
+
+ACLNN_OP(ScatterPaKvCache, "aclnn_scatter_pa_kv_cache.h", In key, InOut keyCacheRef, In slotMapping, In value,
+         InOut valueCacheRef, Opt<In> compressLensOptional, Opt<In> compressSeqOffsetOptional,
+         Opt<In> seqLensOptional, Opt<Text> cacheMode, Opt<Text> scatterMode, Opt<Ints> strides,
+         Opt<Ints> offsets) {
+  key.allow(only_on(kA2 | kA3, kListedDTypes), kPage);
+  value.expect_dtype_of(key);
+  expect_uncompressed({compressLensOptional, compressSeqOffsetOptional, seqLensOptional});
+  if (folded(scatterMode.or_else("None")) != "none") not_built("scatterMode {:?}", *scatterMode);
+  if (!strides.empty() && strides.dims() != Dims{1, 1}) not_built("Scattering with strides {}", strides);
+  if (!offsets.empty() && offsets.dims() != Dims{0, 0}) not_built("Scattering with offsets {}", offsets);
+  key.expect_rank(3);
+  value.expect_rank(3);
+  write_paged_cache(key, value, keyCacheRef, valueCacheRef, slotMapping, layout_of(cacheMode));
+}
+
+ACLNN_OP(ScatterPaCache, "aclnn_scatter_pa_cache.h", In key, InOut keyCacheRef, In slotMapping,
+         Opt<In> compressLensOptional, Opt<In> compressSeqOffsetOptional, Opt<In> seqLensOptional,
+         Opt<Text> cacheMode) {
+  expect_uncompressed({compressLensOptional, compressSeqOffsetOptional, seqLensOptional});
+  write_paged_cache(key, In(Name{}), keyCacheRef, Out(Name{}), slotMapping, layout_of(cacheMode));
+}
+
+ACLNN_OP(GatherPaKvCache, "aclnn_gather_pa_kv_cache.h", In keyCache, In valueCache, In blockTables,
+         In seqLens, InOut keyRef, InOut valueRef, Opt<In> seqOffsetOptional, Opt<Text> cacheMode,
+         Flag isSeqLensCumsum) {
+  read_paged_cache({.key_cache = keyCache,
+                    .value_cache = valueCache,
+                    .table = blockTables,
+                    .lengths = seqLens,
+                    .starts = seqOffsetOptional,
+                    .cumulative = isSeqLensCumsum,
+                    .layout = layout_of(cacheMode)},
+                   keyRef, valueRef);
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,49 @@
+// The short-time Fourier transform. torch_npu composes its other transforms from matrix products.
+#include <cmath>
+
+#include "ops/core/op.h"
+#include "prim/linalg/fourier.h"
+
+namespace foothill::ops {
+namespace {
+
+// The window, or ones, in the middle of `length` zeros.
+Tensor centered(Plan& plan, const In& window, int64_t width, int64_t length) {
+  const DType dtype = window.present() ? window.dtype() : DType::f32;
+  const Tensor padded = plan.copy(plan.full({length}, 0, dtype));
+  plan.write(padded.narrow(0, (length - width) / 2, width),
+             window.present() ? Tensor(window) : plan.full({width}, 1, dtype));
+  return padded;
+}
+
+// Real and imaginary parts along a new last axis.
+Tensor as_pairs(const Tensor& x) {
+  const Tensor pairs = x.plan().empty(x.shape().joined({2}), DType::f64);
+  x.plan().write(pairs.select(-1, 0), map(Function::real, x));
+  x.plan().write(pairs.select(-1, 1), map(Function::imag, x));
+  return pairs;
+}
+
+}  // namespace
+
+ACLNN_OP(Stft, "acl_stft.h", In self, Opt<In> windowOptional, Out out, Int nFft, Int hopLength, Int winLength,
+         Flag normalized, Flag onesided, Flag returnComplex) {
+  self.expect(kFloats | kComplex);
+  self.expect_rank(1, 2);
+  windowOptional.expect(kFloats | kComplex);
+  const int64_t length = nFft.within(1, self.size(-1));
+  const int64_t hop = std::min(hopLength.at_least(1), self.size(-1));
+  windowOptional.expect_shape({winLength.within(1, length)});
+  const int64_t count = (self.size(-1) - length) / hop + 1;
+  Plan& plan = self.plan();
+  const Tensor frames = plan.copy(self).strided({self.rank() == 2 ? self.size(0) : 1, count, length},
+                                                {self.size(-1), hop, 1}, 0);
+  const Tensor windowed = frames * centered(plan, windowOptional, winLength, length);
+  require(!onesided || !is_complex(windowed.dtype()), "onesided needs a real self and window.");
+  Tensor spectrum = prim::fourier(windowed).narrow(2, 0, onesided ? length / 2 + 1 : length).transpose(1, 2);
+  if (normalized) spectrum = spectrum * (1 / std::sqrt(static_cast<double>(length)));
+  if (self.rank() == 1) spectrum = spectrum.squeeze(0);
+  out = returnComplex ? spectrum : as_pairs(spectrum);
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,243 @@
+// The two grouped products of a mixture of experts, each fused with what follows it.
+#include "ops/elementwise/gated_activation.h"
+#include "ops/moe/experts.h"
+#include "prim/index/index.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kSwigluDocs{
+    "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_grouped_matmul_swiglu_quant_v2.md"};
+constexpr Source kRoutingDocs{
+    "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_grouped_matmul_finalize_routing.md"};
+constexpr int64_t kMaxGatedColumns = 10240;
+constexpr int64_t kMxMode = 2;
+
+struct Routed {
+  Tensor values;  // in fp32
+  prim::Runs rows;
+};
+
+Routed multiply(const In& x, const In& x_scale, const Experts& experts, const In& group_list,
+                int64_t list_type) {
+  x.expect(kCodes);
+  x.expect_rank(2);
+  require(!experts.weight.empty(), "{} is empty.", experts.weight.name());
+  const prim::Runs rows = runs_of(group_list, list_type, x.size(0), experts.count());
+  return {expert_products({x, x_scale}, experts, rows, DType::f32), rows};
+}
+
+Tensor gated(const Routed& product, const In& smooth_scale) {
+  const int64_t columns = product.values.size(1);
+  check_chip_limit(kA2 | kA3, columns <= kMaxGatedColumns, kSwigluDocs, "N is {}, but the most is {}.",
+                   columns, kMaxGatedColumns);
+  const Tensor result = swiglu(product.values, true);
+  if (!is_given(smooth_scale)) return result;
+  smooth_scale.expect(kF32);
+  smooth_scale.expect_rank(1, 2);
+  const Tensor table = smooth_scale.rank() == 1 ? smooth_scale.unsqueeze(1) : Tensor(smooth_scale);
+  return result * product.rows.spread(table.broadcast({product.rows.count(), result.size(1)}));
+}
+
+struct GatedCall {
+  const In& x;
+  Experts experts;
+  const In& bias;
+  const In& x_scale;
+  const In& smooth_scale;
+  const In& group_list;
+  const Int& dequant_mode;
+  const Int& dequant_dtype;
+  const Int& quant_mode;
+  const Int& list_type;
+  const Ints& tuning;
+};
+
+void multiply_and_gate(const GatedCall& call, const Out& out, const Out& out_scale) {
+  expect_not_given({call.bias});
+  call.dequant_mode.within(0, kMxMode);  // the scales' shapes and dtypes tell it too
+  call.dequant_dtype.at_least(0);        // it only permits less precision
+  check_tuning(call.tuning);
+  if (call.quant_mode.within(0, kMxMode) == 1) not_built("quantMode 1");
+  check_chip_limit(kA2 | kA3, call.quant_mode == 0, kSwigluDocs, "quantMode is {}, but must be 0.",
+                   *call.quant_mode);
+  const Tensor result =
+      gated(multiply(call.x, call.x_scale, call.experts, call.group_list, call.list_type.within(0, 1)),
+            call.smooth_scale);
+  assign_quantized(out, out_scale,
+                   call.quant_mode == 0 ? quantize_rows(result, out.dtype())
+                                        : quantize_mx(result, 1, kMxBlock, out.dtype()));
+}
+
+struct Routing {
+  const In& shared_input;
+  const In& logit;
+  const In& row_index;
+  const Int& dtype;
+  const Real& shared_weight;
+  const Int& shared_offset;
+  const Flag& transposes_x;
+  const Flag& transposes_weight;
+};
+
+// Adds each row, times its logit, to the row of `out` that its token has.
+void finalize(const Routed& product, const Routing& routing, const Out& out) {
+  if (routing.transposes_x || routing.transposes_weight)
+    not_built("transposeX1 or transposeX2, in place of a view,");
+  routing.dtype.within(0, 0);
+  const auto& [values, rows] = product;
+  out.expect(kF32);
+  out.expect_rank(2);
+  out.expect_shape({out.size(0), values.size(1)});
+  routing.logit.expect(kF32);
+  routing.logit.expect_shape({values.size(0)});
+  routing.row_index.expect_present();
+  routing.row_index.expect(kIndices);
+  routing.row_index.expect_shape({values.size(0)});
+  // Rows that no expert has may hold any index.
+  const prim::IndexRule rule{.name = "rowIndex", .skipped = INT64_MIN};
+  const Tensor index =
+      where(rows.covers(0, rows.count()), cast(routing.row_index, DType::i64), *rule.skipped);
+  prim::check_index(index, out.size(0), rule);
+  Plan& plan = out.plan();
+  const Tensor sums = plan.copy(plan.full(out.shape(), 0, DType::f32));
+  if (const In& shared = routing.shared_input; is_given(shared)) {
+    shared.allow(only_on(kA2 | kA3, kBf16), kRoutingDocs);
+    shared.expect(kModelFloats);
+    shared.expect_rank(2);
+    shared.expect_shape({shared.size(0), out.size(1)});
+    const int64_t first = routing.shared_offset.within(0, out.size(0) - shared.size(0));
+    plan.write(sums.narrow(0, first, shared.size(0)), shared * *routing.shared_weight);
+  }
+  const Tensor updates = routing.logit.present() ? values * routing.logit.unsqueeze(1) : values;
+  prim::scatter(sums, 0, index.unsqueeze(1), updates, prim::Combine::add, rule);
+  out = sums;
+}
+
+}  // namespace
+
+ACLNN_OP(GroupedMatmulSwigluQuantWeightNZ, "aclnn_grouped_matmul_swiglu_quant_weight_nz.h", In x, In weight,
+         Opt<In> bias, Opt<In> offset, In weightScale, In xScale, In groupList, Out output, Out outputScale,
+         Opt<Out> outputOffset) {
+  expect_not_given({offset});
+  if (weight.dtype() == DType::i8) expect_not_given({bias});
+  const Routed product =
+      multiply(x, xScale, {listed(weight), listed(bias), listed(weightScale)}, groupList, 0);
+  output.expect(kI8);
+  assign_quantized(output, outputScale, quantize_rows(gated(product, In(Name{})), DType::i8));
+  if (outputOffset.present()) outputOffset = full_like(outputOffset, 0);
+}
+
+ACLNN_OP(GroupedMatmulSwigluQuantV2, "aclnn_grouped_matmul_swiglu_quant_v2.h", In x, Ins weight,
+         Ins weightScale, Opt<Ins> weightAssistMatrix, Opt<In> bias, In xScale, Opt<In> smoothScale,
+         In groupList, Int dequantMode, Int dequantDtype, Int quantMode, Int groupListType,
+         Opt<Ints> tuningConfig, Out output, Out outputScale) {
+  multiply_and_gate({.x = x,
+                     .experts = {weight, weightAssistMatrix, weightScale},
+                     .bias = bias,
+                     .x_scale = xScale,
+                     .smooth_scale = smoothScale,
+                     .group_list = groupList,
+                     .dequant_mode = dequantMode,
+                     .dequant_dtype = dequantDtype,
+                     .quant_mode = quantMode,
+                     .list_type = groupListType,
+                     .tuning = tuningConfig},
+                    output, outputScale);
+}
+
+ACLNN_OP(GroupedMatmulSwigluQuantWeightNzV2, "aclnn_grouped_matmul_swiglu_quant_weight_nz_v2.h", In x,
+         Ins weight, Ins weightScale, Opt<Ins> weightAssistMatrix, Opt<In> bias, In xScale,
+         Opt<In> smoothScale, In groupList, Int dequantMode, Int dequantDtype, Int quantMode,
+         Int groupListType, Opt<Ints> tuningConfig, Out output, Out outputScale) {
+  multiply_and_gate({.x = x,
+                     .experts = {weight, weightAssistMatrix, weightScale},
+                     .bias = bias,
+                     .x_scale = xScale,
+                     .smooth_scale = smoothScale,
+                     .group_list = groupList,
+                     .dequant_mode = dequantMode,
+                     .dequant_dtype = dequantDtype,
+                     .quant_mode = quantMode,
+                     .list_type = groupListType,
+                     .tuning = tuningConfig},
+                    output, outputScale);
+}
+
+ACLNN_OP(GroupedMatmulFinalizeRoutingV3, "aclnn_grouped_matmul_finalize_routing_v3.h", In x1, In x2, In scale,
+         Opt<In> bias, Opt<In> offset, Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> pertokenScale,
+         In groupList, Opt<In> sharedInput, Opt<In> logit, Opt<In> rowIndex, Int dtype,
+         Real32 sharedInputWeight, Int sharedInputOffset, Flag transposeX1, Flag transposeX2,
+         Int groupListType, Opt<Ints> tuningConfig, Out out) {
+  expect_not_given({antiquantScale, antiquantOffset});
+  check_tuning(tuningConfig);
+  finalize(multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale), listed(offset)}, groupList,
+                    groupListType.within(0, 1)),
+           {.shared_input = sharedInput,
+            .logit = logit,
+            .row_index = rowIndex,
+            .dtype = dtype,
+            .shared_weight = sharedInputWeight,
+            .shared_offset = sharedInputOffset,
+            .transposes_x = transposeX1,
+            .transposes_weight = transposeX2},
+           out);
+}
+
+ACLNN_OP(GroupedMatmulFinalizeRoutingWeightNzV2, "aclnn_grouped_matmul_finalize_routing_weight_nz_v2.h",
+         In x1, In x2, In scale, Opt<In> bias, Opt<In> offset, Opt<In> antiquantScale,
+         Opt<In> antiquantOffset, Opt<In> pertokenScale, In groupList, Opt<In> sharedInput, Opt<In> logit,
+         Opt<In> rowIndex, Int dtype, Real32 sharedInputWeight, Int sharedInputOffset, Flag transposeX1,
+         Flag transposeX2, Int groupListType, Opt<Ints> tuningConfig, Out out) {
+  expect_not_given({antiquantScale, antiquantOffset});
+  check_tuning(tuningConfig);
+  finalize(multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale), listed(offset)}, groupList,
+                    groupListType.within(0, 1)),
+           {.shared_input = sharedInput,
+            .logit = logit,
+            .row_index = rowIndex,
+            .dtype = dtype,
+            .shared_weight = sharedInputWeight,
+            .shared_offset = sharedInputOffset,
+            .transposes_x = transposeX1,
+            .transposes_weight = transposeX2},
+           out);
+}
+
+ACLNN_OP(GroupedMatmulFinalizeRoutingV2, "aclnn_grouped_matmul_finalize_routing_v2.h", In x1, In x2, In scale,
+         Opt<In> bias, Opt<In> offset, Opt<In> antiquantScale, Opt<In> antiquantOffset, Opt<In> pertokenScale,
+         In groupList, Opt<In> sharedInput, Opt<In> logit, Opt<In> rowIndex, Int dtype,
+         Real32 sharedInputWeight, Int sharedInputOffset, Flag transposeX1, Flag transposeX2,
+         Int groupListType, Out out) {
+  expect_not_given({antiquantScale, antiquantOffset});
+  finalize(multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale), listed(offset)}, groupList,
+                    groupListType.within(0, 1)),
+           {.shared_input = sharedInput,
+            .logit = logit,
+            .row_index = rowIndex,
+            .dtype = dtype,
+            .shared_weight = sharedInputWeight,
+            .shared_offset = sharedInputOffset,
+            .transposes_x = transposeX1,
+            .transposes_weight = transposeX2},
+           out);
+}
+
+ACLNN_OP(GroupedMatmulFinalizeRoutingWeightNz, "aclnn_grouped_matmul_finalize_routing_weight_nz.h", In x1,
+         In x2, In scale, Opt<In> bias, Opt<In> pertokenScale, In groupList, Opt<In> sharedInput,
+         Opt<In> logit, Opt<In> rowIndex, Int dtype, Real32 sharedInputWeight, Int sharedInputOffset,
+         Flag transposeX1, Flag transposeX2, Int groupListType, Out out) {
+  finalize(multiply(x1, pertokenScale, {listed(x2), listed(bias), listed(scale)}, groupList,
+                    groupListType.within(0, 1)),
+           {.shared_input = sharedInput,
+            .logit = logit,
+            .row_index = rowIndex,
+            .dtype = dtype,
+            .shared_weight = sharedInputWeight,
+            .shared_offset = sharedInputOffset,
+            .transposes_x = transposeX1,
+            .transposes_weight = transposeX2},
+           out);
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,191 @@
+// RMS norm that quantizes its result. The sum of x1 and x2 is normalized before it is rounded.
+#include "ops/norm/norm_shapes.h"
+#include "ops/quant/quantization.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr Source kDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_rms_norm_quant.md"};
+constexpr Source kAddDocs{"op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_add_rms_norm_quant.md"};
+constexpr Source kDynamicDocs{
+    "op-plugin:docs/zh/custom_APIs/torch_npu/torch_npu-npu_add_rms_norm_dynamic_quant.md"};
+constexpr Family kDocumented = k310P | kA2 | kA3;
+
+class RmsNorm {
+ public:
+  // `x` is the tensor whose shape and dtype `value` came from.
+  RmsNorm(const In& x, const Tensor& value, const In& gamma, const In& beta, const Real& epsilon) {
+    for (const In& tensor : {x, gamma, beta}) tensor.expect(kModelFloats);
+    x.expect_rank(1, kMaxRank);
+    gamma.expect_rank(1, kMaxRank);
+    // A gamma of [1, N] is that of the last axis.
+    trailing_ = gamma.shape();
+    while (trailing_.size() > 1 && trailing_[0] == 1) trailing_.erase(0);
+    require(
+        trailing_.size() <= x.rank() && x.shape().last(trailing_.size()) == trailing_ && gamma.numel() > 0,
+        "Tensor {} has shape {}, but must end in the shape of gamma, {}, which may not be empty.", x.name(),
+        x.shape(), gamma.shape());
+    beta.expect_numel(gamma.numel());
+    const prim::Normalized result = prim::rms_norm({value, gamma, beta, epsilon}, trailing_.size());
+    y_ = result.y;
+    rstd_ = result.rstd;
+  }
+
+  const Tensor& y() const { return y_; }
+
+  void assign_rstd(bool wanted, const Out& out) const {
+    if (!wanted) return;
+    out.expect_present();
+    out.expect(kF32);
+    assign_statistic(out, rstd_);
+  }
+
+  // One value, or one for each of gamma's.
+  Tensor factor(const In& given) const {
+    given.expect(kModelFloats | kI8 | kI32);
+    const Tensor values = per_channel(given, trailing_.product());
+    return values.present() && values.numel() > 1 ? values.as(trailing_) : values;
+  }
+
+  void quantize(const In& scale, const In& offset, bool divides, const Out& out) const {
+    scale.expect(kModelFloats);
+    require(is_given(scale), "Tensor {} is empty.", scale.name());
+    out.expect_present();
+    const Tensor value = divides ? y_ / factor(scale) : y_ * factor(scale);
+    out = quantized(is_given(offset) ? value + factor(offset) : value, out.dtype());
+  }
+
+ private:
+  Dims trailing_;
+  Tensor y_;
+  Tensor rstd_;
+};
+
+Tensor added(const In& x1, const In& x2, const Out& sum_out) {
+  x2.expect_like(x1);
+  sum_out.expect_like(x1);
+  Tensor sum = x1 + x2;
+  sum_out = sum;
+  return sum;
+}
+
+struct StaticScale {
+  const In& scale;
+  const In& zero_point;
+  const Out& y;
+};
+
+void add_and_quantize(const In& x1, const RmsNorm& norm, const Int& axis, bool divides,
+                      const StaticScale& first, const StaticScale& second) {
+  if (axis != -1) not_built("AddRmsNormQuant with axis {}", *axis);
+  x1.allow(only_on(kDocumented, kF16 | kBf16), kAddDocs);
+  const bool is_bf16 = x1.dtype() == DType::bf16;
+  for (const StaticScale& each : {first, second}) {
+    if (!each.scale.present()) continue;
+    each.scale.allow(only_on(kDocumented, is_bf16 ? kBf16 : kF32), kAddDocs);
+    each.zero_point.allow(only_on(kDocumented, is_bf16 ? kBf16 : kI32), kAddDocs);
+    norm.quantize(each.scale, each.zero_point, divides, each.y);
+  }
+  if (is_given(second.zero_point)) second.scale.expect_present();
+  // op-plugin's tests for the 950 take a missing second scale for 1.
+  if (chip().in(kA5) && !second.scale.present() && is_given(second.y))
+    second.y = quantized(norm.y(), second.y.dtype());
+}
+
+}  // namespace
+
+// op-plugin's page multiplies by the scale, but its test of the operator divides.
+ACLNN_OP(RmsNormQuant, "aclnn_rms_norm_quant.h", In x, In gamma, In beta, In scale, In offset, Real epsilon,
+         Out y) {
+  x.allow(only_on(kDocumented, kF16 | kBf16), kDocs);
+  for (const In& tensor : {gamma, beta, scale}) tensor.allow(only_on(kDocumented, x.dtype()), kDocs);
+  offset.allow(only_on(kDocumented, kI8), kDocs);
+  RmsNorm(x, x, gamma, beta, epsilon).quantize(scale, offset, true, y);
+}
+
+ACLNN_OP(RmsNormQuantV3, "aclnn_rms_norm_quant_v3.h", In x, In gamma, In scale, Opt<In> offset, Opt<In> beta,
+         Real epsilon, Flag divMode, Flag outputRstd, Out y, Opt<Out> rstdOut) {
+  const RmsNorm norm(x, x, gamma, beta, epsilon);
+  norm.quantize(scale, offset, divMode, y);
+  norm.assign_rstd(outputRstd, rstdOut);
+}
+
+ACLNN_OP(AddRmsNormQuant, "aclnn_add_rms_norm_quant.h", In x1, In x2, In gamma, In scales1, Opt<In> scales2,
+         Opt<In> zeroPoints1, Opt<In> zeroPoints2, Int axis, Real epsilon, Flag divMode, Out y1Out,
+         Opt<Out> y2Out, Out xOut) {
+  const RmsNorm norm(x1, added(x1, x2, xOut), gamma, In(Name{}), epsilon);
+  add_and_quantize(x1, norm, axis, divMode, {scales1, zeroPoints1, y1Out}, {scales2, zeroPoints2, y2Out});
+}
+
+ACLNN_OP(AddRmsNormQuantV2, "aclnn_add_rms_norm_quant_v2.h", In x1, In x2, In gamma, In scales1,
+         Opt<In> scales2, Opt<In> zeroPoints1, Opt<In> zeroPoints2, Opt<In> beta, Int axis, Real epsilon,
+         Flag divMode, Out y1Out, Opt<Out> y2Out, Out xOut, Opt<Out> rmsNormOut) {
+  expect_not_given({rmsNormOut});
+  const RmsNorm norm(x1, added(x1, x2, xOut), gamma, beta, epsilon);
+  add_and_quantize(x1, norm, axis, divMode, {scales1, zeroPoints1, y1Out}, {scales2, zeroPoints2, y2Out});
+}
+
+ACLNN_OP(AddRmsNormDynamicQuantV2, "aclnn_add_rms_norm_dynamic_quant_v2.h", In x1, In x2, In gamma,
+         Opt<In> smoothScale1, Opt<In> smoothScale2, Opt<In> beta, Real epsilon, Opt<Bools> outputMask,
+         Opt<Out> y1Out, Opt<Out> y2Out, Out xOut, Opt<Out> scale1Out, Opt<Out> scale2Out) {
+  x1.allow(only_on(kA2 | kA3, kF16 | kBf16), kDynamicDocs);
+  gamma.expect_rank(1);
+  for (const In& tensor : {gamma, smoothScale1, smoothScale2, beta}) {
+    tensor.allow(only_on(kA2 | kA3, x1.dtype()), kDynamicDocs);
+  }
+  if (!outputMask.empty()) outputMask.expect_size(2);
+  const RmsNorm norm(x1, added(x1, x2, xOut), gamma, beta, epsilon);
+  const auto quantize = [&](bool wanted, const In& smooth, const Out& y, const Out& scale) {
+    require(wanted || !smooth.present(), "{} is given, but its output is not asked for.", smooth.name());
+    if (!wanted) return;
+    y.expect_present();
+    scale.expect_present();
+    assign_quantized(y, scale,
+                     quantize_rows(is_given(smooth) ? norm.y() * norm.factor(smooth) : norm.y(), y.dtype()));
+  };
+  const bool has_both = smoothScale1.present() && smoothScale2.present();
+  quantize(outputMask.empty() || outputMask[0], smoothScale1, y1Out, scale1Out);
+  quantize(outputMask.empty() ? has_both : outputMask[1], smoothScale2, y2Out, scale2Out);
+}
+
+ACLNN_OP(RmsNormDynamicMxQuant, "aclnn_rms_norm_dynamic_mx_quant.h", In x, In gamma, Opt<In> beta,
+         Real epsilon, Int scaleAlg, Text roundMode, Type dstType, Flag outputRstd, Out yOut, Out mxscaleOut,
+         Opt<Out> rstdOut) {
+  const RmsNorm norm(x, x, gamma, beta, epsilon);
+  assign_quantized(yOut, mxscaleOut,
+                   quantize_mx(norm.y(), x.rank() - 1, kMxBlock, {dstType, roundMode, scaleAlg}));
+  norm.assign_rstd(outputRstd, rstdOut);
+}
+
+ACLNN_OP(AddRmsNormDynamicMxQuant, "aclnn_add_rms_norm_dynamic_mx_quant.h", In x1, In x2, In gamma,
+         Opt<In> beta, Real epsilon, Int scaleAlg, Text roundMode, Type dstType, Flag outputRstd, Out yOut,
+         Out xOut, Out mxscaleOut, Opt<Out> rstdOut) {
+  const RmsNorm norm(x1, added(x1, x2, xOut), gamma, beta, epsilon);
+  assign_quantized(yOut, mxscaleOut,
+                   quantize_mx(norm.y(), x1.rank() - 1, kMxBlock, {dstType, roundMode, scaleAlg}));
+  norm.assign_rstd(outputRstd, rstdOut);
+}
+
+ACLNN_OP(RmsNormGradQuant, "aclnn_rms_norm_grad_quant.h", In dy, In x, In rstd, In gamma, In scalesX,
+         Opt<In> offsetXOptional, Text quantMode, Flag divMode, Out dxOut, Out dgammaOut) {
+  if (*quantMode != "static") not_built("RmsNormGradQuant with quantMode {:?}", *quantMode);
+  for (const In& tensor : {dy, x, rstd, gamma, scalesX}) tensor.expect(kModelFloats);
+  offsetXOptional.expect(kModelFloats | kI8 | kI32);
+  dxOut.expect(kCodes);
+  x.expect_rank(1, kMaxRank);
+  dy.expect_shape(x.shape());
+  require(is_given(scalesX), "Tensor scalesX is empty.");
+  const Rows rows(x, gamma);
+  const prim::NormGradients gradients = prim::row_norm_grad({.dy = rows.of(cast(dy, DType::f32)),
+                                                             .x = rows.of(cast(x, DType::f32)),
+                                                             .weight = rows.parameter(gamma),
+                                                             .rstd = rows.statistic(rstd)});
+  const Tensor dx = gradients.dx.as(x.shape());
+  const Tensor scale = per_channel(scalesX, x.size(-1));
+  const Tensor offset = per_channel(offsetXOptional, x.size(-1));
+  const Tensor value = divMode ? dx / scale : dx * scale;
+  dxOut = quantized(offset.present() ? value + offset : value, dxOut.dtype());
+  dgammaOut = gradients.dweight.as(gamma.shape());
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,111 @@
+// Padding with a tensor's own elements: a gather along each padded axis, and a scatter to go back.
+#include "ops/index/indexing.h"
+#include "prim/iota.h"
+
+namespace foothill::ops {
+namespace {
+
+enum class Border : uint8_t { reflect, replicate };
+
+void check_padding(int axes, const In& self, const Ints& padding) {
+  self.expect_rank(axes + 1, axes + 2);
+  padding.expect_size(2 * static_cast<size_t>(axes));
+}
+
+// For each output position along a padded axis, its source index. `padding` starts at the last axis.
+Tensor origins(Border border, const In& self, int axis, const Ints& padding) {
+  const size_t pair = self.rank() - 1 - axis;
+  const int64_t before = padding[2 * pair];
+  const int64_t after = padding[2 * pair + 1];
+  const int64_t last = self.size(axis) - 1;
+  const int64_t length = checked_add(checked_add(before, after), last + 1);
+  require(last >= 0 && length > 0, "padding is {}, which leaves nothing of axis {} of shape {}.", padding,
+          axis, self.shape());
+  require(border == Border::replicate || std::max(before, after) <= last,
+          "padding is {}, but a reflection must be shorter than axis {} of shape {}.", padding, axis,
+          self.shape());
+  const Tensor place = prim::iota(self.plan(), length) - before;
+  const Tensor origin =
+      border == Border::reflect ? last - abs(last - abs(place)) : minimum(maximum(place, 0), last);
+  return prim::along(origin, axis, self.rank());
+}
+
+void pad(Border border, int axes, const In& self, const Ints& padding, const Out& out) {
+  check_padding(axes, self, padding);
+  out.expect_dtype_of(self);
+  Tensor padded = self;
+  for (int axis = self.rank() - 1; axis >= self.rank() - axes; --axis) {
+    padded = prim::gather(padded, axis, origins(border, self, axis, padding));
+  }
+  out = padded;
+}
+
+void pad_backward(Border border, int axes, const In& grad, const In& self, const Ints& padding,
+                  const Out& out) {
+  check_padding(axes, self, padding);
+  grad.expect(kFloats | kComplex);
+  grad.expect_rank(self.rank());
+  Tensor gradient = cast(grad, compute_type(grad.dtype()));
+  for (int axis = self.rank() - axes; axis < self.rank(); ++axis) {
+    const Tensor index = origins(border, self, axis, padding);
+    grad.expect_shape(
+        self.shape().first(self.rank() - axes).joined(grad.shape().with(axis, index.numel()).last(axes)));
+    const Dims shape = gradient.shape().with(axis, self.size(axis));
+    const Tensor sums = out.plan().copy(out.plan().full(shape, 0, gradient.dtype()));
+    prim::scatter(sums, axis, index, gradient, prim::Combine::add);
+    gradient = sums;
+  }
+  out = gradient;
+}
+
+}  // namespace
+
+ACLNN_OP(ReflectionPad1d, "aclnn_reflection_pad1d.h", In self, Ints padding, Out out) {
+  pad(Border::reflect, 1, self, padding, out);
+}
+ACLNN_OP(ReflectionPad1dBackward, "aclnn_reflection_pad1d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::reflect, 1, gradOutput, self, padding, gradInput);
+}
+
+ACLNN_OP(ReflectionPad2d, "aclnn_reflection_pad2d.h", In self, Ints padding, Out out) {
+  pad(Border::reflect, 2, self, padding, out);
+}
+ACLNN_OP(ReflectionPad2dBackward, "aclnn_reflection_pad2d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::reflect, 2, gradOutput, self, padding, gradInput);
+}
+
+ACLNN_OP(ReflectionPad3d, "aclnn_reflection_pad3d.h", In self, Ints padding, Out out) {
+  pad(Border::reflect, 3, self, padding, out);
+}
+ACLNN_OP(ReflectionPad3dBackward, "aclnn_reflection_pad3d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::reflect, 3, gradOutput, self, padding, gradInput);
+}
+
+ACLNN_OP(ReplicationPad1d, "aclnn_replication_pad1d.h", In self, Ints padding, Out out) {
+  pad(Border::replicate, 1, self, padding, out);
+}
+ACLNN_OP(ReplicationPad1dBackward, "aclnn_replication_pad1d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::replicate, 1, gradOutput, self, padding, gradInput);
+}
+
+ACLNN_OP(ReplicationPad2d, "aclnn_replication_pad2d.h", In self, Ints padding, Out out) {
+  pad(Border::replicate, 2, self, padding, out);
+}
+ACLNN_OP(ReplicationPad2dBackward, "aclnn_replication_pad2d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::replicate, 2, gradOutput, self, padding, gradInput);
+}
+
+ACLNN_OP(ReplicationPad3d, "aclnn_replication_pad3d.h", In self, Ints padding, Out out) {
+  pad(Border::replicate, 3, self, padding, out);
+}
+ACLNN_OP(ReplicationPad3dBackward, "aclnn_replication_pad3d_backward.h", In gradOutput, In self, Ints padding,
+         Out gradInput) {
+  pad_backward(Border::replicate, 3, gradOutput, self, padding, gradInput);
+}
+
+}  // namespace foothill::ops
