@@ -23,7 +23,8 @@ endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "^src/abi/.*/")
-toolkit_library(foothill core ${core_sources})
+file(GLOB compat_sources CONFIGURE_DEPENDS src/abi/compat/*.cpp)
+toolkit_library(foothill core ${core_sources} ${compat_sources})
 target_link_libraries(foothill PRIVATE foothill_kernel_libraries)
 
 # Clients look some symbols up through a library that only depends on their provider.
@@ -34,7 +35,6 @@ client_library(ascend_hal NEEDS foothill)
 client_library(hcomm NEEDS foothill)
 client_library(hccl NEEDS foothill ascendcl hcomm)
 client_library(ms_tools_ext NEEDS foothill)
-client_library(atb NEEDS foothill)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)

@@ -1,4 +1,4 @@
-"""Read the ACLNN_OP and NAMED_OP heads of the operator files, and write all that follows from them.
+"""Read the heads in the operator files, such as ACLNN_OP, and write all that follows from them.
 
 usage: generate_operators.py GENERATED_FOLDER TOOLKIT_FOLDER SOURCE...
 """
@@ -13,31 +13,41 @@ from string import ascii_lowercase
 
 SOURCES = Path(__file__).parents[1] / "src" / "ops"
 
-# The closed vocabulary: each parameter type, with its role and its C type.
+# The closed vocabulary: each parameter type, with its role, its C type and its Parameter::Kind.
 KINDS = {
-    "In": ("input", "const aclTensor*"),
-    "Out": ("output", "aclTensor*"),
-    "InOut": ("output", "aclTensor*"),
-    "Ins": ("input", "const aclTensorList*"),
-    "Outs": ("output", "const aclTensorList*"),
-    "InOuts": ("output", "const aclTensorList*"),
-    "Ints": ("input", "const aclIntArray*"),
-    "Bools": ("input", "const aclBoolArray*"),
-    "Reals": ("input", "const aclFloatArray*"),
-    "Number": ("input", "const aclScalar*"),
-    "Numbers": ("input", "const aclScalarList*"),
-    "Text": ("input", "const char*"),
-    "Int": ("attribute", "int64_t"),
-    "Int8": ("attribute", "int8_t"),
-    "Int32": ("attribute", "int32_t"),
-    "UInt64": ("attribute", "uint64_t"),
-    "Real": ("attribute", "double"),
-    "Real32": ("attribute", "float"),
-    "Flag": ("attribute", "bool"),
-    "Type": ("attribute", "aclDataType"),
+    "In": ("input", "const aclTensor*", "tensor"),
+    "Out": ("output", "aclTensor*", "tensor"),
+    "InOut": ("output", "aclTensor*", "tensor"),
+    "Lengths": ("input", "const aclTensor*", "host_tensor"),
+    "Ins": ("input", "const aclTensorList*", "tensor_list"),
+    "Outs": ("output", "const aclTensorList*", "tensor_list"),
+    "InOuts": ("output", "const aclTensorList*", "tensor_list"),
+    "Ints": ("input", "const aclIntArray*", "ints"),
+    "Bools": ("input", "const aclBoolArray*", "bools"),
+    "Reals": ("input", "const aclFloatArray*", "reals"),
+    "Number": ("input", "const aclScalar*", "scalar"),
+    "Numbers": ("input", "const aclScalarList*", "scalar_list"),
+    "Text": ("input", "const char*", "text"),
+    "Int": ("attribute", "int64_t", "integer"),
+    "Int8": ("attribute", "int8_t", "integer"),
+    "Int32": ("attribute", "int32_t", "integer"),
+    "UInt32": ("attribute", "uint32_t", "integer"),
+    "UInt64": ("attribute", "uint64_t", "integer"),
+    "Real": ("attribute", "double", "real"),
+    "Real32": ("attribute", "float", "real"),
+    "Flag": ("attribute", "bool", "integer"),
+    "Type": ("attribute", "aclDataType", "integer"),
 }
 NAMED_TENSOR_KINDS = {"In", "Out", "Ins", "Outs", "Ints", "Number"}
 NAMED_ATTRIBUTE_KINDS = {"Int", "Real", "Flag", "Text", "Type", "Ints", "Reals"}
+ATB_KINDS = {"Lengths", "UInt32"}
+# Each macro's interface, and how it spells an operator's name.
+MACROS = {
+    "ACLNN_OP": ("aclnn", "{}"),
+    "NAMED_OP": ("by_name", "{}"),
+    "ATB_OP": ("atb_operation", "{}Operation"),
+    "ATB_FUNCTION": ("atb_function", "Atb{}"),
+}
 # llama.cpp includes these and calls nothing from them, so they exist even without an operator.
 INCLUDED_BY_CLIENTS = (
     "aclnn_ger.h",
@@ -67,7 +77,7 @@ UPDATED_IN_GRAPHS = {
     "aclnnFusedInferAttentionScoreV5",
 }
 
-HEAD = re.compile(r"^(ACLNN|NAMED)_OP\(([^)]*)\)", re.MULTILINE)
+HEAD = re.compile(r"^(ACLNN_OP|NAMED_OP|ATB_OP|ATB_FUNCTION)\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
 NOTICE = "/* Generated from the operator definitions in src/ops. */\n"
 
@@ -91,24 +101,27 @@ class Parameter:
 @dataclass(frozen=True)
 class Operator:
     name: str
-    header: str | None  # None for a by-name operator
+    interface: str
+    header: str | None  # only an aclnn operator has one
     family: str  # its folder under src/ops
     parameters: tuple[Parameter, ...]
 
     @property
     def body(self) -> str:
-        return f"run_aclnn_{self.name.lstrip(ascii_lowercase)}" if self.header else f"run_named_{self.name}"
+        if self.header:
+            return f"run_aclnn_{self.name.lstrip(ascii_lowercase)}"
+        return f"run_{'named' if self.interface == 'by_name' else 'atb'}_{self.name}"
 
 
-def parse_parameter(text: str, by_name: bool) -> Parameter:
+def parse_parameter(text: str, interface: str) -> Parameter:
     match = PARAMETER.fullmatch(text)
     if not match:
         raise HeadError(f"cannot read the parameter '{text}'")
     is_attribute = match["attribute"] is not None
-    if by_name:
+    if interface == "by_name":
         allowed = NAMED_ATTRIBUTE_KINDS if is_attribute else NAMED_TENSOR_KINDS
     else:
-        allowed = set() if is_attribute else set(KINDS)
+        allowed = set() if is_attribute else set(KINDS) - (ATB_KINDS if interface == "aclnn" else set())
     if match["kind"] not in allowed:
         raise HeadError(f"'{text}' is not a parameter that this kind of operator can take")
     role = "attribute" if is_attribute else KINDS[match["kind"]][0]
@@ -119,16 +132,16 @@ def parse_file(path: Path) -> list[Operator]:
     operators = []
     for macro, inside in HEAD.findall(path.read_text(encoding="utf-8")):
         name, *fields = (" ".join(field.split()) for field in inside.split(","))
-        by_name = macro == "NAMED"
-        header = None if by_name else fields.pop(0).strip('"')
+        interface, spelling = MACROS[macro]
+        header = fields.pop(0).strip('"') if interface == "aclnn" else None
         try:
-            parameters = tuple(parse_parameter(field, by_name) for field in fields)
+            parameters = tuple(parse_parameter(field, interface) for field in fields)
         except HeadError as error:
             raise HeadError(f"{path}: {name}: {error}") from None
         # A symbol starts as its header does: aclnnAbs is in aclnn_abs.h, and aclStft in acl_stft.h.
         prefix = header.partition("_")[0] if header else ""
         family = path.relative_to(SOURCES).parts[0]
-        operators.append(Operator(prefix + name, header, family, parameters))
+        operators.append(Operator(prefix + spelling.format(name), interface, header, family, parameters))
     return operators
 
 
@@ -165,7 +178,8 @@ def tables_text(operators: list[Operator]) -> str:
     lines = ["namespace foothill::ops {"]
     for operator in operators:
         rows = ", ".join(
-            f'{{"{each.name}", {str(each.optional).lower()}, Parameter::Role::{each.role}}}'
+            f'{{"{each.name}", {str(each.optional).lower()}, Parameter::Role::{each.role}, '
+            f"Parameter::Kind::{KINDS[each.kind][2]}}}"
             for each in operator.parameters
         )
         lines.append(f"void {operator.body}(Arguments&);")
@@ -206,6 +220,39 @@ def by_name_source(operators: list[Operator]) -> str:
     )
 
 
+def atb_operation_source(operator: Operator) -> str:
+    members = ", ".join(f"param.{each.name}" for each in operator.parameters if each.role == "attribute")
+    struct = f"atb::infer::{operator.name.removesuffix('Operation')}Param"
+    params = f"&foothill::ops::k{operator.name}, {{{members}}}, foothill::abi::omitted_tensors(param)"
+    return (
+        f"template <> atb::Status atb::CreateOperation(const {struct}& param, atb::Operation** operation) "
+        "{ return foothill::abi::create_operation(operation, "
+        f"[&] {{ return foothill::abi::OperationParams{{{params}}}; }}); }}\n"
+    )
+
+
+def atb_function_source(operator: Operator) -> str:
+    declared = "".join(f"{each.c_type} {each.name}, " for each in operator.parameters)
+    arguments = ", ".join(each.name for each in operator.parameters)
+    return (
+        f'extern "C" atb::Status {operator.name}GetWorkspaceSize({declared}uint64_t* workspaceSize, '
+        "atb::Operation** operation, atb::Context* context) { return foothill::abi::first_phase("
+        f"foothill::ops::k{operator.name}, {{{arguments}}}, workspaceSize, operation, context); }}\n"
+        f'extern "C" atb::Status {operator.name}(void* workspace, uint64_t workspaceSize, '
+        "atb::Operation* operation, atb::Context*) { return foothill::abi::second_phase("
+        f'"{operator.name}", workspace, workspaceSize, operation); }}\n'
+    )
+
+
+def atb_source(operators: list[Operator]) -> str:
+    sources = {"atb_operation": atb_operation_source, "atb_function": atb_function_source}
+    return (
+        f'{NOTICE}#include "abi/atb/operation.h"\n#include "abi/atb/packs.h"\n#include "aclnn/acl_meta.h"\n'
+        + tables_text(operators)
+        + "".join(sources[operator.interface](operator) for operator in operators)
+    )
+
+
 def describe(operator: Operator) -> dict[str, object]:
     parameters = [{**vars(parameter), "c_type": parameter.c_type} for parameter in operator.parameters]
     return {**vars(operator), "parameters": parameters}
@@ -232,12 +279,15 @@ def main(generated: Path, toolkit: Path, *sources: Path) -> None:
     operators = sorted((each for path in sources for each in parse_file(path)), key=lambda each: each.name)
     if repeated := [name for name, count in Counter(each.name for each in operators).items() if count > 1]:
         raise HeadError(f"defined twice: {', '.join(repeated)}")
-    aclnn = [operator for operator in operators if operator.header]
-    by_name = [operator for operator in operators if not operator.header]
-    write_headers(toolkit / "include" / "aclnnop", aclnn)
-    write_if_changed(generated / "aclnn_operators.cpp", aclnn_source(aclnn))
-    write_if_changed(generated / "named_operators.cpp", by_name_source(by_name))
-    listing = {"aclnn": list(map(describe, aclnn)), "by_name": list(map(describe, by_name))}
+    groups = {
+        name: [operator for operator in operators if operator.interface.startswith(name)]
+        for name in ("aclnn", "by_name", "atb")
+    }
+    write_headers(toolkit / "include" / "aclnnop", groups["aclnn"])
+    write_if_changed(generated / "aclnn_operators.cpp", aclnn_source(groups["aclnn"]))
+    write_if_changed(generated / "named_operators.cpp", by_name_source(groups["by_name"]))
+    write_if_changed(generated / "atb_operators.cpp", atb_source(groups["atb"]))
+    listing = {name: list(map(describe, members)) for name, members in groups.items()}
     write_if_changed(toolkit / "share" / "operators.json", json.dumps(listing, indent=1) + "\n")
 
 

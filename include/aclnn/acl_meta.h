@@ -52,7 +52,29 @@ aclnnStatus aclDestroyScalarList(const aclScalarList* list);
    has been synchronized. */
 aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** viewDims, uint64_t* viewDimsNum);
 
-/* For an executor that will not be launched. The second phase frees its own, even when it fails. */
+/* A descriptor's `data`. Setting it changes no executor that has been made already. */
+aclnnStatus aclGetRawTensorAddr(const aclTensor* tensor, void** addr);
+aclnnStatus aclSetRawTensorAddr(aclTensor* tensor, void* addr);
+
+/* After this, the second phase may be called any number of times, and does not free the executor. */
+aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor);
+
+/* Each sets the `data` of a descriptor, and of that tensor in the executor's later launches. In the first
+   phase `data` may be null. If the descriptor is not one that the first phase was given, it must have the
+   same layout as the one that the index names. `index` counts tensors, through any lists, and `irIndex`
+   counts parameters that are tensors or lists. */
+aclnnStatus aclSetTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* addr);
+aclnnStatus aclSetInputTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* addr);
+aclnnStatus aclSetOutputTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* addr);
+aclnnStatus aclSetDynamicTensorAddr(aclOpExecutor* executor, size_t irIndex, size_t relativeIndex,
+                                    aclTensorList* tensors, void* addr);
+aclnnStatus aclSetDynamicInputTensorAddr(aclOpExecutor* executor, size_t irIndex, size_t relativeIndex,
+                                         aclTensorList* tensors, void* addr);
+aclnnStatus aclSetDynamicOutputTensorAddr(aclOpExecutor* executor, size_t irIndex, size_t relativeIndex,
+                                          aclTensorList* tensors, void* addr);
+
+/* For an executor that is repeatable, or will not be launched. The second phase frees any other, even when it
+   fails. */
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor);
 
 #ifdef __cplusplus

@@ -85,15 +85,21 @@ def abbreviated(dtypes: Iterable[str]) -> str:
     return " ".join(dict.fromkeys(names.values()))
 
 
+def interface_of(name: str) -> str:
+    if name.startswith("acl"):
+        return "aclnn"
+    return "ATB" if name.startswith("Atb") or name.endswith("Operation") else "by name"
+
+
 def _comparable(typed: str) -> str:
     """Reads torch.nn.functional.layer_norm, abs_ and aclnnAbsGetWorkspaceSize as the operators they name."""
     name = typed.strip().rpartition(".")[2].lower().removesuffix("getworkspacesize")
-    name = re.sub(r"^(aclnn|npu_)", "", name)
+    name = re.sub(r"^(aclnn|_?npu_|atb)|operation$", "", name)
     return ("inplace" if name.endswith("_") else "") + re.sub(r"[\s_-]", "", name)
 
 
 def find(typed: str) -> list[str]:
-    """The operators of that name: at most an aclnn one and a by-name one."""
+    """The operators of that name: at most one for each interface."""
     wants_aclnn = typed.strip().lower().startswith("aclnn")
     names = [name for name in operator_names() if name.startswith("aclnn") or not wants_aclnn]
     return [name for name in names if _comparable(name) == _comparable(typed)]

@@ -1,108 +1,89 @@
 #include "abi/two_phase.h"
 
+#include "abi/compat/llama_cpp.h"
 #include "abi/descriptors.h"
 #include "abi/executors.h"
 #include "abi/guard.h"
 #include "abi/streams.h"
 #include "base/log.h"
-#include "plan/plan.h"
 #include "runtime/stream.h"
 
 namespace foothill::abi {
 namespace {
 
-using namespace ops;
+using ops::Name;
+using ops::Operator;
+using ops::Parameter;
+using ops::SavedArguments;
+using Kind = Parameter::Kind;
 
-class AclnnArguments final : public Arguments {
- public:
-  AclnnArguments(const Operator& op, const RawArgument* raw, Plan& plan)
-      : parameter_(op.parameters.data()), raw_(raw), plan_(plan) {}
+template <class Handle>
+const auto& object_at(RawArgument raw, std::string_view name) {
+  return live(static_cast<const Handle*>(raw.pointer), name);
+}
 
-  In take(As<In>) override { return one<In, aclTensor>(); }
-  Number take(As<Number>) override { return one<Number, aclScalar>(); }
-  Ins take(As<Ins>) override { return list<In, aclTensorList>(); }
-  Outs take(As<Outs>) override { return list<Out, aclTensorList>(); }
-  Numbers take(As<Numbers>) override { return list<Number, aclScalarList>(); }
-  Ints take(As<Ints>) override { return array<Ints, aclIntArray>(); }
-  Bools take(As<Bools>) override { return array<Bools, aclBoolArray>(); }
-  Reals take(As<Reals>) override { return array<Reals, aclFloatArray>(); }
-  Int take(As<Int>) override { return {next_name(), raw_++->integer}; }
-  Real take(As<Real>) override { return {next_name(), raw_++->real}; }
-  Flag take(As<Flag>) override { return {next_name(), raw_++->integer != 0}; }
+template <class Handle>
+const Handle* element_of(const std::vector<const Handle*>& list, size_t index, const char* name) {
+  if (list[index] == nullptr)
+    fail(Status::null_parameter, "{} is null.", Name{name, static_cast<int>(index)});
+  return list[index];
+}
 
-  Out take(As<Out>) override {
-    constexpr int64_t kPadding = 512;
-    Out out = one<Out, aclTensor>();
-    if (out.present()) output_bytes_ += bytes_of(out.dtype(), out.numel()) + kPadding;
-    return out;
-  }
-
-  Text take(As<Text>) override {
-    const Name name = next_name();
-    const auto* letters = static_cast<const char*>(raw_++->pointer);
-    return letters == nullptr ? Text(name) : Text(name, letters);
-  }
-
-  Type take(As<Type>) override {
-    const bool optional = parameter_->optional;
-    const Name name = next_name();
-    const int code = static_cast<int>(raw_++->integer);
-    return optional && code == static_cast<int>(DType::undefined) ? Type(name)
-                                                                  : Type(name, dtype_from_code(code));
-  }
-
-  int64_t output_bytes() const { return output_bytes_; }
-
- private:
-  Name next_name() { return {parameter_++->name}; }
-
-  template <class T>
-  T from_handle(Name name, const aclTensor* handle) {
-    T tensor(name, plan_, live(handle, name.parameter).descriptor);
-    if (tensor.present()) tensor.allow(kAllDTypes, {source_for_lack_of(tensor.dtype())});
-    return tensor;
-  }
-
-  template <class T>
-  T from_handle(Name name, const aclScalar* handle) {
-    return {name, opdev::value_of(handle, name.parameter)};
-  }
-
-  template <class T, class Handle>
-  T one() {
-    const Name name = next_name();
-    const auto* handle = static_cast<const Handle*>(raw_++->pointer);
-    return handle == nullptr ? T(name) : from_handle<T>(name, handle);
-  }
-
-  template <class T, class Handle>
-  List<T> list() {
-    const Name name = next_name();
-    const auto* handle = static_cast<const Handle*>(raw_++->pointer);
-    if (handle == nullptr) return List<T>(name);
-    std::vector<T> items;
-    const auto& elements = live(handle, name.parameter).values;
-    items.reserve(elements.size());
-    for (const auto* element : elements) {
-      const Name place{name.parameter, static_cast<int>(items.size())};
-      if (element == nullptr) fail(Status::null_parameter, "{} is null.", place);
-      items.push_back(from_handle<T>(place, element));
+SavedArguments::Value save(const Parameter& parameter, RawArgument raw, std::vector<Descriptor>& tensors) {
+  const char* name = parameter.name;
+  if (parameter.kind == Kind::integer) return raw.integer;
+  if (parameter.kind == Kind::real) return raw.real;
+  if (raw.pointer == nullptr) return {};
+  const size_t first = tensors.size();
+  switch (parameter.kind) {
+    case Kind::text: return std::string(static_cast<const char*>(raw.pointer));
+    case Kind::ints: return object_at<aclIntArray>(raw, name).values;
+    case Kind::bools: return object_at<aclBoolArray>(raw, name).values;
+    case Kind::reals: return object_at<aclFloatArray>(raw, name).values;
+    case Kind::scalar: return opdev::value_of(static_cast<const aclScalar*>(raw.pointer), name);
+    case Kind::scalar_list: {
+      const auto& list = object_at<aclScalarList>(raw, name).values;
+      std::vector<Scalar> scalars(list.size());
+      for (size_t index = 0; index < list.size(); ++index) {
+        scalars[index] = opdev::value_of(element_of(list, index, name), name);
+      }
+      return scalars;
     }
-    return {name, std::move(items)};
+    case Kind::tensor_list: {
+      const auto& list = object_at<aclTensorList>(raw, name).values;
+      for (size_t index = 0; index < list.size(); ++index) {
+        tensors.push_back(live(element_of(list, index, name), name).descriptor);
+      }
+      break;
+    }
+    default: tensors.emplace_back(object_at<aclTensor>(raw, name).descriptor).found_length = nullptr;
   }
+  return SavedArguments::Tensors{first, tensors.size() - first};
+}
 
-  template <class T, class Handle>
-  T array() {
-    const Name name = next_name();
-    const auto* handle = static_cast<const Handle*>(raw_++->pointer);
-    return handle == nullptr ? T(name) : T(name, live(handle, name.parameter).values);
+// A body may give an output a length that the data decides, or another format.
+void update_descriptors(const Operator& op, const RawArgument* raw, SavedArguments& saved) {
+  for (size_t position = 0; position < op.parameters.size(); ++position) {
+    const Parameter& parameter = op.parameters[position];
+    if (parameter.role != Parameter::Role::output || parameter.kind != Kind::tensor) continue;
+    for (const Descriptor& planned : saved.tensors_of(position)) {
+      Descriptor& callers = object_at<aclTensor>(raw[position], parameter.name).descriptor;
+      if (planned.found_length || planned.format != callers.format) callers = planned;
+    }
   }
+}
 
-  const Parameter* parameter_;
-  const RawArgument* raw_;
-  Plan& plan_;
-  int64_t output_bytes_ = 0;
-};
+int64_t room_for_outputs(const Operator& op, SavedArguments& saved) {
+  constexpr int64_t kPadding = 512;
+  int64_t bytes = 0;
+  for (size_t position = 0; position < op.parameters.size(); ++position) {
+    if (op.parameters[position].role != Parameter::Role::output) continue;
+    for (const Descriptor& out : saved.tensors_of(position)) {
+      bytes += bytes_of(out.view.dtype, out.view.numel()) + kPadding;
+    }
+  }
+  return bytes;
+}
 
 // Nulls are refused before anything else is looked at, as on the chip.
 void refuse_nulls(const Operator& op, const RawArgument* raw) {
@@ -116,21 +97,30 @@ void refuse_nulls(const Operator& op, const RawArgument* raw) {
 
 }  // namespace
 
+SavedArguments save_arguments(const Operator& op, const RawArgument* raw) {
+  refuse_nulls(op, raw);
+  SavedArguments saved;
+  saved.values.reserve(op.parameters.size());
+  saved.tensors.reserve(std::ranges::count(op.parameters, Kind::tensor, &Parameter::kind));
+  for (const Parameter& parameter : op.parameters)
+    saved.values.push_back(save(parameter, *raw++, saved.tensors));
+  return saved;
+}
+
 int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> arguments, uint64_t* workspace_size,
                   aclOpExecutor** executor, WorkspaceSize size) noexcept {
   return guard_operator(op.name, [&](const std::shared_ptr<Call>& call) {
     log_line(LogLevel::info, "call {}", op.name);
-    refuse_nulls(op, arguments.begin());
+    SavedArguments saved = save_arguments(op, arguments.begin());
     if (workspace_size == nullptr) fail(Status::null_parameter, "workspaceSize is null.");
     if (executor == nullptr) fail(Status::null_parameter, "executor is null.");
-    Executable executable{.compute = {.operator_name = op.name}, .call = call};
-    Plan plan(executable);
-    AclnnArguments typed(op, arguments.begin(), plan);
-    op.body(typed);
-    plan.finish();
-    const int64_t bytes =
-        executable.workspace.bytes + (size == WorkspaceSize::most ? typed.output_bytes() : 0);
-    *executor = add_executor(std::move(executable));
+    auto entry = std::make_shared<ExecutorEntry>();
+    ops::Executor& planned = entry->planned.emplace(op, std::move(saved), call);
+    update_descriptors(op, arguments.begin(), *planned.arguments());
+    const int64_t bytes = planned.workspace_bytes() +
+                          (size == WorkspaceSize::most ? room_for_outputs(op, *planned.arguments()) : 0);
+    entry->ticket.emplace(planned.compute());
+    *executor = add_executor(std::move(entry));
     *workspace_size = bytes;
   });
 }
@@ -138,14 +128,13 @@ int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> argumen
 int32_t phase_two(std::string_view name, void* workspace, uint64_t workspace_size, aclOpExecutor* executor,
                   void* stream) noexcept {
   return guard(name, [&] {
-    Executable executable = take_executor(executor);
-    submit(std::move(executable), static_cast<std::byte*>(workspace), workspace_size, *stream_of(stream));
-    // llama.cpp converts its weights on the null stream and never waits, as a card is done long before.
-    // It is no synchronization: the checker still sees the missing wait, and a fault stays for a real one.
-    if (stream == nullptr && name == "aclnnTransMatmulWeight") {
-      const auto queue = stream_of(stream);
-      queue->wait_for(queue->tail());
-    }
+    const std::shared_ptr<ExecutorEntry> entry = find_executor(executor);
+    const std::lock_guard lock(entry->mutex);
+    if (!entry->planned || !entry->planned->is_repeatable()) remove_executor(executor);
+    if (const auto ticket = std::exchange(entry->ticket, std::nullopt)) ticket->note_launch();
+    const std::shared_ptr<runtime::Stream> queue = stream_of(stream);
+    entry->executor().launch(static_cast<std::byte*>(workspace), workspace_size, *queue);
+    if (llama_cpp::expects_completion(name, stream)) queue->wait_for(queue->tail());
   });
 }
 

@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "abi/enum_code.h"
-#include "ops/core/arguments.h"
+#include "ops/core/saved_arguments.h"
 
 struct aclOpExecutor;
 
@@ -26,6 +26,9 @@ union RawArgument {
 // `most` is for GetMaxWorkspaceSize, whose answer must hold when a graph's task is updated. It serves
 // operators whose temporaries do not depend on their lists of lengths, and adds room to stand in for outputs.
 enum class WorkspaceSize : uint8_t { exact, most };
+
+// Copies one argument for each of the operator's parameters.
+ops::SavedArguments save_arguments(const ops::Operator& op, const RawArgument* raw);
 
 int32_t phase_one(const ops::Operator& op, std::initializer_list<RawArgument> arguments,
                   uint64_t* workspace_size, aclOpExecutor** executor,

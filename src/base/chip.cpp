@@ -63,7 +63,8 @@ constexpr auto kChips = std::to_array<Chip>({
      .l2_bytes = 128 * kMiB,
      .dtypes = kAllDTypes,
      .cube_floats = CubeFloats::hf32,
-     .overflow = Overflow::inf_only},
+     .overflow = Overflow::inf_only,
+     .hf32 = Hf32::bits_10_ties_away},
 });
 
 struct Alias {

@@ -31,6 +31,12 @@ enum class CubeFloats : uint8_t {
   hf32,      // lowers it to HF32
 };
 
+// How the cube unit rounds fp32's fraction to HF32.
+enum class Hf32 : uint8_t {
+  bits_11_ties_to_even,  // measured on 910B: github.com/Jittor/jittor/pull/18025
+  bits_10_ties_away,     // on 950: op-plugin:test/test_custom_ops/test_npu_mhc_pre.py
+};
+
 // What an fp16 result that overflows can become, by the modes that aclrtSetDeviceSatMode accepts.
 enum class Overflow : uint8_t { saturates_only, saturates_by_default, inf_by_default, inf_only };
 
@@ -44,6 +50,7 @@ struct Chip {
   DTypeSet dtypes;  // what any aclnn operator may be given
   CubeFloats cube_floats;
   Overflow overflow;
+  Hf32 hf32 = Hf32::bits_11_ties_to_even;
 
   bool saturates_by_default() const { return overflow <= Overflow::saturates_by_default; }
   std::string_view family_name() const;

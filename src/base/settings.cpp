@@ -63,6 +63,7 @@ Settings read_settings() {
       .elide = whole_number("FOOTHILL_ELIDE", 1, 0, 1) == 1,
       .fused = whole_number("FOOTHILL_FUSED", 1, 0, 1) == 1,
       .all_onednn = whole_number("FOOTHILL_ONEDNN", 0, 0, 1) == 1,
+      .kernel = variable("FOOTHILL_KERNEL", ""),
   };
 }
 

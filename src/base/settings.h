@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "base/chip.h"
 
@@ -18,6 +19,8 @@ struct Settings {
   bool elide;            // FOOTHILL_ELIDE=0 keeps every copy and temporary: the oracle for the planner
   bool fused;            // FOOTHILL_FUSED=0 runs decompositions: the oracle for fused kernels
   bool all_onednn;  // FOOTHILL_ONEDNN=1 gives oneDNN every product that it can take, not only where it wins
+  std::string
+      kernel;  // FOOTHILL_KERNEL: the one candidate to use, wherever it can run; empty for the fastest
 };
 
 // Fails, naming the variable, for as long as one of them is malformed.

@@ -9,6 +9,8 @@
 
 namespace foothill {
 
+inline constexpr int64_t kCacheLine = 64;
+
 // A half-open range of addresses.
 struct ByteRange {
   uintptr_t begin = 0;

@@ -31,7 +31,9 @@ void fold(Function function, const View& to, std::span<const View> rows) {
                          .dtype = to.dtype,
                          .operand = add_operand(to, Access::write),
                          .arguments = {latest(), -1, -1}});
-  backend().run({.primitive = Map::kName, .attributes = std::move(map), .operands = std::move(operands)});
+  Launch launch{.primitive = Map::kName, .attributes = std::move(map), .operands = std::move(operands)};
+  launch.choice = backend().prepare(launch);
+  backend().run(launch);
 }
 
 }  // namespace

@@ -8,19 +8,19 @@
 namespace foothill::comm {
 namespace {
 
-class Calls final : public Exchange {
+// HCCL's own calls. The launch's operands are the buffers that they write.
+class HcclCalls final : public CommunicatorStep {
  public:
-  Calls(std::shared_ptr<Communicator> communicator, std::vector<Operation> operations)
-      : communicator_(std::move(communicator)), operations_(std::move(operations)) {}
+  HcclCalls(std::shared_ptr<Communicator> communicator, std::vector<Operation> operations)
+      : CommunicatorStep(std::move(communicator)), operations_(std::move(operations)) {}
 
-  void run() const override { communicator_->run(operations_); }
+  void run(const Launch& /*launch*/) const override { communicator().run(operations_); }
 
  private:
-  std::shared_ptr<Communicator> communicator_;
   std::vector<Operation> operations_;
 };
 
-void pin(runtime::AllocationRefs& refs, const Operation& operation, Call* call) {
+void add_buffers(runtime::AllocationRefs& refs, const Operation& operation, Call* call) {
   const auto add = [&](const View& view, std::string_view name, Access access) {
     refs.add(view.extent(), name, Status::runtime_invalid_argument);
     if (call != nullptr) call->add(name, view, access);
@@ -52,22 +52,20 @@ void Communicator::check(const runtime::Stream& stream, const Operation& operati
   check(stream);
   check_operation(operation);
   runtime::AllocationRefs refs;
-  pin(refs, operation, nullptr);
+  add_buffers(refs, operation, nullptr);
 }
 
 Task Communicator::task_of(std::string_view name, std::vector<Operation> operations,
                            const std::shared_ptr<Call>& call) {
   check_self_transfers(operations, rank_);
   runtime::AllocationRefs refs;
-  std::vector<View> written;
+  Launch launch{.primitive = Collective::kName};
   for (const Operation& operation : operations) {
-    pin(refs, operation, call.get());
-    std::ranges::copy(operation.writes(), std::back_inserter(written));
+    add_buffers(refs, operation, call.get());
+    for (const View& view : operation.writes()) launch.operands.push_back({view, Access::write});
   }
-  const auto exchange = std::make_shared<Calls>(shared_from_this(), std::move(operations));
-  return {.work = Collective{.name = name, .exchange = exchange, .written = std::move(written)},
-          .keep_alive = std::move(refs).release(),
-          .call = call};
+  launch.attributes = Collective{std::make_shared<HcclCalls>(shared_from_this(), std::move(operations))};
+  return {.work = Compute{name, {std::move(launch)}}, .keep_alive = std::move(refs).release(), .call = call};
 }
 
 void Communicator::submit(runtime::Stream& stream, Task task) {
@@ -94,14 +92,6 @@ void Communicator::run(std::span<const Operation> operations) {
   }
 }
 
-void Communicator::exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
-                            std::vector<PeerTransfer> transfers) {
-  Operation operation{{.kind = Kind::all_to_all_v, .dtype = dtype}, source, target, std::move(transfers)};
-  purpose.copy(operation.params.purpose.data(), operation.params.purpose.size() - 1);
-  check_self_transfers({&operation, 1}, rank_);
-  run({&operation, 1});
-}
-
 void Communicator::abort(std::string_view operator_name, std::string_view cause) {
   const std::lock_guard lock(running_);
   if (session_)
@@ -126,6 +116,11 @@ void Communicator::close() {
   }
   const std::lock_guard running(running_);
   session_.reset();
+}
+
+void CommunicatorStep::submit(runtime::Stream& stream, Task task) const {
+  communicator_->check(stream);
+  communicator_->submit(stream, std::move(task));
 }
 
 runtime::HandleTable<Communicator>& communicators() {

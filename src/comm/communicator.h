@@ -3,6 +3,7 @@
 
 #include "comm/operation.h"
 #include "comm/transport/bootstrap.h"
+#include "device/collective.h"
 #include "runtime/handles.h"
 #include "runtime/stream.h"
 
@@ -10,13 +11,13 @@ namespace foothill::comm {
 
 class Session;
 
-class Communicator final : public Peers, public std::enable_shared_from_this<Communicator> {
+class Communicator final : public std::enable_shared_from_this<Communicator> {
  public:
   static constexpr std::string_view kNoun = "communicator";
 
   // Waits for all the ranks. If `name` is empty, they all get the same made-up one.
   Communicator(const Root& root, uint32_t ranks, uint32_t rank, runtime::Device& device, std::string name);
-  ~Communicator() override;
+  ~Communicator();
 
   uint32_t ranks() const { return ranks_; }
   uint32_t rank() const { return rank_; }
@@ -36,9 +37,8 @@ class Communicator final : public Peers, public std::enable_shared_from_this<Com
   void run(std::span<const Operation> operations);
   void repeat_failure() const;
 
-  void exchange(std::string_view purpose, DType dtype, std::byte* source, std::byte* target,
-                std::vector<PeerTransfer> transfers) override;
-  void abort(std::string_view operator_name, std::string_view cause) override;
+  // Tells the other ranks that this one has failed in an operator, and ends the communicator.
+  void abort(std::string_view operator_name, std::string_view cause);
 
   // Lets queued calls end, and then leaves the other ranks.
   void close();
@@ -59,6 +59,24 @@ class Communicator final : public Peers, public std::enable_shared_from_this<Com
 
   mutable std::mutex failing_;
   std::optional<Error> failure_;
+};
+
+// A stream step that goes through a communicator.
+class CommunicatorStep : public Exchange {
+ public:
+  explicit CommunicatorStep(std::shared_ptr<Communicator> communicator)
+      : communicator_(std::move(communicator)) {}
+
+  void submit(runtime::Stream& stream, Task task) const final;
+  void abort(std::string_view operator_name, std::string_view cause) const final {
+    communicator_->abort(operator_name, cause);
+  }
+
+ protected:
+  Communicator& communicator() const { return *communicator_; }
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
 };
 
 runtime::HandleTable<Communicator>& communicators();

@@ -5,9 +5,24 @@
 #include <span>
 #include <vector>
 
-#include "device/all_to_all.h"
+#include "base/view.h"
 
 namespace foothill::comm {
+
+// A run of elements in a buffer.
+struct Segment {
+  uint64_t offset = 0;
+  uint64_t count = 0;
+
+  bool operator==(const Segment&) const = default;
+};
+
+// What passes between this rank and one rank, which may be itself.
+struct PeerTransfer {
+  uint32_t peer;
+  Segment given;  // of the source
+  Segment taken;  // of the target
+};
 
 enum class Kind : uint8_t {
   all_reduce,

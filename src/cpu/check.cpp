@@ -8,6 +8,8 @@ namespace foothill::cpu {
 namespace {
 
 class CheckKernel final : public MovingKernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     const std::span holds(data<const uint8_t>(launch[0]), launch[0].numel());
     const auto broken = std::ranges::find(holds, 0);
@@ -22,7 +24,7 @@ class CheckKernel final : public MovingKernel {
   }
 };
 
-const Serves<prim::Check, CheckKernel> kCheck;
+const Registration<prim::Check, CheckKernel> kCheck;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -28,6 +28,8 @@ class Saturation {
 };
 
 class HostKernelRunner final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   bool accepts(const Launch& /*launch*/, size_t /*operand*/, const View& view) const override {
     return view.is_dense() && view.offset * bits_of(view.dtype) % 8 == 0;
   }
@@ -48,7 +50,7 @@ class HostKernelRunner final : public Kernel {
   }
 };
 
-const Serves<HostKernel, HostKernelRunner> kHostKernel;
+const Registration<HostKernel, HostKernelRunner> kHostKernel;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -12,12 +12,26 @@ class MovingKernel : public Kernel {
   ElementUse element_use(const Launch& /*launch*/) const override { return ElementUse::moves; }
 };
 
-void register_kernel(std::string_view primitive, const Kernel* kernel);
+using Prepared = std::shared_ptr<const PreparedKernel>;
 
-// At namespace scope, `const Serves<prim::Pad, PadKernel> kPad;` makes PadKernel serve that primitive.
-template <class Attributes, class Implementation>
-struct Serves {
-  Serves() { register_kernel(Attributes::kName, new Implementation); }
+// A kernel that is faster than a primitive's portable one on some launches.
+struct Candidate {
+  std::string_view name;
+  // Null if it cannot run the launch or, unless `forced`, would not be faster. The launch has a layout that
+  // the portable kernel accepts.
+  Prepared (*prepare)(const Launch& launch, bool forced);
+};
+
+void register_kernels(std::string_view primitive, std::initializer_list<Candidate> candidates,
+                      const Kernel* portable);
+
+// At namespace scope, `const Registration<prim::Pad, PadKernel> kPad;` makes PadKernel that primitive's
+// portable kernel. Any candidates are tried first, in order.
+template <class Attributes, class Portable>
+struct Registration {
+  Registration(std::initializer_list<Candidate> candidates = {}) {
+    register_kernels(Attributes::kName, candidates, new Portable);
+  }
 };
 
 // The first element of a view whose dtype fills whole bytes; null for an absent one.

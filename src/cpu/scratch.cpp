@@ -6,6 +6,7 @@
 #include <new>
 
 #include "base/host/limits.h"
+#include "base/view.h"
 
 // Only a build with ASan is sure to have the header.
 #ifdef __SANITIZE_ADDRESS__
@@ -18,7 +19,6 @@
 namespace foothill::cpu {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr std::align_val_t kAlignment{kCacheLine};
 // What one thread keeps for reuse; anything beyond goes back to the system.
 constexpr size_t kMaxKeptBytes = size_t{64} << 20;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/dims.h"
+#include "base/host/per_process.h"
 #include "base/settings.h"
 #include "device/client_activity.h"
 
@@ -152,15 +153,6 @@ class Pool {
   std::condition_variable wakeup_;
 };
 
-// Never destroyed, as its threads outlive main. A forked child has none of them and starts afresh.
-Pool& pool() {
-  static Pool* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool; });
-    return new Pool;
-  }();
-  return *instance;
-}
-
 }  // namespace
 
 int thread_count() { return settings().threads; }
@@ -173,7 +165,7 @@ void parallel_parts(int64_t count, FunctionRef<void(int64_t)> body) {
     return;
   }
   Job job(count, body);
-  pool().run(job, count);
+  per_process<Pool>().run(job, count);
   job.rethrow();
 }
 

@@ -12,8 +12,9 @@ constexpr int64_t kTransposedSide = 32;
 }  // namespace
 
 TileIterator::TileIterator(std::span<const View* const> views, int64_t tile_elements, LargeTile large)
-    : views_(views), strides_(std::max(views[0]->rank(), 2) * views.size()) {
-  gather_axes();
+    : view_count_(views.size()), table_((std::max(views[0]->rank(), 2) + 1) * views.size()) {
+  std::ranges::transform(views, table_.begin(), &View::offset);
+  gather_axes(views);
   std::fill_n(steps_.begin(), rank_, 1);
   int64_t& rows = steps_[rank_ - 2];
   int64_t& columns = steps_[rank_ - 1];
@@ -33,8 +34,8 @@ TileIterator::TileIterator(std::span<const View* const> views, int64_t tile_elem
   for (int axis = 0; axis < rank_; ++axis) tile_count_ *= ceil_div(lengths_[axis], steps_[axis]);
 }
 
-void TileIterator::gather_axes() {
-  const View& leader = *views_.back();
+void TileIterator::gather_axes(std::span<const View* const> views) {
+  const View& leader = *views.back();
   Dims order;
   for (int axis = 0; axis < leader.rank(); ++axis) {
     if (leader.shape[axis] == 1) continue;
@@ -45,28 +46,28 @@ void TileIterator::gather_axes() {
   for (const int64_t axis : order) {
     const int64_t length = leader.shape[axis];
     bool merges = rank_ > 0;
-    for (size_t view = 0; merges && view < views_.size(); ++view) {
-      merges = stride(rank_ - 1, view) == views_[view]->strides[axis] * length;
+    for (size_t view = 0; merges && view < view_count_; ++view) {
+      merges = stride(rank_ - 1, view) == views[view]->strides[axis] * length;
     }
     if (!merges) lengths_[rank_++] = 1;
     lengths_[rank_ - 1] *= length;
-    for (size_t view = 0; view < views_.size(); ++view) stride(rank_ - 1, view) = views_[view]->strides[axis];
+    for (size_t view = 0; view < view_count_; ++view) stride(rank_ - 1, view) = views[view]->strides[axis];
   }
   while (rank_ < 2) {
     lengths_[rank_] = 1;
-    for (size_t view = 0; view < views_.size(); ++view) stride(rank_, view) = 0;
+    for (size_t view = 0; view < view_count_; ++view) stride(rank_, view) = 0;
     swap_axes(0, rank_++);
   }
 }
 
 void TileIterator::swap_axes(int a, int b) {
   std::swap(lengths_[a], lengths_[b]);
-  for (size_t view = 0; view < views_.size(); ++view) std::swap(stride(a, view), stride(b, view));
+  for (size_t view = 0; view < view_count_; ++view) std::swap(stride(a, view), stride(b, view));
 }
 
 // If some view is dense along an outer axis rather than the last, makes that axis the rows.
 bool TileIterator::bring_transposed_axis_inside() {
-  for (size_t view = 0; view < views_.size(); ++view) {
+  for (size_t view = 0; view < view_count_; ++view) {
     if (std::abs(stride(rank_ - 1, view)) <= 1) continue;
     for (int axis = 0; axis < rank_ - 1; ++axis) {
       if (stride(axis, view) != 1) continue;
@@ -92,8 +93,8 @@ bool TileIterator::tiles_span_still_axes(size_t view) const {
 }
 
 TileIterator::Cursor::Cursor(const TileIterator& iterator, int64_t tile)
-    : iterator_(iterator), offsets_(iterator.views_.size()) {
-  for (size_t view = 0; view < iterator.views_.size(); ++view) offsets_[view] = iterator.views_[view]->offset;
+    : iterator_(iterator), offsets_(iterator.view_count_) {
+  for (size_t view = 0; view < iterator.view_count_; ++view) offsets_[view] = iterator.table_[view];
   for (int axis = iterator.rank_ - 1; axis >= 0; --axis) {
     position_[axis] = 0;
     if (tile == 0) continue;
@@ -105,7 +106,7 @@ TileIterator::Cursor::Cursor(const TileIterator& iterator, int64_t tile)
 
 void TileIterator::Cursor::move(int axis, int64_t distance) {
   position_[axis] += distance;
-  for (size_t view = 0; view < iterator_.views_.size(); ++view) {
+  for (size_t view = 0; view < iterator_.view_count_; ++view) {
     offsets_[view] += distance * iterator_.stride(axis, view);
   }
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include <vector>
 #include "base/view.h"
 #include "cpu/scratch.h"
 
@@ -26,6 +27,7 @@ struct LargeTile {
 class TileIterator {
  public:
   // Walks in the memory order of the last view, which should be the output. The views must not be empty.
+  // It keeps only their layouts.
   TileIterator(std::span<const View* const> views, int64_t tile_elements, LargeTile large = {});
 
   int64_t tile_count() const { return tile_count_; }
@@ -60,16 +62,17 @@ class TileIterator {
   };
 
  private:
-  int64_t& stride(int axis, size_t view) const { return strides_[axis * views_.size() + view]; }
-  void gather_axes();
+  int64_t stride(int axis, size_t view) const { return table_[(axis + 1) * view_count_ + view]; }
+  int64_t& stride(int axis, size_t view) { return table_[(axis + 1) * view_count_ + view]; }
+  void gather_axes(std::span<const View* const> views);
   void swap_axes(int a, int b);
   bool bring_transposed_axis_inside();
 
-  std::span<const View* const> views_;
+  size_t view_count_;
   int rank_ = 0;  // at least 2: the last two axes are a tile's rows and columns
   std::array<int64_t, kMaxRank> lengths_;
   std::array<int64_t, kMaxRank> steps_;
-  Scratch<int64_t> strides_;
+  std::vector<int64_t> table_;  // the views' offsets, and then their strides along each axis
   int64_t tile_count_ = 1;
   bool has_large_tiles_ = false;
 };

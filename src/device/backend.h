@@ -25,9 +25,11 @@ class Backend {
   virtual void copy(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void fill(std::byte* to, uint8_t value, size_t bytes) = 0;
 
-  // Null if the back end lacks the primitive.
+  // The primitive's portable kernel. Null if the back end lacks it.
   virtual const Kernel* kernel(std::string_view primitive) const = 0;
-  // Runs it with its kernel.
+  // Takes the first of the primitive's candidate kernels that suits the launch, or else the portable one.
+  virtual KernelChoice prepare(const Launch& launch) const = 0;
+  // Runs a launch with the kernel that was prepared for it.
   virtual void run(const Launch& launch) = 0;
   // Has the effect of running these Maps in order.
   virtual void run_maps(std::span<const Launch* const> maps) {

@@ -1,7 +1,6 @@
 #include "device/call.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "device/observer.h"
@@ -14,21 +13,6 @@ thread_local Call* planned = nullptr;
 View memory_of(const CallArgument& argument) {
   const View& view = argument.view;
   return argument.stored_numel ? View::dense(view.base, {*argument.stored_numel}, view.dtype) : view;
-}
-
-// Arguments may share memory. Then the smallest one that contains the operand is taken.
-std::optional<size_t> owner_of(const Operand& operand, std::span<const ByteRange> extents) {
-  const ByteRange range = operand.view.extent();
-  std::optional<size_t> owner;
-  for (size_t index = 0; index < extents.size(); ++index) {
-    if (!extents[index].contains(range)) continue;
-    const size_t size = extents[index].size();
-    if (!owner || size < extents[*owner].size() ||
-        (size == extents[*owner].size() && operand.access != Access::read)) {
-      owner = index;
-    }
-  }
-  return owner;
 }
 
 // The reads of one argument, or its writes. Several pieces are listed as the whole.
@@ -53,19 +37,12 @@ void Call::add(std::string_view argument, const View& view, Access access) {
 }
 
 void Call::add_accesses_of(std::span<const Launch> launches) {
-  std::vector<ByteRange> extents;
-  extents.reserve(arguments.size());
-  for (const CallArgument& argument : arguments) {
-    extents.push_back(memory_of(argument).extent());
-  }
   const size_t count = arguments.size();
   std::vector<Pieces> pieces(2 * count);  // reads, then writes
   for (const Launch& launch : launches) {
     for (const Operand& operand : launch.operands) {
-      if (operand.temporary != kCallerMemory || !operand.view.present() || operand.view.numel() == 0)
-        continue;
-      const std::optional<size_t> owner = owner_of(operand, extents);
-      if (owner) pieces[*owner + (operand.access == Access::read ? 0 : count)].add(operand);
+      if (!operand.storage.is_argument() || !operand.view.present() || operand.view.numel() == 0) continue;
+      pieces[operand.storage.index + (operand.access == Access::read ? 0 : count)].add(operand);
     }
   }
   accesses.reserve(accesses.size() + pieces.size() - std::ranges::count(pieces, nullptr, &Pieces::first));

@@ -40,9 +40,9 @@ struct MemoryAccess {
 struct Call {
   std::string name;
   Origin origin = nullptr;
-  std::vector<CallArgument> arguments;
-  std::vector<MemoryAccess> accesses;  // listed when the task is made
-  std::vector<std::string> refusals;   // the chip's rules that have been reported for it
+  std::vector<CallArgument> arguments;  // an operator's begin with its plan's, slot by slot
+  std::vector<MemoryAccess> accesses;   // listed when the task is made
+  std::vector<std::string> refusals;    // the chip's rules that have been reported for it
 
   // Adds an argument and the access to all of it.
   void add(std::string_view argument, const View& view, Access access);

@@ -1,4 +1,4 @@
-// A back end's implementation of one primitive. Kernels hold no state of a launch.
+// A back end's implementations of one primitive.
 #pragma once
 
 #include "device/launch.h"
@@ -12,10 +12,19 @@ enum class ElementUse : uint8_t {
   opaque,    // an author's kernel, which takes every dtype as it is stored
 };
 
-class Kernel {
+// A kernel with all done that depends on neither data nor addresses. Several threads may run it at once.
+class PreparedKernel {
  public:
-  virtual ~Kernel() = default;
+  virtual ~PreparedKernel() = default;
 
+  // Runs to completion. What it writes overlaps no other operand (Map aside), and something that it writes
+  // is not empty. A fault in the data is thrown before anything is written.
+  virtual void run(const Launch& launch) const = 0;
+};
+
+// A primitive's portable kernel. It tells the planner what the back end takes, and runs all of that.
+class Kernel : public PreparedKernel {
+ public:
   // Why it cannot run this launch, or nothing. Asked before layouts are settled, so only attributes,
   // dtypes and shapes may count.
   virtual std::string_view declines(const Launch& /*launch*/) const { return {}; }
@@ -28,9 +37,13 @@ class Kernel {
 
   virtual ElementUse element_use(const Launch& /*launch*/) const { return ElementUse::computes; }
 
-  // Runs to completion. What it writes overlaps no other operand (Map aside), and something that it writes
-  // is not empty. A fault in the data is thrown before anything is written.
-  virtual void run(const Launch& launch) const = 0;
+  // Whether bad data can make it fail. The planner moves no store to the caller's memory ahead of it.
+  virtual bool may_fault(const Launch& /*launch*/) const { return false; }
+
+  // Most kernels have nothing to prepare, and stand for themselves.
+  virtual std::shared_ptr<const PreparedKernel> prepare(const Launch& /*launch*/) const {
+    return {std::shared_ptr<void>(), this};
+  }
 };
 
 }  // namespace foothill

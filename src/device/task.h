@@ -1,4 +1,4 @@
-// A unit of work on a stream, as plain data.
+// A unit of work on a stream.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace foothill {
 
-// The launches of one operator. A fault in one skips the rest.
+// The prepared launches of one operator or collective. A fault in one skips the rest.
 struct Compute {
   std::string_view operator_name;  // of static lifetime
   std::vector<Launch> launches;
@@ -30,21 +30,8 @@ struct Memset {
   size_t bytes;
 };
 
-// Work with other ranks. It holds its stream's thread until they have done their part, and may run again.
-class Exchange {
- public:
-  virtual ~Exchange() = default;
-  virtual void run() const = 0;
-};
-
-struct Collective {
-  std::string_view name;  // of static lifetime
-  std::shared_ptr<const Exchange> exchange;
-  std::vector<View> written;
-};
-
 struct Task {
-  std::variant<Compute, Transfer, Memset, Collective> work;
+  std::variant<Compute, Transfer, Memset> work;
   // Owners of the memory that it touches, which therefore stays mapped until it ends.
   std::vector<std::shared_ptr<const void>> keep_alive;
   // Where it comes from and what it touches, whatever its kind. Null if nobody observes.

@@ -186,8 +186,9 @@ void Recorder::launch(std::string_view name, std::span<const authoring::Group> g
 
 int64_t Recorder::workspace_bytes() {
   if (failure_ || !finished_) attempt([&] { plan_.finish(); });
-  if (!std::exchange(finished_, true) && executable_.call)
+  if (!std::exchange(finished_, true) && executable_.call) {
     notify(&Observer::left, *executable_.call, Status::ok);
+  }
   return executable_.workspace.bytes;
 }
 

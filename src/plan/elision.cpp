@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "device/backend.h"
+#include "device/collective.h"
 #include "device/map.h"
 #include "plan/overlap.h"
 #include "plan/passes.h"
@@ -44,13 +44,13 @@ class Move {
   Move(std::span<Launch> steps, int copy, const View& home, int64_t bytes)
       : steps_(steps),
         copy_(copy),
-        temporary_(steps[copy].operands[0].temporary),
-        home_{home, Access::write, steps[copy].operands[1].temporary},
+        temporary_(steps[copy].operands[0].storage),
+        home_{home, Access::write, steps[copy].operands[1].storage},
         bytes_(bytes) {}
 
   bool try_over(Lifetime life) {
     for (int step = life.first; step <= life.last; ++step) {
-      if (home_changed_ && step < copy_ && is_check(steps_[step])) return false;
+      if (home_changed_ && step < copy_ && !may_store_ahead_of(steps_[step], home_)) return false;
       if (step != copy_ && !(plan_changes(step) && leaves_home_alone(step, step == life.first))) return false;
     }
     for (const auto& [operand, moved] : changes_) *operand = moved;
@@ -62,14 +62,14 @@ class Move {
     Launch& launch = steps_[step];
     for (size_t index = 0; index < launch.operands.size(); ++index) {
       Operand& operand = launch.operands[index];
-      if (operand.temporary != temporary_) continue;
+      if (operand.storage != temporary_) continue;
       if (step > copy_ && operand.access != Access::read) return false;
       const std::optional<View> view = relocated(operand.view, home_.view, bytes_);
-      if (!view || !backend().kernel(launch.primitive)->accepts(launch, index, *view)) return false;
-      changes_.emplace_back(&operand, Operand{*view, operand.access, home_.temporary});
+      if (!view || !kernel_for(launch)->accepts(launch, index, *view)) return false;
+      changes_.emplace_back(&operand, Operand{*view, operand.access, home_.storage});
       const bool copies_home =
           launch.primitive == Copy::kName && identical(launch.operands[0], changes_.back().second);
-      home_changed_ |= home_.temporary == kCallerMemory && operand.access != Access::read && !copies_home;
+      home_changed_ |= operand.access != Access::read && !copies_home;
     }
     return true;
   }
@@ -88,10 +88,10 @@ class Move {
 
   std::span<Launch> steps_;
   int copy_;
-  int32_t temporary_;
+  Storage temporary_;
   Operand home_;
   int64_t bytes_;
-  bool home_changed_ = false;  // a check that faults after this would leave the caller's output half written
+  bool home_changed_ = false;
   std::vector<std::pair<Operand*, Operand>> changes_;
 };
 
@@ -105,14 +105,14 @@ void elide_copies(std::vector<Launch>& steps, std::span<const int64_t> bytes) {
     const Operand& from = operands[0];
     const Operand& to = operands[1];
     if (identical(from, to)) operands.clear();
-    if (operands.empty() || from.temporary == kCallerMemory || from.temporary == to.temporary) continue;
-    const Lifetime life = lives[from.temporary];
-    const std::optional<Dims> order = memory_order(from.view, bytes[from.temporary]);
-    if (!order || !Move(steps, step, to.view.permuted(*order), bytes[from.temporary]).try_over(life)) {
+    if (operands.empty() || !from.storage.is_temporary() || from.storage == to.storage) continue;
+    const Lifetime life = lives[from.storage.index];
+    const std::optional<Dims> order = memory_order(from.view, bytes[from.storage.index]);
+    if (!order || !Move(steps, step, to.view.permuted(*order), bytes[from.storage.index]).try_over(life)) {
       continue;
     }
-    if (to.temporary != kCallerMemory) {
-      Lifetime& host = lives[to.temporary];
+    if (to.storage.is_temporary()) {
+      Lifetime& host = lives[to.storage.index];
       host = {std::min(host.first, life.first), std::max(host.last, life.last)};
     }
     operands.clear();

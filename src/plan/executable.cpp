@@ -1,9 +1,11 @@
 #include "plan/executable.h"
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "comm/lookup.h"
-#include "device/backend.h"
+#include "device/collective.h"
 #include "plan/low_precision.h"
+#include "plan/overlap.h"
 #include "runtime/stream.h"
 
 namespace foothill {
@@ -12,39 +14,77 @@ namespace {
 constexpr uintptr_t kWorkspaceAlignment = 8;
 
 void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stream& stream) {
+  for (const ArgumentSlot& argument : executable.arguments) {
+    if (argument.base == no_address() && argument.extent.size() > 0) {
+      fail(Status::null_parameter, "Tensor {} is not empty, but its data pointer is null.",
+           argument.parameter);
+    }
+  }
   executable.refs.check_still_allocated();
   if (executable.compute.launches.empty()) return;
-  // Only the stream says which device the work is for.
-  if (stream.device().overflow_mode() == runtime::OverflowMode::saturate) {
-    saturate_fp16(executable.compute.launches);
-  }
+  if (!executable.is_prepared) executable = prepared(std::move(executable), saturates_on(stream));
   for (Launch& launch : executable.compute.launches) {
     for (Operand& operand : launch.operands) {
-      if (operand.temporary == kCallerMemory) continue;
-      operand.view.base = workspace + executable.workspace.offsets[operand.temporary];
+      if (!operand.storage.is_temporary()) continue;
+      operand.view.base = workspace + executable.workspace.offsets[operand.storage.index];
     }
   }
   if (executable.call) executable.call->add_accesses_of(executable.compute.launches);
-  Peers* const peers = peers_of(executable.compute.launches);
+  const Exchange* const exchange = exchange_in(executable.compute.launches);
   Task task{std::move(executable.compute), std::move(executable.refs).release(), std::move(executable.call)};
   task.keep_alive.insert(task.keep_alive.end(), executable.owned_memory.begin(),
                          executable.owned_memory.end());
-  if (peers != nullptr) return comm::submit_among(*peers, stream, std::move(task));
-  stream.submit(std::move(task));
+  exchange != nullptr ? exchange->submit(stream, std::move(task)) : stream.submit(std::move(task));
 }
 
 }  // namespace
 
+void ArgumentSlot::cover(ByteRange range) {
+  extent = extent.size() == 0
+               ? range
+               : ByteRange{std::min(extent.begin, range.begin), std::max(extent.end, range.end)};
+}
+
+ByteRange ArgumentSlot::extent_at(const std::byte* address) const {
+  const uintptr_t shift = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(base);
+  return {extent.begin + shift, extent.end + shift};
+}
+
+void ArgumentSlot::check(const std::byte* address, ByteRange range, runtime::AllocationRefs& refs) const {
+  const int64_t alignment = bytes_of(real_of(dtype));
+  require((reinterpret_cast<uintptr_t>(address) & (alignment - 1)) == 0,
+          "The data pointer of tensor {} is not aligned to the {} bytes of {}.", parameter, alignment, dtype);
+  refs.add(range, parameter);
+}
+
+bool saturates_on(const runtime::Stream& stream) {
+  return stream.device().overflow_mode() == runtime::OverflowMode::saturate;
+}
+
+Executable prepared(Executable executable, bool saturates) {
+  if (saturates) saturate_fp16(executable.compute.launches);
+  for (Launch& launch : executable.compute.launches) {
+    if (launch.primitive != Collective::kName) launch.choice = backend().prepare(launch);
+  }
+  executable.is_prepared = true;
+  return executable;
+}
+
+void check_workspace(const std::byte* workspace, uint64_t size, uint64_t needed) {
+  if (needed == 0) return;
+  require(size >= needed, "workspaceSize is {} bytes, but the operator needs a workspace of {}.", size,
+          needed);
+  if (workspace == nullptr)
+    fail(Status::null_parameter, "workspace is null, but {} bytes are needed.", needed);
+  require(reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment == 0,
+          "workspace is not aligned to {} bytes.", kWorkspaceAlignment);
+}
+
 void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtime::Stream& stream) {
-  if (const uint64_t needed = executable.workspace.bytes; needed > 0) {
-    require(size >= needed, "workspaceSize is {} bytes, but the operator needs a workspace of {}.", size,
-            needed);
-    if (workspace == nullptr) {
-      fail(Status::null_parameter, "workspace is null, but {} bytes are needed.", needed);
-    }
-    const auto address = reinterpret_cast<uintptr_t>(workspace);
-    require(address % kWorkspaceAlignment == 0, "workspace is not aligned to {} bytes.", kWorkspaceAlignment);
-    executable.refs.add({address, address + needed}, "workspace");
+  const uint64_t needed = executable.workspace.bytes;
+  check_workspace(workspace, size, needed);
+  if (needed > 0) {
+    executable.refs.add(ByteRange::at(workspace, needed), "workspace");
     if (executable.call) executable.call->add("workspace", byte_rows(workspace, needed), Access::write);
   }
   bind_and_submit(executable, workspace, stream);

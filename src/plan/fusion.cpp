@@ -56,8 +56,8 @@ bool writes_nothing(const Launch& step) {
 
 // The Map that has this very tensor as a value, or -1.
 int Plan::map_holding(const Tensor& tensor) const {
-  if (tensor.source_ < 0 || temporaries_[tensor.source_].step < 0) return -1;
-  const Temporary& temporary = temporaries_[tensor.source_];
+  if (!tensor.storage_.is_temporary() || temporaries_[tensor.storage_.index].step < 0) return -1;
+  const Temporary& temporary = temporaries_[tensor.storage_.index];
   const Map& map = steps_[temporary.step].as<Map>();
   const bool whole = tensor.shape() == map.shape && tensor.view_.is_dense() &&
                      tensor.dtype() == map.program[temporary.value].dtype;
@@ -120,7 +120,7 @@ int Plan::value_in(int step, const Tensor& tensor, DType working) {
                    {.kind = Instruction::Kind::constant, .dtype = given, .constant = tensor.literal_});
     if (tensor.dtype() != held) value = append_conversion(steps_[step], value, tensor.dtype());
   } else if (map_holding(tensor) == step) {
-    value = temporaries_[tensor.source_].value;
+    value = temporaries_[tensor.storage_.index].value;
   } else {
     const Dims& shape = steps_[step].as<Map>().shape;
     value = append_load(steps_[step], tensor.shape() == shape ? use(tensor, Access::read)
@@ -180,11 +180,9 @@ bool Plan::try_store_in_producer(const Operand& to, const Tensor& from) {
     if (overlap(operand, to) && (operand.access != Access::read || !identical(operand, to))) return false;
   }
   for (size_t later = step + 1; later < steps_.size(); ++later) {
-    if (conflicts(to, steps_[later])) return false;
-    // A check that faults must find the caller's memory as it was.
-    if (to.temporary == kCallerMemory && is_check(steps_[later])) return false;
+    if (conflicts(to, steps_[later]) || !may_store_ahead_of(steps_[later], to)) return false;
   }
-  store_in(step, temporaries_[from.source_].value, to);
+  store_in(step, temporaries_[from.storage_.index].value, to);
   return true;
 }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/small_float.h"
-#include "device/backend.h"
+#include "device/collective.h"
 #include "device/host_kernel.h"
 #include "device/map.h"
 #include "device/nibble_copy.h"
@@ -17,9 +17,7 @@ using Kind = Instruction::Kind;
 
 constexpr double kFp16Max = 65504;
 
-ElementUse element_use_of(const Launch& launch) {
-  return backend().kernel(launch.primitive)->element_use(launch);
-}
+ElementUse element_use_of(const Launch& launch) { return kernel_for(launch)->element_use(launch); }
 
 bool is_packed(const Operand& operand) { return bits_of(operand.view.dtype) == 4; }
 
@@ -37,17 +35,17 @@ void append_unpacked(Launch step, std::vector<Launch>& steps, std::vector<int64_
     if (!is_packed(operand)) continue;
     const View packed = distinct(operand.view);
     View codes = View::dense(nullptr, packed.shape, DType::u8);
-    const auto temporary = static_cast<int32_t>(bytes.size());
+    const auto temporary = Storage::temporary(static_cast<int32_t>(bytes.size()));
     bytes.push_back(codes.numel());
     if (codes.numel() > 0 && operand.access != Access::write) {
       steps.push_back({NibbleCopy::kName,
                        NibbleCopy{},
-                       {{packed, Access::read, operand.temporary}, {codes, Access::write, temporary}}});
+                       {{packed, Access::read, operand.storage}, {codes, Access::write, temporary}}});
     }
     if (codes.numel() > 0 && operand.access != Access::read) {
       packings.push_back({NibbleCopy::kName,
                           NibbleCopy{},
-                          {{codes, Access::read, temporary}, {packed, Access::write, operand.temporary}}});
+                          {{codes, Access::read, temporary}, {packed, Access::write, operand.storage}}});
     }
     for (int axis = 0; axis < codes.rank(); ++axis) {
       if (codes.shape[axis] != operand.view.shape[axis]) codes.strides[axis] = 0;
@@ -108,10 +106,9 @@ Launch clamp_in_place(const Operand& operand) {
           .program = {{.kind = Kind::load, .dtype = DType::f16, .operand = 0},
                       {.kind = Kind::store, .dtype = DType::f16, .operand = 1, .arguments = {0, -1, -1}}}};
   saturate(map);
-  return {
-      Map::kName,
-      std::move(map),
-      {{operand.view, Access::read, operand.temporary}, {operand.view, Access::write, operand.temporary}}};
+  return {Map::kName,
+          std::move(map),
+          {{operand.view, Access::read, operand.storage}, {operand.view, Access::write, operand.storage}}};
 }
 
 }  // namespace

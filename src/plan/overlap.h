@@ -5,13 +5,24 @@
 
 namespace foothill {
 
+// The base, while planning, of a tensor that has no address yet. No allocation can lie there.
+inline std::byte* no_address() { return reinterpret_cast<std::byte*>(uintptr_t{1} << 61); }
+
+// Temporaries, and tensors without an address, are taken to lie apart from all else.
+inline bool may_share_memory(const Operand& a, const Operand& b) {
+  const auto is_placed = [](const Operand& operand) {
+    return !operand.storage.is_temporary() && operand.view.base != no_address();
+  };
+  return a.storage == b.storage || (is_placed(a) && is_placed(b));
+}
+
 inline bool overlap(const Operand& a, const Operand& b) {
-  return a.temporary == b.temporary && a.view.present() && b.view.present() &&
+  return may_share_memory(a, b) && a.view.present() && b.view.present() &&
          a.view.extent().intersects(b.view.extent());
 }
 
 inline bool identical(const Operand& a, const Operand& b) {
-  return a.temporary == b.temporary && same_elements(a.view, b.view);
+  return may_share_memory(a, b) && same_elements(a.view, b.view);
 }
 
 // Whether the order of `operand`'s access and of `launch` matters.

@@ -18,10 +18,10 @@ std::vector<Lifetime> lifetimes(std::span<const Launch> steps, size_t temporarie
 
 bool has_temporaries(const Launch& step);
 
-// A kernel without results, which is there only to fault.
-bool is_check(const Launch& step);
+// The rule for every pass that moves a store earlier: a step that faults finds the caller's memory as it was.
+bool may_store_ahead_of(const Launch& step, const Operand& target);
 
-// Drops the steps whose results are empty or never read. Checks stay, as do steps that other ranks wait for.
+// Drops the steps whose results are empty or never read. Those without results stay, as do collectives.
 void drop_dead_steps(std::vector<Launch>& steps, size_t temporaries);
 
 // Where a whole temporary is copied somewhere, has its producers write there instead.

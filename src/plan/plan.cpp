@@ -4,8 +4,9 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "device/backend.h"
+#include "device/collective.h"
 #include "device/map.h"
+#include "plan/descriptor.h"
 #include "plan/low_precision.h"
 #include "plan/overlap.h"
 #include "plan/passes.h"
@@ -32,13 +33,40 @@ std::string_view obstacle(const Kernel* kernel, const Launch& launch) {
 
 Plan::Plan(Executable& executable) : executable_(executable), steps_(executable.compute.launches) {
   constexpr size_t kUsualTemporaries = 8;
+  constexpr size_t kUsualArguments = 4;
   temporaries_.reserve(kUsualTemporaries);
+  descriptors_.reserve(kUsualArguments);
+  executable_.arguments.reserve(kUsualArguments);
 }
 Plan::~Plan() = default;
 
-Tensor Plan::adopt(const View& view, std::string_view name) {
-  executable_.refs.add(view.extent(), name);
-  return {this, view, kCallerMemory};
+Call* Plan::call() const { return executable_.call.get(); }
+
+bool Plan::add_argument(const Descriptor& descriptor, const char* parameter) {
+  const View& view = descriptor.view;
+  // An author's operator may use a tensor twice, and without an address only its slot shows that.
+  if (view.base == nullptr && view.numel() > 0 && std::ranges::count(descriptors_, &descriptor) > 0)
+    return false;
+  descriptors_.push_back(&descriptor);
+  executable_.arguments.push_back({.parameter = parameter,
+                                   .tensor_id = descriptor.id,
+                                   .dtype = view.dtype,
+                                   .base = view.base != nullptr ? view.base : no_address()});
+  return true;
+}
+
+Tensor Plan::adopt(const Descriptor& descriptor, const View& view) {
+  const auto found = std::find(descriptors_.rbegin(), descriptors_.rend(), &descriptor);
+  check_invariant(found != descriptors_.rend(), "A tensor that is no argument was adopted.");
+  const auto slot = static_cast<int32_t>(descriptors_.rend() - found - 1);
+  ArgumentSlot& argument = executable_.arguments[slot];
+  Tensor tensor(this, view, Storage::argument(slot));
+  tensor.view_.base = argument.base;
+  if (view.numel() == 0) return tensor;
+  const ByteRange range = tensor.view_.extent();
+  if (argument.base != no_address()) argument.check(argument.base, range, executable_.refs);
+  argument.cover(range);
+  return tensor;
 }
 
 Tensor Plan::constant(const void* host, const Dims& shape, DType dtype) {
@@ -46,11 +74,12 @@ Tensor Plan::constant(const void* host, const Dims& shape, DType dtype) {
   const auto* first = static_cast<const std::byte*>(host);
   auto bytes = std::make_shared<std::vector<std::byte>>(first, first + bytes_of(dtype, shape.product()));
   executable_.owned_memory.push_back(bytes);
-  return {this, View::dense(bytes->data(), shape, dtype), kCallerMemory};
+  return {this, View::dense(bytes->data(), shape, dtype), {}};
 }
 
 Tensor Plan::full(const Dims& shape, const Scalar& value, DType dtype) {
-  Tensor literal(this, {.dtype = dtype}, Tensor::kLiteral);
+  Tensor literal(this, {.dtype = dtype}, {});
+  literal.is_literal_ = true;
   // E8M0 has no zero. As in PyTorch, filling with zero clears its bits, which gives the least value.
   literal.literal_ = dtype == DType::f8e8m0 && value.is_zero() ? 0x1p-127 : value;
   return literal.broadcast(shape);
@@ -59,7 +88,8 @@ Tensor Plan::full(const Dims& shape, const Scalar& value, DType dtype) {
 Tensor Plan::empty(const Dims& shape, DType dtype) {
   check_shape(shape);
   temporaries_.push_back({.bytes = bytes_of(dtype, shape.product())});
-  return {this, View::dense(nullptr, shape, dtype), static_cast<int32_t>(temporaries_.size() - 1)};
+  return {this, View::dense(nullptr, shape, dtype),
+          Storage::temporary(static_cast<int32_t>(temporaries_.size() - 1))};
 }
 
 Tensor Plan::copy(const Tensor& from) {
@@ -74,17 +104,17 @@ Operand Plan::use(const Tensor& tensor, Access access) {
     check_invariant(access == Access::read, "A literal was written to.");
     return use(copy(tensor), access);
   }
-  if (tensor.source_ != kCallerMemory) {
-    Temporary& temporary = temporaries_[tensor.source_];
+  if (tensor.storage_.is_temporary()) {
+    Temporary& temporary = temporaries_[tensor.storage_.index];
     if (temporary.step >= 0 && !temporary.stored) {
       const Map& map = steps_[temporary.step].as<Map>();
       const View whole = View::dense(nullptr, map.shape, map.program[temporary.value].dtype);
-      store_in(temporary.step, temporary.value, {whole, Access::write, tensor.source_});
+      store_in(temporary.step, temporary.value, {whole, Access::write, tensor.storage_});
       temporary.stored = true;
     }
     if (access != Access::read) temporary.step = -1;
   }
-  return {tensor.view_, access, tensor.source_};
+  return tensor.operand(access);
 }
 
 void Plan::write(const Tensor& to, const Tensor& from) {
@@ -110,9 +140,8 @@ void Plan::commit() {
   // A source that an earlier assignment overwrites is saved first.
   for (size_t later = 1; later < assignments_.size(); ++later) {
     Tensor& from = assignments_[later].from;
-    for (size_t earlier = 0; earlier < later && from.source_ == kCallerMemory; ++earlier) {
-      const Tensor& to = assignments_[earlier].to;
-      if (to.source_ == kCallerMemory && to.view_.extent().intersects(from.view_.extent())) from = copy(from);
+    for (size_t earlier = 0; earlier < later && from.storage_.is_argument(); ++earlier) {
+      if (overlap(assignments_[earlier].to.operand(), from.operand())) from = copy(from);
     }
   }
   for (const Assignment& assignment : assignments_) write(assignment.to, assignment.from);
@@ -127,14 +156,14 @@ bool Plan::add_launch(Launch launch, const OperandLists& operands, bool required
   const auto list = [&](std::span<const Tensor> group, Access access) {
     for (const Tensor& tensor : group) {
       tensors.push_back(&tensor);
-      launch.operands.push_back({tensor.view_, access, tensor.source_});
+      launch.operands.push_back(tensor.operand(access));
     }
   };
   list(operands.reads, Access::read);
   list(operands.writes, Access::write);
   list(operands.updates, Access::update);
 
-  const Kernel* kernel = backend().kernel(launch.primitive);
+  const Kernel* kernel = kernel_for(launch);
   if (const std::string_view reason = obstacle(kernel, launch); !reason.empty()) {
     if (required) declined(launch, reason);
     return false;
@@ -164,12 +193,9 @@ bool Plan::add_launch(Launch launch, const OperandLists& operands, bool required
   return true;
 }
 
-std::shared_ptr<const int64_t> Plan::read_back(const Tensor& count) {
-  auto slot = std::make_shared<int64_t>(0);
-  executable_.owned_memory.push_back(slot);
-  write({this, View::dense(reinterpret_cast<std::byte*>(slot.get()), {}, DType::i64), kCallerMemory},
-        count.as({}));
-  return slot;
+void Plan::read_back(const Tensor& count, const std::shared_ptr<int64_t>& to) {
+  executable_.owned_memory.push_back(to);
+  write({this, View::dense(reinterpret_cast<std::byte*>(to.get()), {}, DType::i64), {}}, count.as({}));
 }
 
 void Plan::finish() {
@@ -187,7 +213,7 @@ void Plan::finish() {
   }
   for (const Launch& step : steps_) {
     if (step.primitive != Map::kName && step.primitive != Copy::kName) continue;
-    const std::string_view reason = obstacle(backend().kernel(step.primitive), step);
+    const std::string_view reason = obstacle(kernel_for(step), step);
     if (!reason.empty()) declined(step, reason);
   }
 }

@@ -11,6 +11,8 @@
 
 namespace foothill {
 
+struct Call;
+struct Descriptor;
 struct Executable;
 
 // A launch's operands, which reach the kernel in this order. Any of them may be absent.
@@ -28,8 +30,13 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  // The caller's device memory, checked against the allocation map. `name` is for the message.
-  Tensor adopt(const View& view, std::string_view name);
+  // Null if nobody observes.
+  Call* call() const;
+
+  // Gives one of the caller's tensors the next slot; false if it has one. `parameter` is of static lifetime.
+  bool add_argument(const Descriptor& descriptor, const char* parameter);
+  // A view of that tensor's device memory, checked against the allocation map if it has an address.
+  Tensor adopt(const Descriptor& descriptor, const View& view);
   // A copy of dense host memory.
   Tensor constant(const void* host, const Dims& shape, DType dtype);
   // A literal, which takes no memory unless a kernel needs it to.
@@ -70,8 +77,8 @@ class Plan {
                       {operands.reads, operands.writes, operands.updates}, false);
   }
 
-  // Host memory that holds the value of a one-element tensor once the plan has run.
-  std::shared_ptr<const int64_t> read_back(const Tensor& count);
+  // Has the plan store a one-element tensor in host memory.
+  void read_back(const Tensor& count, const std::shared_ptr<int64_t>& to);
 
   // Commits, drops dead work and needless copies, and lays out the workspace.
   void finish();
@@ -101,6 +108,7 @@ class Plan {
 
   Executable& executable_;
   std::vector<Launch>& steps_;
+  std::vector<const Descriptor*> descriptors_;  // of each slot
   std::vector<Temporary> temporaries_;
   std::vector<Assignment> assignments_;
 };

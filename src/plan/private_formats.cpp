@@ -234,7 +234,7 @@ class Blocked {
 
   Tensor storage(Plan& plan) const {
     const View& view = descriptor_.view;
-    return plan.adopt(View::dense(view.base, layout().storage_shape(), view.dtype), name_);
+    return plan.adopt(descriptor_, View::dense(view.base, layout().storage_shape(), view.dtype));
   }
 
   Tensor load_whole(Plan& plan) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "plan/overlap.h"
 #include "plan/plan.h"
 
 namespace foothill {
@@ -10,6 +11,10 @@ namespace foothill {
 Plan& Tensor::plan() const {
   check_invariant(present(), "An absent tensor was used.");
   return *plan_;
+}
+
+bool Tensor::is(const Tensor& other) const {
+  return !is_literal_ && !other.is_literal_ && identical(operand(), other.operand());
 }
 
 int Tensor::resolve(int64_t axis) const {

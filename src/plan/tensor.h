@@ -5,6 +5,7 @@
 
 #include "base/scalar.h"
 #include "base/view.h"
+#include "device/launch.h"
 
 namespace foothill {
 
@@ -25,7 +26,7 @@ class Tensor {
   int64_t size(int64_t axis) const { return view_.shape[resolve(axis)]; }
   int64_t numel() const { return view_.numel(); }
   // Whether both are the very same elements in memory.
-  bool is(const Tensor& other) const { return source_ == other.source_ && same_elements(view_, other.view_); }
+  bool is(const Tensor& other) const;
 
   // The same elements under another shape. This one copies if strides cannot express it, so write through
   // it only if the tensor is dense.
@@ -50,14 +51,15 @@ class Tensor {
 
  private:
   friend class Plan;
-  static constexpr int32_t kLiteral = -2;
 
-  Tensor(Plan* plan, const View& view, int32_t source) : plan_(plan), view_(view), source_(source) {}
-  bool is_literal() const { return source_ == kLiteral; }
+  Tensor(Plan* plan, const View& view, Storage storage) : plan_(plan), view_(view), storage_(storage) {}
+  bool is_literal() const { return is_literal_; }
+  Operand operand(Access access = Access::read) const { return {view_, access, storage_}; }
 
   Plan* plan_ = nullptr;
   View view_;
-  int32_t source_ = -1;  // kCallerMemory, kLiteral or the number of a temporary
+  Storage storage_;
+  bool is_literal_ = false;
   Scalar literal_;
 };
 

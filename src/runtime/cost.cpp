@@ -41,12 +41,6 @@ double elements_of(const Transfer& copy) {
 }
 double elements_of(const Memset& memset) { return static_cast<double>(memset.bytes) / kBytesPerElement; }
 
-double elements_of(const Collective& collective) {
-  double elements = 0;
-  for (const View& view : collective.written) elements += static_cast<double>(view.numel());
-  return elements;
-}
-
 Duration within_backlog(double nanoseconds) {
   return Duration(static_cast<int64_t>(std::min<double>(nanoseconds, kMaxBacklog.count())));
 }

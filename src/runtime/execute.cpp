@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/settings.h"
-#include "device/all_to_all.h"
 #include "device/backend.h"
+#include "device/collective.h"
 #include "device/host_kernel.h"
 #include "device/map.h"
 #include "device/zero_fill.h"
@@ -28,7 +28,6 @@ bool tiny(const Compute& compute) {
 
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
 bool tiny(const Memset& memset) { return memset.bytes <= kTinyBytes; }
-bool tiny(const Collective& /*collective*/) { return false; }
 
 // Tells observers of the task's end even if it faults.
 class Running {
@@ -48,10 +47,12 @@ class Running {
 
 void execute(const Compute& compute) {
   for (std::span left = compute.launches; !left.empty(); left = left.subspan(1)) {
+    const Launch& launch = left.front();
     try {
-      backend().run(left.front());
+      const Exchange* exchange = exchange_in({&launch, 1});
+      exchange != nullptr ? exchange->run(launch) : backend().run(launch);
     } catch (const std::exception& error) {
-      if (Peers* waiting = peers_of(left)) waiting->abort(compute.operator_name, error.what());
+      if (const Exchange* awaited = exchange_in(left)) awaited->abort(compute.operator_name, error.what());
       throw;
     }
   }
@@ -66,18 +67,15 @@ void execute(const Transfer& transfer) {
 
 void execute(const Memset& memset) { backend().fill(memset.to, memset.value, memset.bytes); }
 
-void execute(const Collective& collective) { collective.exchange->run(); }
-
 void execute(const Task& task, StreamId stream) {
   const Running running(task, stream);
   std::visit([](const auto& work) { execute(work); }, task.work);
 }
 
 Activity activity_of(const Task& task) {
-  if (std::holds_alternative<Collective>(task.work)) return Activity::collective;
   const auto* compute = std::get_if<Compute>(&task.work);
   if (compute == nullptr) return Activity::computing;
-  if (peers_of(compute->launches) != nullptr) return Activity::collective;
+  if (exchange_in(compute->launches) != nullptr) return Activity::collective;
   const auto is_authors = [](const Launch& launch) { return launch.primitive == HostKernel::kName; };
   return std::ranges::any_of(compute->launches, is_authors) ? Activity::host_kernel : Activity::computing;
 }
@@ -97,7 +95,6 @@ bool is_tiny(const Task& task) {
 
 std::string_view name_of(const Task& task) {
   if (const auto* compute = std::get_if<Compute>(&task.work)) return compute->operator_name;
-  if (const auto* collective = std::get_if<Collective>(&task.work)) return collective->name;
   return std::holds_alternative<Transfer>(task.work) ? "A queued copy" : "A queued memset";
 }
 

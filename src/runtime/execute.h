@@ -8,7 +8,6 @@ namespace foothill::runtime {
 void execute(const Compute& compute);
 void execute(const Transfer& transfer);
 void execute(const Memset& memset);
-void execute(const Collective& collective);
 void execute(const Task& task, StreamId stream);
 
 // What occupies a stream. Anything but computing may wait for the very thread that queued it.

@@ -39,11 +39,17 @@ class HandleTable {
     return object;
   }
 
-  std::shared_ptr<T> remove(Handle handle) {
+  // Null if the handle is unknown.
+  std::shared_ptr<T> try_remove(Handle handle) {
     const std::lock_guard lock(mutex_);
     auto node = objects_.extract(handle);
-    if (node.empty()) unknown(handle);
-    return std::move(node.mapped());
+    return node.empty() ? nullptr : std::move(node.mapped());
+  }
+
+  std::shared_ptr<T> remove(Handle handle) {
+    std::shared_ptr<T> object = try_remove(handle);
+    if (!object) unknown(handle);
+    return object;
   }
 
   std::vector<std::shared_ptr<T>> all() const {

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 
 from harness import device
-from harness.aclnn import AclnnCall, call, complete
+from harness.aclnn import AclnnCall, RepeatableCall, call, complete
 from harness.by_name import ByNameCall, call_by_name
 from harness.catalog import Parameter
 from harness.library import BAD_PARAMETER, DEVICE_FAULT, NOT_BUILT, NULL_PARAMETER, AclError, raise_on_failure
@@ -35,14 +35,17 @@ def phase(name, *arguments):
 
 def run(name, *arguments):
     """Like harness.aclnn.call, for the library's two operators."""
-    pending = AclnnCall("aclnnInplaceScatterUpdate", [None] * 4)
+    return complete(aimed_at(name, arguments, AclnnCall("aclnnInplaceScatterUpdate", [None] * 4)))
+
+
+def aimed_at(name, arguments, pending):
     if name == "aclnnBlock":
         pending.parameters = [Parameter(*item) for item in BLOCK_KINDS.items()]
     pending.arguments = arguments
     kinds = [c_int64 if parameter.kind == "Int" else c_void_p for parameter in pending.parameters]
     pending.first = phase(f"{name}GetWorkspaceSize", *kinds, c_void_p, c_void_p)
     pending.second = phase(name, c_void_p, c_uint64, c_void_p, c_void_p)
-    return complete(pending)
+    return pending
 
 
 def values(*shape, dtype=torch.float32):
@@ -175,6 +178,27 @@ def scatter_update():
         run("aclnnInplaceScatterUpdate", target, upload(starts), transposed(updates), -2)
         assert torch.equal(download(target), expected)
     assert run("aclnnInplaceScatterUpdate", upload(data), upload(starts), upload(updates), 1) == 0
+
+
+def repeated_at_other_addresses():
+    def address_of(view):
+        return view.buffer.address + view.start
+
+    data, starts, updates = values(2, 6, 3), torch.tensor([1, 4]), values(2, 2, 3) + 1
+    planned = [upload(each) for each in (data, starts, updates)]
+    pending = RepeatableCall("aclnnInplaceScatterUpdate", [None] * 4, lambda _: None)
+    assert aimed_at("aclnnInplaceScatterUpdate", (*planned, 1), pending).prepare() == 0
+    for shift in (0, 10):
+        moved = dict(zip(map(id, planned), map(upload, (data + shift, starts, updates - shift)), strict=True))
+        pending.move(lambda view, moved=moved: address_of(moved[id(view)]))
+        pending.launch(None, 0)
+        device.synchronize()
+        expected = data + shift
+        expected[0, 1:3], expected[1, 4:6] = updates - shift
+        assert torch.equal(download(moved[id(planned[0])]), expected)
+    pending.move(lambda view: address_of(planned[1] if view is planned[1] else planned[0]))
+    fails(NOT_BUILT, "overlap otherwise", action=lambda: pending.launch(None, 0))
+    pending.release()
 
 
 def authors_checks():

@@ -60,6 +60,7 @@ def in_worker(function, folder, **variables):
         "host_kernel_by_name",
         "host_kernel_never_runs_on_the_caller",
         "scatter_update",
+        "repeated_at_other_addresses",
         "authors_checks",
         "registered_inference_replaces_the_built_in",
     ],

@@ -108,7 +108,7 @@ class Page:
     @staticmethod
     def names(names):
         return ", ".join(
-            name.removeprefix("aclnn") if name.startswith("acl") else f"*{name}*" for name in names
+            f"*{name}*" if operators()[name].by_name else name.removeprefix("aclnn") for name in names
         )
 
     @staticmethod

@@ -45,6 +45,12 @@ def test_names_are_taken_as_people_type_them(typed, name):
     assert name in matrix.find(typed)
 
 
+def test_atb_operations_are_found_by_their_stems():
+    assert matrix.find("_npu_paged_attention") == ["PagedAttentionOperation"]
+    assert matrix.find("ring_mla") == ["AtbRingMLA"]
+    assert matrix.interface_of("AtbRingMLA") == matrix.interface_of("RopeOperation") == "ATB"
+
+
 def test_only_the_prefix_tells_an_aclnn_operator_from_a_by_name_one():
     assert matrix.find("cast") == ["Cast", "aclnnCast"]
     assert matrix.find("aclnncast") == ["aclnnCast"]

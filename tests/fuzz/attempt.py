@@ -1,5 +1,6 @@
 """Makes one mutated call, and judges how it ended."""
 
+import contextlib
 import ctypes
 import enum
 import functools
@@ -9,13 +10,12 @@ import struct
 
 from fuzz.arena import GUARD, Arena, bits_in, foreign_addresses, poisoners
 from fuzz.calls import DESTROYED, FOREIGN, Scalar, Tensor, as_list
-from harness import device
+from harness import atb, device
 from harness.aclnn import AclnnCall, create_scalar, created
 from harness.by_name import HOST_LIST, HOST_SCALAR, ByNameCall
-from harness.catalog import operators
-from harness.library import AclError, acl, type_code
+from harness.catalog import TENSOR_KINDS, operators
+from harness.library import INTERNAL, OUT_OF_MEMORY, AclError, acl, type_code
 
-INTERNAL, OUT_OF_MEMORY = 500000, 207001
 # A call that asks for more is planned and not run: broadcasting lets a few bytes stand for hours of work.
 MOST_ELEMENTS = 1 << 18
 MOST_WORKSPACE = 32 << 20
@@ -94,6 +94,40 @@ class MutatedAclnnCall(AclnnCall):
         return values
 
 
+class MutatedAtbCall(MutatedAclnnCall, atb.AtbCall):
+    def host_copy(self, tensor):
+        """The bounds of pageable memory cannot be checked, so the shape must be true."""
+        if not 0 <= math.prod(tensor.shape) <= MOST_ELEMENTS:
+            tensor.shape = (1,)
+        size, data = 4 * math.prod(tensor.shape), tensor.data or b"\0"
+        self.host_memory.append(
+            ctypes.create_string_buffer((data * (size // len(data) + 1))[:size], size + 1)
+        )
+        return ctypes.addressof(self.host_memory[-1])
+
+    def converted(self):
+        self.host_memory = []
+        return super().converted() if not self.takes_pack else AclnnCall.converted(self)
+
+    def convert(self, kind, value):
+        if self.takes_pack and kind in TENSOR_KINDS:
+            return value
+        return super().convert(kind, value)
+
+    def tensor(self, tensor):
+        # These functions take any address outside device memory for the host's.
+        if not tensor.on_host and tensor.place is None:
+            return super().tensor(tensor)
+        address, shape = self.host_copy(tensor), packed(tensor.shape)
+        view = shape, len(tensor.shape), type_code(tensor.dtype), None, 0, device.ND
+        return acl.aclCreateTensor(*view, None, 0, address)
+
+    def pack_tensor(self, tensor):
+        placed = self.arena.placed[id(tensor)]
+        address = {"host_data": self.host_copy(tensor)} if tensor.on_host else {"device_data": placed.address}
+        return atb.Tensor.of(tensor.dtype, tensor.shape, placed.format, **address)
+
+
 class MutatedByNameCall(ByNameCall):
     def __init__(self, call, arena):
         tensors = [each for each in call.arguments if not each.is_attribute]
@@ -132,10 +166,13 @@ class MutatedByNameCall(ByNameCall):
 class Attempt:
     def __init__(self, call):
         self.call = call
-        self.by_name = operators()[call.name].by_name
+        self.operator = operators()[call.name]
+        self.by_name = self.operator.by_name
         tensors = call.tensors()
         self.is_too_long = any(math.prod(each.shape) > MOST_ELEMENTS for each in tensors)
-        self.arena = Arena(tensors, dense=self.by_name, grows=call.name == "aclnnTransMatmulWeight")
+        self.arena = Arena(
+            tensors, dense=not self.operator.takes_strides, grows=call.name == "aclnnTransMatmulWeight"
+        )
         self.ending, self.error = Ending.REFUSED, None
         self.workspace_size = 0
 
@@ -152,7 +189,8 @@ class Attempt:
         return pending.launch(strange.get(how, buffer.address), size - (how == "a short" and size > 0))
 
     def make_call(self):
-        pending = (MutatedByNameCall if self.by_name else MutatedAclnnCall)(self.call, self.arena)
+        kinds = {"aclnn": MutatedAclnnCall, "by_name": MutatedByNameCall}
+        pending = kinds.get(self.operator.interface, MutatedAtbCall)(self.call, self.arena)
         try:
             size = pending.prepare()
             if not self.by_name and (self.is_too_long or size > MOST_WORKSPACE):
@@ -164,6 +202,9 @@ class Attempt:
             self.ending = Ending.RAN
         finally:
             pending.release()
+            if self.operator.is_atb and self.ending == Ending.REFUSED:
+                with contextlib.suppress(AclError):  # a failed Execute also leaves a fault on the stream
+                    device.synchronize()
 
     def check_error(self):
         error = self.error

@@ -1,6 +1,7 @@
 """Operator calls as plain data that is cheap to copy and change, and the valid ones of the table."""
 
 import functools
+import itertools
 import json
 import math
 import operator
@@ -98,7 +99,7 @@ def copied(value):
 def descriptors():
     """Unlike the catalog, this has the parameters of by-name operators too."""
     listing = json.loads((toolkit() / "share" / "operators.json").read_text())
-    return {row["name"]: row["parameters"] for row in listing["aclnn"] + listing["by_name"]}
+    return {row["name"]: row["parameters"] for row in itertools.chain(*listing.values())}
 
 
 def blank_call(name):

@@ -257,7 +257,7 @@ def overlap(random, tensor, call):
 
 
 def change_side(_random, tensor, call):
-    tensor.on_host = operators()[call.name].by_name and not tensor.on_host
+    tensor.on_host = operators()[call.name].interface != "aclnn" and not tensor.on_host
 
 
 def of_a_tensor(change):

@@ -15,9 +15,8 @@ from pathlib import Path
 import click
 
 from foothill import findings, journal, matrix, report, suppressions, trace
-from harness.library import acl, load
+from harness.library import INTERNAL, acl, load
 
-INTERNAL = 500000
 PARSERS = {}  # by name: the function, its samples, and whether each case needs a process of its own
 
 

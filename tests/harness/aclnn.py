@@ -1,17 +1,19 @@
 """Calls aclnn operators, with arguments converted as the generator's descriptors say."""
 
+import collections
 import ctypes
 import functools
 from ctypes import POINTER, byref, c_bool, c_double, c_float, c_int, c_int64, c_uint64, c_void_p
 
 from harness import device
-from harness.catalog import operators
+from harness.catalog import TENSOR_KINDS, operators
 from harness.library import STATUS, acl, array, bind, last_error, scribble, type_code
 
 BY_VALUE = {
     "Int": c_int64,
     "Int32": ctypes.c_int32,
     "Int8": ctypes.c_int8,
+    "UInt32": ctypes.c_uint32,
     "UInt64": c_uint64,
     "Enum": c_int64,
     "Real": c_double,
@@ -71,12 +73,14 @@ class AclnnCall:
         self.parameters = operators()[name].parameters
         names = ", ".join(parameter.name for parameter in self.parameters)
         assert len(arguments) == len(self.parameters), f"{name} takes ({names})"
-        self.first, self.second = phases(name)
+        self.first, self.second = self.phases(name)
         self.arguments = arguments
         self.owned = []
         self.texts = []
         self.tensors = {}
         self.executor = c_void_p()
+
+    phases = staticmethod(phases)
 
     def convert(self, kind, value):
         if kind in BY_VALUE:
@@ -93,10 +97,13 @@ class AclnnCall:
             return self.own("Scalar", create_scalar(value))
         if kind == "Numbers":
             return self.own_array("ScalarList", c_void_p, [create_scalar(number) for number in value])
-        if kind.endswith("s"):
-            return self.own_array("TensorList", c_void_p, [create_tensor(view) for view in value])
-        self.tensors[id(value)] = self.own("Tensor", create_tensor(value))
+        if kind in ("Ins", "Outs", "InOuts"):
+            return self.own_array("TensorList", c_void_p, [self.create_tensor(view) for view in value])
+        self.tensors[id(value)] = self.own("Tensor", self.create_tensor(value))
         return self.tensors[id(value)]
+
+    def create_tensor(self, view):
+        return create_tensor(view)
 
     def own(self, noun, handle):
         self.owned.append((getattr(acl, f"aclDestroy{noun}"), handle))
@@ -119,10 +126,13 @@ class AclnnCall:
             scribble(text)
         return size.value
 
+    def executor_to_launch(self):
+        executor, self.executor = self.executor, c_void_p()
+        return executor
+
     def launch(self, workspace, size, stream=None):
         """Phase two, which frees the executor. A harness.ranks.Seat brings the other ranks along."""
-        executor, self.executor = self.executor, c_void_p()
-        self.second(workspace, size, executor, stream or device.stream())
+        self.second(workspace, size, self.executor_to_launch(), stream or device.stream())
         for value in self.arguments:
             if hasattr(value, "start_the_others"):
                 value.start_the_others()
@@ -143,6 +153,50 @@ class AclnnCall:
         while self.owned:
             destroy, handle = self.owned.pop()
             destroy(handle)
+
+
+class RepeatableCall(AclnnCall):
+    """A call that is planned once and launched often. `address_of(view)` says where a tensor lies now."""
+
+    def __init__(self, name, arguments, address_of):
+        super().__init__(name, arguments)
+        self.address_of = address_of
+
+    def create_tensor(self, view):
+        handle = create_tensor(view)
+        acl.aclSetRawTensorAddr(handle, self.address_of(view))
+        return handle
+
+    def converted(self):
+        self.handles = super().converted()
+        return self.handles
+
+    def prepare(self):
+        size = super().prepare()
+        acl.aclSetAclOpExecutorRepeatable(self.executor)
+        return size
+
+    def executor_to_launch(self):
+        return self.executor
+
+    def move(self, address_of, by_side=False):
+        """With `by_side`, through the setters that count inputs and outputs apart."""
+        tensors, parameters = collections.Counter(), collections.Counter()
+        for parameter, value, handle in zip(self.parameters, self.arguments, self.handles, strict=True):
+            if parameter.kind not in TENSOR_KINDS:
+                continue
+            side = ("Output" if parameter.is_written else "Input") if by_side else ""
+            if parameter.is_list:
+                for element, view in enumerate(value or ()):
+                    set_address = getattr(acl, f"aclSetDynamic{side}TensorAddr")
+                    set_address(self.executor, parameters[side], element, handle, address_of(view))
+                    tensors[side] += 1
+            elif value is not None:
+                getattr(acl, f"aclSet{side}TensorAddr")(
+                    self.executor, tensors[side], handle, address_of(value)
+                )
+                tensors[side] += 1
+            parameters[side] += 1
 
 
 def call(name, *arguments):

@@ -10,6 +10,8 @@ NULL_PARAMETER = 161001
 BAD_PARAMETER = 161002
 DEVICE_FAULT = 507035
 NOT_BUILT = 561000
+INTERNAL = 500000
+OUT_OF_MEMORY = 207001
 
 # aclDataType and width in bits, by PyTorch's name for the type where it has one.
 TYPES = {
@@ -120,6 +122,13 @@ PROTOTYPES = {
         "aclDestroyTensorList": (STATUS, P),
         "aclDestroyScalarList": (STATUS, P),
         "aclDestroyAclOpExecutor": (STATUS, P),
+        "aclSetAclOpExecutorRepeatable": (STATUS, P),
+        "aclSetRawTensorAddr": (STATUS, P, P),
+        **{f"aclSet{side}TensorAddr": (STATUS, P, c_size_t, P, P) for side in ("", "Input", "Output")},
+        **{
+            f"aclSetDynamic{side}TensorAddr": (STATUS, P, c_size_t, c_size_t, P, P)
+            for side in ("", "Input", "Output")
+        },
         "aclGetViewShape": (STATUS, P, P, P),
         "_ZdaPv": (None, P),  # operator delete[]
     },

@@ -43,7 +43,8 @@ def run_sample(sample, layout):
 
 def check_formats(entry, report):
     """A sample in each format. Outputs whose length depends on the data have no such form."""
-    if entry.largest is not None:
+    # ATB's callers cut the blocks themselves, which tests/operators/atb covers.
+    if entry.largest is not None or operators()[entry.name].is_atb:
         return
     samples = samples_of(entry, entry.dtypes[0], large=False, most=len(LAYOUTS))
     for layout, (label, sample) in zip(LAYOUTS, samples, strict=False):

@@ -21,7 +21,7 @@ from harness.tensors import is_tensor, raw, tagged, unspecified
 
 # int32 stands for words of eight int4 values.
 LARGEST = {I8: 127, I4: 7, I32: 7, E4M3FN: 448, E5M2: 57344, HIF8: 32768, E2M1: 6, E1M2: 1.75}
-UNSET = {"Int": 0, "Int8": 0, "Int32": 0, "Real": 0.0, "Real32": 0.0, "Flag": False}
+UNSET = {"Int": 0, "Int8": 0, "Int32": 0, "UInt32": 0, "Real": 0.0, "Real32": 0.0, "Flag": False}
 # For a bad call that phase one accepts, and that faults when it runs.
 FAULTS = {"deferred": True}
 

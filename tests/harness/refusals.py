@@ -92,7 +92,7 @@ def sabotages(stage, entry):
     for position, parameter in enumerate(stage.operator.parameters or ()):
         if parameter.kind in POINTER_KINDS and not parameter.optional:
             yield f"null/{parameter.name}", functools.partial(pass_null, position)
-    if not stage.operator.by_name:
+    if stage.operator.interface == "aclnn":
         yield "null/workspaceSize", functools.partial(pass_null_result, 0)
         yield "null/executor", functools.partial(pass_null_result, 1)
     last_of_each = {o.name: position for position, o in enumerate(stage.operands) if o.view.numel}
@@ -100,7 +100,7 @@ def sabotages(stage, entry):
         operand = stage.operands[position]
         yield f"outside/{name}", functools.partial(leave_allocation, position)
         yield f"overflow/{name}", functools.partial(overflow, position)
-        may_overlap = stage.operator.by_name or entry.fills or entry.largest
+        may_overlap = not stage.operator.takes_strides or entry.fills or entry.largest
         if operand.written and operand.view.numel > 1 and not may_overlap:
             yield f"overlap/{name}", functools.partial(overlap_itself, position)
 
@@ -133,7 +133,7 @@ def check_generic(entry, report):
         if report.wants(label):
             with report.case(label, sample, label):
                 mutate(arrange(Stage(entry.name), sample))
-    if not operators()[entry.name].by_name:
+    if operators()[entry.name].interface == "aclnn":
         check_short_workspace(entry, samples, report)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from harness import device, layouts
 from harness.aclnn import AclnnCall
+from harness.atb import AtbCall
 from harness.by_name import ByNameCall, Constant
 from harness.catalog import operators
 from harness.library import acl, type_bits
@@ -66,10 +67,14 @@ class Stage:
 
     def choose_layout(self, source, bits, written):
         shape = tuple(source.tensor.shape)
-        # A by-name call gives an address and no offset, so it cannot start within a byte.
-        if self.random is None or source.dense or (self.operator.by_name and type_bits(source.dtype) == 4):
+        # Such a call gives an address and no offset, so it cannot start within a byte.
+        if (
+            self.random is None
+            or source.dense
+            or (not self.operator.takes_strides and type_bits(source.dtype) == 4)
+        ):
             layout = layouts.dense
-        elif self.operator.by_name:
+        elif not self.operator.takes_strides:
             layout = layouts.offset
         elif not written and (strides := layouts.expanded(bits)):
             return "expanded", strides, 0
@@ -133,7 +138,7 @@ class Stage:
     def new_call(self, dynamic=False):
         if self.operator.by_name:
             return ByNameCall(self.operator.name, self.arguments, self.outputs, self.attributes, dynamic)
-        return AclnnCall(self.operator.name, self.arguments)
+        return (AtbCall if self.operator.is_atb else AclnnCall)(self.operator.name, self.arguments)
 
     def prepare(self, dynamic=False):
         """Runs phase one on poison, and only then fills the inputs."""

@@ -1,6 +1,6 @@
 """Runs one suite on the entries of one operator, in this process and with its settings."""
 
-from harness import client, private_formats, refusals, values
+from harness import client, private_formats, refusals, repeated, values
 from harness.cases import Report
 from harness.chips import current_chip
 from harness.entries import table
@@ -30,6 +30,7 @@ SUITES = {
     "chip-full": on_other_chips(values.check_all),
     "chip-brief": on_other_chips(values.check_brief),
     "formats": on_primary_chip(private_formats.check_formats),
+    "repeated": on_primary_chip(repeated.check_repeated),
     "refusals": check_refusals,
     "client": on_primary_chip(client.check_client),
 }

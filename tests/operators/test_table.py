@@ -15,6 +15,7 @@ SETTINGS = [
     {"FOOTHILL_ISA": "baseline"},
     {"FOOTHILL_ISA": "avx2"},
 ]
+KERNELS = ["portable", "gemv", "onednn", "onednn_1x1", "depthwise"]
 BRIEF_SETTINGS = 2  # for each operator, which keeps the default run short
 
 every_operator = pytest.mark.parametrize(
@@ -70,6 +71,21 @@ def test_values(workers, name):
 @every_operator
 def test_refusals(workers, name):
     workers.run("refusals", name)
+
+
+@pytest.mark.c_interface
+@every_operator
+def test_repeated(workers, name):
+    workers.run("repeated", name)
+
+
+@pytest.mark.c_interface
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    "name", ["aclnnMatmul", "aclnnAddmm", "aclnnConvolution", "aclnnConvolutionBackward"]
+)
+def test_each_kernel(workers, name, kernel):
+    workers.run("values", name, FOOTHILL_KERNEL=kernel)
 
 
 @pytest.mark.c_interface

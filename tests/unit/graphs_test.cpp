@@ -1,6 +1,7 @@
 #include <atomic>
 #include <thread>
 
+#include "probe.h"
 #include "support.h"
 
 using namespace support;
@@ -197,4 +198,15 @@ TEST_CASE("a queued replay outlives its graph and its memory") {
   hold.release();
   ok(aclrtSynchronizeStream(stream));
   CHECK(download(result, kSize) == Bytes(kSize, 4));
+}
+
+TEST_CASE("a replay prepares no kernel") {
+  const Stream stream;
+  int runs = 0;
+  const Graph graph(stream, [&] { launch(stream, kLarge, {[&] { ++runs; }}); });
+  const int before = preparations;
+  graph.run(stream);
+  graph.run(stream);
+  CHECK(runs == 2);
+  CHECK(preparations == before);
 }

@@ -5,15 +5,23 @@
 #include <random>
 
 #include "abi/streams.h"
+#include "plan/descriptor.h"
 #include "plan/executable.h"
 #include "prim/check.h"
 #include "prim/elementwise.h"
+#include "prim/index/index.h"
 #include "prim/reduce/reduce.h"
 #include "support.h"
 
 using namespace foothill;
 
 namespace {
+
+Tensor argument(Plan& plan, const View& view) {
+  const Descriptor descriptor{.view = view};
+  plan.add_argument(descriptor, "tensor");
+  return plan.adopt(descriptor, view);
+}
 
 constexpr int64_t kSide = 4;
 constexpr int64_t kElements = 3 * kSide * kSide;
@@ -38,7 +46,7 @@ class RandomProgram {
  public:
   RandomProgram(unsigned seed, Plan& plan, void* memory, const Storage& model) : random_(seed), plan_(plan) {
     const Tensor whole =
-        plan.adopt(View::dense(static_cast<std::byte*>(memory), {kElements}, DType::i64), "memory");
+        argument(plan, View::dense(static_cast<std::byte*>(memory), {kElements}, DType::i64));
     for (int count = 0; count < 3; ++count) {
       const int64_t offset = below(3) * kSide * kSide / 2;
       const int64_t row_stride = below(4) == 0 ? 2 * kSide : kSide;
@@ -124,8 +132,8 @@ class RandomProgram {
 // A plan over matrices that lie apart.
 struct Recording {
   Tensor matrix(DType dtype = DType::f32) {
-    return plan.adopt(View::dense(reinterpret_cast<std::byte*>(memory.at(4096 * used++)), {16, 16}, dtype),
-                      "matrix");
+    return argument(plan,
+                    View::dense(reinterpret_cast<std::byte*>(memory.at(4096 * used++)), {16, 16}, dtype));
   }
 
   void comes_to(size_t launches, int64_t workspace) {
@@ -212,4 +220,19 @@ TEST_CASE_FIXTURE(Recording, "work that nothing reads is dropped") {
   const Tensor x = matrix();
   prim::sum(exp(x), {0});
   comes_to(0, 0);
+}
+
+TEST_CASE_FIXTURE(Recording, "no store moves ahead of a kernel that writes and may fault") {
+  const Tensor first = matrix();
+  const Tensor sum = matrix() + 1;
+  const Tensor index = matrix(DType::i64);
+  plan.assign(first, sum);
+  SUBCASE("a caller's index may be bad") {
+    plan.assign(matrix(), prim::gather(matrix(), 0, index));
+    comes_to(3, 16 * 16 * sizeof(float));
+  }
+  SUBCASE("a computed one cannot") {
+    plan.assign(matrix(), prim::gather(matrix(), 0, index, {.in_range = true}));
+    comes_to(2, 0);
+  }
 }

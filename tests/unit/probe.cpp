@@ -2,6 +2,7 @@
 
 #include "abi/streams.h"
 #include "cpu/kernel.h"
+#include "device/backend.h"
 
 namespace support {
 namespace {
@@ -12,10 +13,14 @@ struct Probe {
 };
 
 struct ProbeKernel : foothill::Kernel {
+  foothill::cpu::Prepared prepare(const foothill::Launch& launch) const override {
+    ++preparations;
+    return Kernel::prepare(launch);
+  }
   void run(const foothill::Launch& launch) const override { launch.as<Probe>().body(); }
 };
 
-const foothill::cpu::Serves<Probe, ProbeKernel> kProbe;
+const foothill::cpu::Registration<Probe, ProbeKernel> kProbe;
 
 }  // namespace
 
@@ -26,6 +31,7 @@ void launch(aclrtStream stream, Size size, std::initializer_list<std::function<v
         {.primitive = Probe::kName,
          .attributes = Probe{body},
          .operands = {{.view = foothill::View::dense(nullptr, {size}, foothill::DType::f32)}}});
+    compute.launches.back().choice = foothill::backend().prepare(compute.launches.back());
   }
   foothill::abi::stream_of(stream)->submit({.work = std::move(compute)});
 }

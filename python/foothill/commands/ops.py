@@ -16,8 +16,9 @@ def _line(heading: str, text: str, source: str | None = None) -> None:
 
 
 def _show_in_full(operator: Support, chip: str, lacking: list[dict[str, Any]]) -> None:
-    by_name = not operator.name.startswith("acl")
-    click.secho(f"{operator.name}{' (by name)' * by_name} on {chip}", bold=True)
+    interface = matrix.interface_of(operator.name)
+    by_name = interface == "by name"
+    click.secho(f"{operator.name}{'' if interface == 'aclnn' else f' ({interface})'} on {chip}", bold=True)
     _line("computed", " ".join(operator.computed) or "nothing")
     for refusal in operator.refused:
         _line("refused", " ".join(refusal["dtypes"]), refusal["source"])

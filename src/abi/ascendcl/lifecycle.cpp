@@ -6,7 +6,7 @@
 
 #include "abi/ascendcl/config.h"
 #include "abi/ascendcl/entry.h"
-#include "abi/torch_npu.h"
+#include "abi/compat/torch_npu.h"
 #include "acl/acl.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -34,7 +34,7 @@ aclError aclInit(const char* configPath) {
   return guard(__func__, [&] {
     settings();  // a malformed variable is best reported here
     observers();
-    abi::settle_torch_npu_variables();
+    abi::torch_npu::settle_variables();
     runtime::initialize(abi::default_device_in(configPath));
   });
 }

@@ -10,8 +10,7 @@
 #include "abi/guard.h"
 #include "abi/streams.h"
 #include "base/log.h"
-#include "plan/executable.h"
-#include "plan/plan.h"
+#include "ops/core/executor.h"
 
 namespace foothill::abi {
 namespace {
@@ -72,130 +71,122 @@ class StreamContext final : public atb::Context {
   std::atomic<bool> copies_tiling_ahead_ = false;
 };
 
-// It keeps the stream of its first phase: while capturing, torch_npu's queue runs the second one later.
-struct Prepared {
-  Executable executable;
+// A call between its two phases. While capturing, torch_npu's queue runs the second later, on this stream.
+struct Pending {
+  std::optional<ops::Executor> executor;
   void* stream = nullptr;
-  std::vector<Given> tensors;
 };
 
-int32_t prepare(std::string_view name, FunctionRef<std::vector<Given>()> tensors,
-                FunctionRef<void(Binder&)> record, const atb::Context* context, Prepared& prepared) noexcept {
-  return guard_operator(name, [&](const std::shared_ptr<Call>& call) {
-    log_line(LogLevel::info, "call {}", name);
-    prepared = {.executable = {.compute = {.operator_name = name}, .call = call},
-                .stream = pointee(context, "context").GetExecuteStream(),
-                .tensors = tensors()};
-    Plan plan(prepared.executable);
-    Binder binder(plan, prepared.tensors);
-    record(binder);
-    plan.finish();
+int32_t plan(const ops::Operator& op, FunctionRef<ops::SavedArguments()> arguments,
+             const atb::Context* context, Pending& pending) noexcept {
+  return guard_operator(op.name, [&](const std::shared_ptr<Call>& call) {
+    log_line(LogLevel::info, "call {}", op.name);
+    pending.stream = pointee(context, "context").GetExecuteStream();
+    pending.executor.emplace(op, arguments(), call);
   });
 }
 
 // Callers size a workspace once and use it for any lengths, so one that is too small is done without.
-void launch(Prepared& prepared, void* workspace, uint64_t size) {
-  const std::shared_ptr stream = stream_of(prepared.stream);
-  if (size < prepared.executable.workspace.bytes) return submit(std::move(prepared.executable), *stream);
-  submit(std::move(prepared.executable), static_cast<std::byte*>(workspace), size, *stream);
+void launch(Pending& pending, void* workspace, uint64_t size) {
+  const std::shared_ptr stream = stream_of(pending.stream);
+  ops::Executor& executor = *pending.executor;
+  if (size < executor.workspace_bytes()) return executor.launch(*stream);
+  executor.launch(static_cast<std::byte*>(workspace), size, *stream);
 }
 
-bool same_tensor(const Given& a, const Given& b) {
-  const View& view = a.descriptor.view;
-  return view.dtype == b.descriptor.view.dtype && a.descriptor.format == b.descriptor.format &&
-         (!view.present() || same_elements(view, b.descriptor.view));
+// False if the tensors differ from those that it was planned for in more than their addresses.
+bool try_rebind(Pending& pending, const ops::SavedArguments& now, const atb::Context* context) {
+  const ops::SavedArguments& planned = *pending.executor->arguments();
+  if (!differ_only_in_addresses(planned, now)) return false;
+  for (size_t index = 0; index < now.tensors.size(); ++index) {
+    const Descriptor& tensor = now.tensors[index];
+    if (tensor.on_host || tensor.view.base == planned.tensors[index].view.base) continue;
+    pending.executor->set_address(tensor.id, tensor.view.base);
+    pending.stream = pointee(context, "context").GetExecuteStream();  // the Setup may be another thread's
+  }
+  return true;
 }
 
 class PlannedOperation final : public atb::Operation {
  public:
-  explicit PlannedOperation(Recipe recipe) : recipe_(std::move(recipe)) {}
+  explicit PlannedOperation(OperationParams params) : params_(std::move(params)), name_(params_.op->name) {}
 
   // When Setup fails, torch_npu shows only this name, so the reason is put in front of it.
   std::string GetName() const noexcept override {
-    return guard_or(std::string(), recipe_.name, [&] {
+    return guard_or(std::string(), name_, [&] {
       const std::lock_guard lock(mutex_);
-      return refusal_.empty() ? std::string(recipe_.name) : text("{}\n{}", refusal_, recipe_.name);
+      return refusal_.empty() ? std::string(name_) : text("{}\n{}", refusal_, name_);
     });
   }
 
   atb::Status InferShape(const atb::SVector<atb::TensorDesc>& /*inputs*/,
                          atb::SVector<atb::TensorDesc>& /*outputs*/) const noexcept override {
-    return atb_status(guard(recipe_.name, [] { not_built("InferShape"); }));
+    return atb_status(guard(name_, [] { not_built("InferShape"); }));
   }
 
-  uint32_t GetInputNum() const override { return recipe_.inputs.size(); }
-  uint32_t GetOutputNum() const override { return recipe_.outputs.size(); }
+  uint32_t GetInputNum() const override { return tensors_in_pack(params_, ops::Parameter::Role::input); }
+  uint32_t GetOutputNum() const override { return tensors_in_pack(params_, ops::Parameter::Role::output); }
 
   atb::Status Setup(const atb::VariantPack& pack, uint64_t& workspace_size,
                     atb::Context* context) noexcept override {
-    Prepared prepared;
-    const int32_t status = prepare_pack(pack, context, prepared);
-    if (status == 0) workspace_size = prepared.executable.workspace.bytes;
-    guard(recipe_.name, [&] {
+    Pending pending;
+    const int32_t status = plan_pack(pack, context, pending);
+    if (status == 0) workspace_size = pending.executor->workspace_bytes();
+    guard(name_, [&] {
       const std::lock_guard lock(mutex_);
       // A thread that only asks for the workspace's size must not send another's work to its own stream.
-      const bool contested = prepared_ && prepared_->stream != prepared.stream;
-      prepared_.reset();
-      if (status == 0 && !contested) prepared_ = std::move(prepared);
+      const bool contested = pending_.executor && pending_.stream != pending.stream;
+      pending_ = status == 0 && !contested ? std::move(pending) : Pending{};
       refusal_ = status == 0 ? "" : pending_error_text();
     });
     return atb_status(status);
   }
 
-  // It plans again unless the last Setup, which another thread may have made, left a plan for these tensors.
   atb::Status Execute(const atb::VariantPack& pack, uint8_t* workspace, uint64_t workspace_size,
                       atb::Context* context) noexcept override {
-    std::optional<Prepared> prepared = take();
-    const bool fits = prepared && guard_or(false, recipe_.name, [&] {
-                        return std::ranges::equal(prepared->tensors, tensors_of(pack), same_tensor);
+    Pending pending = take();
+    const bool fits = pending.executor && guard_or(false, name_, [&] {
+                        refuse_surplus(params_, pack);
+                        return try_rebind(pending, save_pack(params_, pack), context);
                       });
-    int32_t status = fits ? 0 : prepare_pack(pack, context, prepared.emplace());
-    if (status == 0) status = guard(recipe_.name, [&] { launch(*prepared, workspace, workspace_size); });
-    if (status != 0) leave_fault_on(prepared->stream);
+    int32_t status = fits ? 0 : plan_pack(pack, context, pending);
+    if (status == 0) status = guard(name_, [&] { launch(pending, workspace, workspace_size); });
+    if (status != 0) leave_fault_on(pending.stream);
     return atb_status(status);
   }
 
-  void keep(Prepared&& prepared) {
+  void keep(Pending&& pending) {
     const std::lock_guard lock(mutex_);
-    prepared_ = std::move(prepared);
+    pending_ = std::move(pending);
   }
 
-  std::optional<Prepared> take() {
+  Pending take() {
     const std::lock_guard lock(mutex_);
-    return std::exchange(prepared_, std::nullopt);
+    return std::exchange(pending_, {});
   }
 
  private:
-  int32_t prepare_pack(const atb::VariantPack& pack, const atb::Context* context, Prepared& prepared) const {
-    return prepare(recipe_.name, [&] { return tensors_of(pack); }, recipe_.record, context, prepared);
-  }
-
-  std::vector<Given> tensors_of(const atb::VariantPack& pack) const {
-    if (!recipe_.unbuilt.empty()) not_built("{}", recipe_.unbuilt);
-    std::vector<Given> tensors;
-    tensors.reserve(recipe_.inputs.size() + recipe_.outputs.size());
-    const auto add = [&](const auto& list, const std::vector<const char*>& names, std::string_view kind) {
-      require(list.size == names.size(), "There are {} {} tensors, but these parameters call for {}.",
-              list.size, kind, names.size());
-      const atb::Tensor* tensor = list.heap_items != nullptr ? list.heap_items : list.inline_items.data();
-      for (const char* name : names) tensors.emplace_back(name, *tensor++);
+  int32_t plan_pack(const atb::VariantPack& pack, const atb::Context* context, Pending& pending) const {
+    const auto arguments = [&] {
+      if (params_.values.empty()) not_built("Giving this operation a VariantPack");
+      return save_pack(params_, pack);
     };
-    add(pack.inputs, recipe_.inputs, "input");
-    add(pack.outputs, recipe_.outputs, "output");
-    return tensors;
+    const int32_t status = plan(*params_.op, arguments, context, pending);
+    return status != 0 ? status : guard(name_, [&] { refuse_surplus(params_, pack); });
   }
 
   // torch_npu drops the status of Execute, and would go on with an output that nothing has written.
   void leave_fault_on(void* stream) const {
-    guard(recipe_.name, [&] {
+    guard(name_, [&] {
       const auto body = [reason = std::string(pending_error_text())] { fault("Execute failed. {}", reason); };
-      stream_of(stream)->call({.body = body, .name = recipe_.name});
+      stream_of(stream)->call({.body = body, .name = name_});
     });
   }
 
-  const Recipe recipe_;
+  const OperationParams params_;  // without values if a C function made it
+  const std::string_view name_;
   mutable std::mutex mutex_;
-  std::optional<Prepared> prepared_;
+  Pending pending_;
   std::string refusal_;
 };
 
@@ -204,7 +195,7 @@ PlannedOperation& planned(atb::Operation* operation) {
 }
 
 // torch_npu shows no reason when one of the C functions fails.
-atb::Status aloud(int32_t status) noexcept {
+atb::Status logged(int32_t status) noexcept {
   if (status != 0 && !logs(LogLevel::error)) {
     guard("write_log", [] { write_log(LogLevel::error, pending_error_text()); });
   }
@@ -213,51 +204,34 @@ atb::Status aloud(int32_t status) noexcept {
 
 }  // namespace
 
-std::string unbuilt_mode(const char* parameter, double value, std::initializer_list<double> built) {
-  if (std::ranges::find(built, value) != built.end()) return {};
-  return text("The mode with {} = {}", parameter, value);
-}
-
-void Recipe::built_for(const char* member, double value, std::initializer_list<double> built) {
-  if (unbuilt.empty()) unbuilt = unbuilt_mode(member, value, built);
-}
-
-atb::Status create_operation(atb::Operation** operation, FunctionRef<Recipe()> recipe) noexcept {
+atb::Status create_operation(atb::Operation** operation, FunctionRef<OperationParams()> params) noexcept {
   return atb_status(guard("atb::CreateOperation", [&] {
     atb::Operation*& result = pointee(operation, "operation");
-    result = std::make_unique<PlannedOperation>(recipe()).release();
+    result = std::make_unique<PlannedOperation>(params()).release();
   }));
 }
 
-atb::Status first_phase(std::string_view name, std::initializer_list<NamedTensor> tensors, FirstPhase rest,
-                        FunctionRef<void(Binder&)> record) noexcept {
-  const auto given = [&] {
-    std::vector<Given> all;
-    all.reserve(tensors.size());
-    for (const auto& [parameter, handle] : tensors) all.emplace_back(parameter, handle);
-    return all;
-  };
-  Prepared prepared;
-  if (const int32_t status = prepare(name, given, record, rest.context, prepared); status != 0) {
-    return aloud(status);
-  }
-  return aloud(guard(name, [&] {
-    pointee(rest.workspace_size, "workspaceSize") = prepared.executable.workspace.bytes;
-    atb::Operation*& operation = pointee(rest.operation, "operation");
-    if (operation == nullptr) {
-      Recipe recipe{.name = name, .unbuilt = "Giving this operation a VariantPack"};
-      operation = std::make_unique<PlannedOperation>(std::move(recipe)).release();
-    }
-    planned(operation).keep(std::move(prepared));
+atb::Status first_phase(const ops::Operator& op, std::initializer_list<RawArgument> arguments,
+                        uint64_t* workspace_size, atb::Operation** operation,
+                        atb::Context* context) noexcept {
+  Pending pending;
+  const auto saved = [&] { return save_function_arguments(op, arguments.begin()); };
+  if (const int32_t status = plan(op, saved, context, pending); status != 0) return logged(status);
+  return logged(guard(op.name, [&] {
+    uint64_t& size = pointee(workspace_size, "workspaceSize");
+    atb::Operation*& result = pointee(operation, "operation");
+    if (result == nullptr) result = std::make_unique<PlannedOperation>(OperationParams{&op}).release();
+    size = pending.executor->workspace_bytes();
+    planned(result).keep(std::move(pending));
   }));
 }
 
 atb::Status second_phase(std::string_view name, void* workspace, uint64_t workspace_size,
                          atb::Operation* operation) noexcept {
-  return aloud(guard(name, [&] {
-    std::optional<Prepared> prepared = planned(operation).take();
-    require(prepared.has_value(), "Each call must follow one of {}GetWorkspaceSize.", name);
-    launch(*prepared, workspace, workspace_size);
+  return logged(guard(name, [&] {
+    Pending pending = planned(operation).take();
+    require(pending.executor.has_value(), "Each call must follow one of {}GetWorkspaceSize.", name);
+    launch(pending, workspace, workspace_size);
   }));
 }
 

@@ -59,9 +59,9 @@ struct Side {
   const uint64_t* offsets = nullptr;
   std::optional<uint32_t> only_rank;
 
-  Segment piece(uint32_t rank) const {
+  comm::Segment piece(uint32_t rank) const {
     if (only_rank && rank != *only_rank) return {};
-    return counts != nullptr ? Segment{offsets[rank], counts[rank]} : Segment{rank * step, count};
+    return counts != nullptr ? comm::Segment{offsets[rank], counts[rank]} : comm::Segment{rank * step, count};
   }
   std::byte* address() const { return static_cast<std::byte*>(const_cast<void*>(buffer)); }
 };

@@ -1,8 +1,8 @@
 // Where torch_npu's caching allocator reports each block (pytorch:torch_npu/csrc/profiler/mstx_mgr.cpp).
 #include <span>
 
+#include "abi/compat/torch_npu.h"
 #include "abi/guard.h"
-#include "abi/torch_npu.h"
 #include "device/observer.h"
 
 using namespace foothill;
@@ -33,11 +33,11 @@ struct ReturnedBlocks {
 namespace {
 
 // A domain's handle only has to tell it from the others.
-constexpr std::string_view kCachingDomain = "ptaCaching";
+using abi::torch_npu::kCachingDomain;
 
 // With its task queue on, torch_npu reports a block as free before it launches the work that uses it.
 bool reports_come_in_order() {
-  static const bool in_order = !abi::torch_npu_has_queue();
+  static const bool in_order = !abi::torch_npu::has_task_queue();
   return in_order;
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "abi/executors.h"
+#include <atomic>
 #include "abi/guard.h"
 #include "aclnn/acl_meta.h"
 
@@ -54,7 +54,9 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
                            const int64_t* strides, int64_t offset, aclFormat format,
                            const int64_t* storageDims, uint64_t storageDimsNum, void* data) {
   return create<aclTensor>(__func__, [&](Object<aclTensor>& tensor) {
+    static std::atomic<uint64_t> last_id = 0;
     Descriptor& descriptor = tensor.descriptor;
+    descriptor.id = ++last_id;
     defer_refusal(descriptor.defect, [&] {
       View& view = descriptor.view;
       view.base = static_cast<std::byte*>(data);
@@ -121,8 +123,14 @@ aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** viewDims, uint64_
   });
 }
 
-aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor) {
+aclnnStatus aclGetRawTensorAddr(const aclTensor* tensor, void** addr) {
   return guard(__func__, [&] {
-    if (executor != nullptr) discard_executor(executor);
+    if (addr == nullptr) fail(Status::null_parameter, "addr is null.");
+    *addr = live(tensor, "tensor").descriptor.view.base;
   });
+}
+
+aclnnStatus aclSetRawTensorAddr(aclTensor* tensor, void* addr) {
+  return guard(__func__,
+               [&] { live(tensor, "tensor").descriptor.view.base = static_cast<std::byte*>(addr); });
 }

@@ -1,6 +1,7 @@
 // The queries that go with operators that change formats.
 #include <algorithm>
 
+#include "abi/compat/torch_npu.h"
 #include "abi/descriptors.h"
 #include "abi/guard.h"
 #include "aclnnop/aclnn_npu_format_cast.h"
@@ -33,12 +34,6 @@ Descriptor converted(const View& source, Format format, DType partner) {
   return result;
 }
 
-// On 910B and 910_93, torch_npu would cast this way even with private formats switched off. A refusal sends
-// it back to the by-name operator, which cannot take an additionalDtype of the user's.
-bool is_left_to_identity(DType dtype, DType partner) {
-  return chip().in(kA2 | kA3) && partner == (bits_of(dtype) >= 32 ? DType::f16 : dtype);
-}
-
 }  // namespace
 
 aclnnStatus aclnnNpuFormatCastCalculateSizeAndFormat(const aclTensor* srcTensor, int dstFormat,
@@ -52,7 +47,7 @@ aclnnStatus aclnnNpuFormatCastCalculateSizeAndFormat(const aclTensor* srcTensor,
       fail(Status::null_parameter, "A result pointer is null.");
     }
     const DType partner = additionalDtype < 0 ? source.view.dtype : dtype_from_code(additionalDtype);
-    declined = is_left_to_identity(source.view.dtype, partner);
+    declined = torch_npu::must_cast_by_name(source.view.dtype, partner);
     if (declined) return;
     const Descriptor result = converted(source.view, format_from_code(dstFormat), partner);
     *dstShape = new int64_t[result.storage_shape.size()];

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/host/per_process.h"
 
 namespace foothill::comm {
 namespace {
@@ -24,14 +24,6 @@ constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 // Every open socket, for a forked child to close.
 class Descriptors {
  public:
-  static Descriptors& all() {
-    static Descriptors* const instance = [] {
-      pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); }, [] { all().enter_child(); });
-      return new Descriptors;
-    }();
-    return *instance;
-  }
-
   int add(FunctionRef<int()> create) {
     const std::lock_guard lock(mutex_);
     const int descriptor = create();
@@ -44,13 +36,13 @@ class Descriptors {
     if (open_.erase(descriptor) != 0) close(descriptor);
   }
 
- private:
-  void enter_child() {
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+  void release_in_child() {
     for (const int descriptor : open_) close(descriptor);
-    open_.clear();
-    mutex_.unlock();
   }
 
+ private:
   std::mutex mutex_;
   std::set<int> open_;
 };
@@ -95,11 +87,12 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 }
 
 Socket::~Socket() {
-  if (descriptor_ >= 0) Descriptors::all().remove(descriptor_);
+  if (descriptor_ >= 0) per_process<Descriptors>().remove(descriptor_);
 }
 
 Socket Socket::open() {
-  const int descriptor = Descriptors::all().add([] { return socket(AF_INET, SOCK_STREAM | kFlags, 0); });
+  const int descriptor =
+      per_process<Descriptors>().add([] { return socket(AF_INET, SOCK_STREAM | kFlags, 0); });
   if (descriptor < 0) refused_by_system("open a socket");
   tune(descriptor);  // an accepted socket inherits this from its listener
   return Socket(descriptor);
@@ -128,7 +121,8 @@ std::optional<Socket> Socket::connect(Address address, Clock::time_point deadlin
 }
 
 std::optional<Socket> Socket::accept() const {
-  const int accepted = Descriptors::all().add([&] { return accept4(descriptor_, nullptr, nullptr, kFlags); });
+  const int accepted =
+      per_process<Descriptors>().add([&] { return accept4(descriptor_, nullptr, nullptr, kFlags); });
   if (accepted >= 0) return Socket(accepted);
   if (errno == EMFILE || errno == ENFILE) refused_by_system("accept a connection");
   return std::nullopt;

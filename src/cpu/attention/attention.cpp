@@ -306,6 +306,10 @@ namespace {
 HWY_EXPORT(attend_block);
 
 class AttentionKernel final : public AttentionKernelBase {
+  bool may_fault(const Launch& launch) const override {
+    return launch.as<prim::Attention>().sequences.has_value();
+  }
+
   DTypeSet dtypes_of(size_t operand) const override {
     if (operand == prim::kKey || operand == prim::kValue) return kModelFloats | kI8 | kU8;
     const bool is_index = operand >= prim::Attention::kQueryStarts && operand <= prim::Attention::kPages;
@@ -319,7 +323,7 @@ class AttentionKernel final : public AttentionKernelBase {
   }
 };
 
-const Serves<prim::Attention, AttentionKernel> kAttention;
+const Registration<prim::Attention, AttentionKernel> kAttention;
 
 }  // namespace
 }  // namespace foothill::cpu

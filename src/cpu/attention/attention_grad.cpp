@@ -265,7 +265,7 @@ class AttentionGradKernel final : public AttentionKernelBase {
   void run(const Launch& launch) const override { HWY_DYNAMIC_DISPATCH(attention_backward)(launch); }
 };
 
-const Serves<prim::AttentionGrad, AttentionGradKernel> kAttentionGrad;
+const Registration<prim::AttentionGrad, AttentionGradKernel> kAttentionGrad;
 
 }  // namespace
 }  // namespace foothill::cpu

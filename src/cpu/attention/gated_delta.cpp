@@ -141,7 +141,7 @@ class GatedDeltaKernel final : public Kernel {
   void run(const Launch& launch) const override { HWY_DYNAMIC_DISPATCH(run_gated_delta)(launch); }
 };
 
-const Serves<prim::GatedDelta, GatedDeltaKernel> kGatedDelta;
+const Registration<prim::GatedDelta, GatedDeltaKernel> kGatedDelta;
 
 }  // namespace
 }  // namespace foothill::cpu

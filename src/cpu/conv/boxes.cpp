@@ -141,8 +141,8 @@ class NmsKernel final : public Kernel {
   }
 };
 
-const Serves<prim::BoxOverlaps, BoxOverlapsKernel> kBoxOverlaps;
-const Serves<prim::Nms, NmsKernel> kSuppressBoxes;
+const Registration<prim::BoxOverlaps, BoxOverlapsKernel> kBoxOverlaps;
+const Registration<prim::Nms, NmsKernel> kSuppressBoxes;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -7,9 +7,9 @@
 
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/im2col.h"
-#include "cpu/gemm/onednn.h"
 #include "cpu/gemm/tiling.h"
 #include "cpu/kernel.h"
+#include "cpu/onednn.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
 #include "cpu/thread_pool.h"
@@ -311,26 +311,51 @@ void compute_weights(const ConvolutionJob& job) {
   if (!in_place) add_up_parts(job.weights, sums, parts);
 }
 
-// A batch of oneDNN's products reads the images as they lie, where its convolution would reorder them.
-bool try_as_products(const ConvolutionJob& job) {
+// A 1x1 convolution as a batch of products, one for each image. For the gradient of the weights, they go to
+// `sums`.
+Launch as_matmul(const ConvolutionJob& job, float* sums) {
+  const auto seen_as = [](const View& view, const Dims& shape) {
+    View result = View::dense(view.base, shape, view.dtype);
+    result.offset = view.offset;
+    return result;
+  };
   const int64_t images = job.x.shape[0];
-  const int64_t places = plane_size(job.x);
-  const bool weights_are_small = job.weights.numel() <= 2 * places * (job.x_channels() + job.y_channels());
-  if (!is_pointwise(job) || job.groups > 1 || job.bias.present() || !weights_are_small) return false;
-  const View x = View::dense(data(job.x), {images, job.x_channels(), places}, job.x.dtype);
-  const View y = View::dense(data(job.y), {images, job.y_channels(), places}, job.y.dtype);
-  const View weights =
-      View::dense(data(job.weights), {1, job.y_channels(), job.x_channels()}, job.weights.dtype);
-  if (job.result == Result::y) return onednn::try_matmul(weights, x, {}, y, job.precision);
-  if (job.result == Result::x)
-    return onednn::try_matmul(weights.permuted({0, 2, 1}), y, {}, x, job.precision);
-  if (!onednn::is_native(y, x, job.precision)) return false;
-  const Scratch<float> sums(images * weights.numel());
-  const View each =
-      View::dense(reinterpret_cast<std::byte*>(sums.get()), weights.shape.with(0, images), DType::f32);
-  if (!onednn::try_matmul(y, x.permuted({0, 2, 1}), {}, each, job.precision)) return false;
-  add_up_parts(job.weights, sums.get(), images);
-  return true;
+  const View x = seen_as(job.x, {images, job.x_channels(), plane_size(job.x)});
+  const View y = seen_as(job.y, {images, job.y_channels(), plane_size(job.x)});
+  const View weights = seen_as(job.weights, {1, job.y_channels(), job.x_channels()});
+  const auto product = [&](const View& a, const View& b, const View& result) {
+    return Launch{prim::Matmul::kName, prim::Matmul{job.precision}, {{a}, {b}, {}, {result, Access::write}}};
+  };
+  if (job.result == Result::y) return product(weights, x, y);
+  if (job.result == Result::x) return product(weights.permuted({0, 2, 1}), y, x);
+  return product(y, x.permuted({0, 2, 1}),
+                 View::dense(reinterpret_cast<std::byte*>(sums), weights.shape.with(0, images), DType::f32));
+}
+
+// oneDNN's products read the images as they lie, where its convolution would reorder them.
+class PointwiseByOnednn final : public PreparedKernel {
+ public:
+  explicit PointwiseByOnednn(Prepared matmul) : matmul_(std::move(matmul)) {}
+
+  void run(const Launch& launch) const override {
+    const ConvolutionJob job(launch);
+    if (job.result != Result::weights) return matmul_->run(as_matmul(job, nullptr));
+    const Scratch<float> sums(job.x.shape[0] * job.weights.numel());
+    matmul_->run(as_matmul(job, sums.get()));
+    add_up_parts(job.weights, sums.get(), job.x.shape[0]);
+  }
+
+ private:
+  Prepared matmul_;
+};
+
+Prepared prepare_pointwise(const Launch& launch, bool forced) {
+  const ConvolutionJob job(launch);
+  const bool weights_are_small =
+      job.weights.numel() <= 2 * plane_size(job.x) * (job.x_channels() + job.y_channels());
+  if (!is_pointwise(job) || job.groups > 1 || job.bias.present() || !weights_are_small) return nullptr;
+  Prepared matmul = onednn::prepare_matmul(as_matmul(job, nullptr), forced);
+  return matmul ? std::make_shared<PointwiseByOnednn>(std::move(matmul)) : nullptr;
 }
 
 template <class T>
@@ -342,16 +367,29 @@ void compute(const ConvolutionJob& job) {
   }
 }
 
-class ConvolutionKernel final : public Kernel {
+class DepthwiseWeights final : public PreparedKernel {
   void run(const Launch& launch) const override {
     const ConvolutionJob job(launch);
-    if (job.x.dtype == DType::f64) return compute<double>(job);
-    if (try_as_products(job) || onednn::try_convolution(job) || try_depthwise_weights(job)) return;
-    compute<float>(job);
+    if (!try_depthwise_weights(job)) compute<float>(job);
   }
 };
 
-const Serves<prim::Convolution, ConvolutionKernel> kConvolution;
+Prepared prepare_depthwise(const Launch& launch, bool /*forced*/) {
+  const ConvolutionJob job(launch);
+  const bool suits = job.result == Result::weights && job.has_narrow_groups() && job.x.dtype != DType::f64;
+  return suits ? std::make_shared<DepthwiseWeights>() : nullptr;
+}
+
+class ConvolutionKernel final : public Kernel {
+  void run(const Launch& launch) const override {
+    const ConvolutionJob job(launch);
+    job.x.dtype == DType::f64 ? compute<double>(job) : compute<float>(job);
+  }
+};
+
+const Registration<prim::Convolution, ConvolutionKernel> kConvolution{{"onednn_1x1", prepare_pointwise},
+                                                                      {"onednn", onednn::prepare_convolution},
+                                                                      {"depthwise", prepare_depthwise}};
 
 }  // namespace
 }  // namespace foothill::cpu

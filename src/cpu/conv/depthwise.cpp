@@ -92,7 +92,6 @@ class Filters {
 }  // namespace
 
 bool try_depthwise_weights(const ConvolutionJob& job) {
-  if (job.result != prim::Convolution::Result::weights || !job.has_narrow_groups()) return false;
   const PatchLayout layout(job);
   std::vector<PatchLayout::Run> runs;
   layout.find_runs(0, plane_size(job.y), 0, runs);

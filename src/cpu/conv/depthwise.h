@@ -5,7 +5,7 @@
 
 namespace foothill::cpu {
 
-// False if the job is of another kind, or its data is not finite. The weights must then be written anew.
+// False if the data is not finite. The weights must then be written anew.
 bool try_depthwise_weights(const ConvolutionJob& job);
 
 }  // namespace foothill::cpu

@@ -307,8 +307,8 @@ class GridSampleGradientKernel final : public Kernel {
   }
 };
 
-const Serves<prim::GridSample, GridSampleKernel> kGridSample;
-const Serves<prim::GridSampleGradient, GridSampleGradientKernel> kGridSampleGradient;
+const Registration<prim::GridSample, GridSampleKernel> kGridSample;
+const Registration<prim::GridSampleGradient, GridSampleGradientKernel> kGridSampleGradient;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -7,7 +7,7 @@ namespace foothill::cpu {
 
 // Taps that fall on the same grid share their slots, so there are never more slots than taps times places.
 PatchLayout::Axis::Axis(const prim::Window& window, int64_t length, int64_t places)
-    : length(length), places(places), starts(window.size) {
+    : length(length), places(places), starts(window.size), stride(window.stride) {
   const int64_t common = std::gcd(window.stride, window.dilation);
   const int64_t grids = window.stride / common;
   const int64_t shift = std::min(places, window.dilation / common);
@@ -19,6 +19,13 @@ PatchLayout::Axis::Axis(const prim::Window& window, int64_t length, int64_t plac
       }
       starts[tap] = std::ssize(sources) - places;
     }
+  }
+  for (const int64_t source : sources) {
+    const bool continues =
+        !spans.empty() &&
+        (spans.back().source < 0 ? source < 0 : source == spans.back().source + spans.back().count * stride);
+    if (!continues) spans.push_back({source, 0});
+    ++spans.back().count;
   }
 }
 
@@ -64,7 +71,16 @@ void PatchLayout::spread(const T* plane, T* to) const {
         continue;
       }
       const T* row = plane + (d * height.length + h) * width.length;
-      for (const int64_t w : width.sources) *to++ = w < 0 ? T{} : row[w];
+      for (const auto [first, count] : width.spans) {
+        if (first < 0) {
+          std::fill_n(to, count, T{});
+        } else if (width.stride == 1) {
+          std::copy_n(row + first, count, to);
+        } else {
+          for (int64_t index = 0; index < count; ++index) to[index] = row[first + index * width.stride];
+        }
+        to += count;
+      }
     }
   }
 }

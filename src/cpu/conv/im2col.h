@@ -40,6 +40,13 @@ class PatchLayout {
     int64_t places;
     std::vector<int64_t> sources;  // of each slot; negative in the padding
     std::vector<int64_t> starts;   // the first slot of each tap
+    // `sources` again, as runs that are all padding, or that advance by `stride`.
+    struct Span {
+      int64_t source;
+      int64_t count;
+    };
+    std::vector<Span> spans;
+    int64_t stride;
   };
 
   std::array<Axis, 3> axes_;

@@ -219,13 +219,15 @@ class MaxPoolKernel final : public Kernel {
 };
 
 class MaxPoolGradientKernel final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     launch[0].dtype == DType::f64 ? route_gradients<double>(launch) : route_gradients<float>(launch);
   }
 };
 
-const Serves<prim::MaxPool, MaxPoolKernel> kMaxPool;
-const Serves<prim::MaxPoolGradient, MaxPoolGradientKernel> kMaxPoolGradient;
+const Registration<prim::MaxPool, MaxPoolKernel> kMaxPool;
+const Registration<prim::MaxPoolGradient, MaxPoolGradientKernel> kMaxPoolGradient;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -109,7 +109,7 @@ class ResampleKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Resample, ResampleKernel> kResample;
+const Registration<prim::Resample, ResampleKernel> kResample;
 
 }  // namespace
 }  // namespace foothill::cpu

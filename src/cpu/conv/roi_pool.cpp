@@ -140,13 +140,15 @@ class Pooling {
 };
 
 class RoiPoolKernel final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     if (launch[2].dtype == DType::f64) return Pooling<double>(launch).run();
     Pooling<float>(launch).run();
   }
 };
 
-const Serves<RoiPool, RoiPoolKernel> kPoolRegions;
+const Registration<RoiPool, RoiPoolKernel> kPoolRegions;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -17,7 +17,7 @@ class CopyKernel final : public MovingKernel {
   void run(const Launch& launch) const override { copy_view(launch[1], launch[0]); }
 };
 
-const Serves<Copy, CopyKernel> kCopy;
+const Registration<Copy, CopyKernel> kCopy;
 
 }  // namespace
 

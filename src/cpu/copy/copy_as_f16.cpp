@@ -47,7 +47,7 @@ class CopyAsF16Kernel final : public Kernel {
   }
 };
 
-const Serves<prim::CopyAsF16, CopyAsF16Kernel> kCopyAsF16;
+const Registration<prim::CopyAsF16, CopyAsF16Kernel> kCopyAsF16;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -120,7 +120,7 @@ class NibbleCopyKernel final : public Kernel {
   }
 };
 
-const Serves<NibbleCopy, NibbleCopyKernel> kNibbleCopy;
+const Registration<NibbleCopy, NibbleCopyKernel> kNibbleCopy;
 
 }  // namespace
 }  // namespace foothill::cpu

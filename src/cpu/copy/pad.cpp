@@ -154,7 +154,7 @@ class PadKernel final : public MovingKernel {
   }
 };
 
-const Serves<prim::Pad, PadKernel> kPad;
+const Registration<prim::Pad, PadKernel> kPad;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -16,7 +16,7 @@ class IotaKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Iota, IotaKernel> kIota;
+const Registration<prim::Iota, IotaKernel> kIota;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <deque>
+#include <vector>
 
 #include "cpu/copy/tile_copy.h"
 #include "cpu/elementwise/map_interpreter.h"
@@ -20,7 +20,6 @@ using Kind = Instruction::Kind;
 // All registers must fit in the L1 cache, so a longer program gets registers of half this size.
 constexpr int64_t kRegisterBytes = 4096;
 constexpr size_t kShortProgram = 12;
-constexpr int64_t kCacheLine = 64;
 // Bytes of one run of a transposed output. Shorter runs waste the memory's bandwidth.
 constexpr int64_t kTransposedRunBytes = 256;
 constexpr int64_t kLinesAhead = 2;
@@ -39,29 +38,40 @@ int64_t widest_in(const Launch& launch) {
   return widest;
 }
 
-// A launch, made ready for any thread to run tiles of it.
-struct Job {
-  explicit Job(const Launch& launch)
-      : launch(launch),
-        widest(widest_in(launch)),
-        views(operands()),
-        iterator(make_walker()),
+TileIterator iterator_for(const Launch& launch, int64_t widest) {
+  const size_t count = launch.operands.size();
+  const Scratch<const View*> views(count);
+  for (size_t index = 0; index < count; ++index) views[index] = &launch[index];
+  const int64_t length = kRegisterBytes / widest / (launch.as<Map>().program.size() <= kShortProgram ? 1 : 2);
+  const LargeTile transposed{.rows = length,
+                             .columns = kTransposedRunBytes / bytes_of(launch[count - 1].dtype),
+                             .least_rows = kShortestLine};
+  return {{views.get(), count}, length, transposed};
+}
+
+// The tiling and the compiled program.
+struct PreparedMap final : PreparedKernel {
+  explicit PreparedMap(const Launch& launch)
+      : widest(widest_in(launch)),
+        iterator(iterator_for(launch, widest)),
         program(launch.as<Map>(), iterator) {}
 
-  const Launch& launch;
-  const int64_t widest;
-  const Scratch<const View*> views;
-  const TileIterator iterator;
-  const Program program;
+  void run(const Launch& launch) const override;
 
-  TileIterator make_walker() const {
-    for (size_t index = 0; index < operands(); ++index) views[index] = &launch[index];
-    const int64_t length =
-        kRegisterBytes / widest / (launch.as<Map>().program.size() <= kShortProgram ? 1 : 2);
-    const LargeTile transposed{
-        .rows = length, .columns = kTransposedRunBytes / width(operands() - 1), .least_rows = kShortestLine};
-    return {{views.get(), operands()}, length, transposed};
-  }
+  int64_t widest;
+  TileIterator iterator;
+  Program program;
+};
+
+// A prepared Map with the addresses of one run.
+struct Job {
+  Job(const Launch& launch, const PreparedMap& map)
+      : launch(launch), widest(map.widest), iterator(map.iterator), program(map.program) {}
+
+  const Launch& launch;
+  int64_t widest;
+  const TileIterator& iterator;
+  const Program& program;
 
   int64_t output_bytes() const { return launch[operands() - 1].numel() * width(operands() - 1); }
   size_t operands() const { return launch.operands.size(); }
@@ -172,6 +182,27 @@ class TransposedTiles {
   StreamingWriter writer_;
 };
 
+void PreparedMap::run(const Launch& launch) const {
+  const Job job(launch, *this);
+  const auto run_range = [&](int64_t begin, int64_t end) {
+    iterator.has_large_tiles() ? TransposedTiles(job).run(begin, end)
+                               : run_tiles(job, begin, end, job.output_bytes());
+  };
+  // A fill's output may overlap itself, and two threads must not write one element.
+  if (iterator.tile_count() > 1 && launch.operands.back().view.overlaps_itself()) {
+    return run_range(0, iterator.tile_count());
+  }
+  parallel_for(iterator.tile_count(), iterator.largest_tile() * job.widest * launch.as<Map>().program.size(),
+               run_range);
+}
+
+class ZeroFill final : public PreparedKernel {
+  void run(const Launch& launch) const override {
+    const ByteRange range = launch[0].extent();
+    set_bytes(reinterpret_cast<std::byte*>(range.begin), 0, range.size());
+  }
+};
+
 class MapKernel final : public Kernel {
   std::string_view declines(const Launch& launch) const override {
     const Map& map = launch.as<Map>();
@@ -192,39 +223,28 @@ class MapKernel final : public Kernel {
     return true;
   }
 
- public:
-  void run(const Launch& launch) const override {
-    if (is_large_zero_fill(launch)) {
-      const ByteRange range = launch[0].extent();
-      return set_bytes(reinterpret_cast<std::byte*>(range.begin), 0, range.size());
-    }
-    const Job job(launch);
-    const TileIterator& iterator = job.iterator;
-    const auto run_range = [&](int64_t begin, int64_t end) {
-      iterator.has_large_tiles() ? TransposedTiles(job).run(begin, end)
-                                 : run_tiles(job, begin, end, job.output_bytes());
-    };
-    // A fill's output may overlap itself, and two threads must not write one element.
-    if (iterator.tile_count() > 1 && launch.operands.back().view.overlaps_itself()) {
-      return run_range(0, iterator.tile_count());
-    }
-    parallel_for(iterator.tile_count(),
-                 iterator.largest_tile() * job.widest * launch.as<Map>().program.size(), run_range);
+  void run(const Launch& launch) const override { prepare(launch)->run(launch); }
+
+  Prepared prepare(const Launch& launch) const override {
+    if (is_large_zero_fill(launch)) return std::make_shared<ZeroFill>();
+    return std::make_shared<PreparedMap>(launch);
   }
 };
 
-const Serves<Map, MapKernel> kMap;
+const Registration<Map, MapKernel> kMap;
 
 }  // namespace
 
 void run_chain(std::span<const Launch* const> chain) {
   const int64_t pieces = ceil_div(chain.front()->operands.back().view.numel(), kChainedElements);
   if (chain.size() == 1 || pieces == 1) {
-    for (const Launch* launch : chain) MapKernel().run(*launch);
+    for (const Launch* launch : chain) launch->choice.kernel->run(*launch);
     return;
   }
-  std::deque<Job> jobs;
-  for (const Launch* launch : chain) jobs.emplace_back(*launch);
+  std::vector<Job> jobs;
+  for (const Launch* launch : chain) {
+    jobs.emplace_back(*launch, static_cast<const PreparedMap&>(*launch->choice.kernel));
+  }
   parallel_for(pieces, kChainedElements * std::ssize(chain), [&](int64_t begin, int64_t end) {
     for (int64_t piece = begin; piece < end; ++piece) {
       for (const Job& job : jobs) {

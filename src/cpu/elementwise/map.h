@@ -11,7 +11,8 @@ namespace foothill::cpu {
 // length, and any two must be the same memory or share none.
 void run_chain(std::span<const Launch* const> chain);
 
-// Has the effect of running the Maps in order. Those that share tensors become chains.
+// Has the effect of running the Maps, of which none is a large zero fill, in order. Those that share tensors
+// become chains.
 void run_chained(std::span<const Launch* const> maps);
 
 }  // namespace foothill::cpu

@@ -8,8 +8,6 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-constexpr int64_t kCacheLine = 64;
-
 // Prefetches the next tile, since memory would otherwise be idle while instructions run on registers.
 [[gnu::always_inline]] inline void fetch_later_tile(const Place& place, int64_t bytes) {
   if (place.ahead == 0) return;
@@ -84,13 +82,13 @@ void MapInterpreter::compute(int index, int64_t rows, int64_t columns) {
 }
 
 void MapInterpreter::fill(std::byte* to, int index, int64_t count) const {
-  const Scalar& constant = program_.constant(index);
+  const Scalar& constant = program_.steps()[index].constant;
   const Complex as_complex(constant.real(), constant.imag());
   const int64_t as_integer = constant.integer();
   const bool is_whole = category(constant.dtype()) < 2;
   const DType given = constant.dtype() == DType::u64 ? DType::u64 : is_whole ? DType::i64 : DType::c128;
   Complex element;
-  converter(given, program_.value_type(index))(
+  converter(given, program_.steps()[index].value_type)(
       &element, is_whole ? static_cast<const void*>(&as_integer) : &as_complex, 1);
   move_tile(to, {0, 1}, reinterpret_cast<const std::byte*>(&element), {0, 0}, 1, count, steps_[index].width);
 }

@@ -11,8 +11,7 @@ DType argument_type(const Map& map, const Instruction& instruction) {
   return map.program[instruction.arguments[has_condition ? 1 : 0]].value_type();
 }
 
-Program::Program(const Map& map, const TileIterator& iterator)
-    : map_(map), count_(map.program.size()), steps_(count_) {
+Program::Program(const Map& map, const TileIterator& iterator) : count_(map.program.size()), steps_(count_) {
   int stores = 0;
   for (int index = 0; index < count_; ++index) {
     const Instruction& instruction = map.program[index];
@@ -21,21 +20,23 @@ Program::Program(const Map& map, const TileIterator& iterator)
                      .operand = instruction.operand,
                      .last_use = -1,
                      .slot = -1,
-                     .stored_by = -1};
+                     .stored_by = -1,
+                     .value_type = instruction.value_type(),
+                     .constant = instruction.constant};
     stores += instruction.kind == Kind::store ? 1 : 0;
   }
-  for (int index = count_ - 1; index >= 0; --index) mark_uses(index, stores);
-  for (int index = 0; index < count_; ++index) resolve(index, iterator);
+  for (int index = count_ - 1; index >= 0; --index) mark_uses(map, index, stores);
+  for (int index = 0; index < count_; ++index) resolve(map, index, iterator);
   choose_registers();
   choose_direct_store();
 }
 
-void Program::mark_uses(int index, int stores) {
+void Program::mark_uses(const Map& map, int index, int stores) {
   Step& step = steps_[index];
   if (step.kind == Kind::store) {
     // A store rounds by itself. But a loaded value may be memory that another store has overwritten.
-    const Instruction& value = map_.program[step.arguments[0]];
-    if (value.kind == Kind::convert && value.dtype == map_.program[index].dtype &&
+    const Instruction& value = map.program[step.arguments[0]];
+    if (value.kind == Kind::convert && value.dtype == map.program[index].dtype &&
         (stores == 1 || steps_[value.arguments[0]].kind != Kind::load)) {
       step.arguments[0] = value.arguments[0];
     }
@@ -49,19 +50,19 @@ void Program::mark_uses(int index, int stores) {
   }
 }
 
-void Program::resolve(int index, const TileIterator& iterator) {
+void Program::resolve(const Map& map, int index, const TileIterator& iterator) {
   Step& step = steps_[index];
-  const Instruction& instruction = map_.program[index];
+  const Instruction& instruction = map.program[index];
   const DType dtype = instruction.dtype;
   if (step.last_use < 0) return;
   step.width = bytes_of(dtype);
   step.invariant = step.kind != Kind::load || iterator.is_constant(step.operand);
   for (const int argument : step.arguments) step.invariant &= argument < 0 || steps_[argument].invariant;
   if (step.kind == Kind::apply) {
-    step.function = block_function(instruction.function, argument_type(map_, instruction));
+    step.function = block_function(instruction.function, argument_type(map, instruction));
   }
   if (step.kind == Kind::convert || step.kind == Kind::store) {
-    const DType from = value_type(step.arguments[0]);
+    const DType from = steps_[step.arguments[0]].value_type;
     if (from != dtype || step.kind == Kind::convert) step.narrow = converter(from, dtype);
   }
   if (step.kind != Kind::store && dtype != compute_type(dtype)) {

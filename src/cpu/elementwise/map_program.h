@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
-#include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
 #include "cpu/simd/functions.h"
 #include "cpu/tile_iterator.h"
@@ -28,24 +28,23 @@ class Program {
     BlockFunction function;
     Converter narrow;  // from the argument's compute type to the instruction's dtype; null if they are one
     Converter widen;   // from that dtype to its compute type; likewise
+    DType value_type;
+    Scalar constant;
   };
 
   Program(const Map& map, const TileIterator& iterator);
 
-  std::span<const Step> steps() const { return {steps_.get(), static_cast<size_t>(count_)}; }
-  const Scalar& constant(int index) const { return map_.program[index].constant; }
-  DType value_type(int index) const { return map_.program[index].value_type(); }
+  std::span<const Step> steps() const { return steps_; }
   int registers() const { return registers_; }
 
  private:
-  void mark_uses(int index, int stores);
-  void resolve(int index, const TileIterator& iterator);
+  void mark_uses(const Map& map, int index, int stores);
+  void resolve(const Map& map, int index, const TileIterator& iterator);
   void choose_registers();
   void choose_direct_store();
 
-  const Map& map_;
   int count_;
-  Scratch<Step> steps_;
+  std::vector<Step> steps_;
   int registers_ = 0;
 };
 

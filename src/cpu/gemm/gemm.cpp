@@ -3,6 +3,8 @@
 // packing.
 #include "cpu/gemm/gemm.h"
 
+#include "base/chip.h"
+
 #include <algorithm>
 
 #include "base/dims.h"
@@ -199,12 +201,14 @@ void multiply_block(const Lines<float>& a, int64_t rows, Span depth, const float
   }
 }
 
+template <int kFractionBits, bool kTiesToEven>
 HWY_INLINE Floats rounded_to_hf32(Floats x) {
-  constexpr int kDropped = 12;
+  constexpr int kDropped = 23 - kFractionBits;
   const hn::RebindToUnsigned<FloatTag> tag;
   const auto bits = hn::BitCast(tag, x);
-  const auto odd = hn::And(hn::ShiftRight<kDropped>(bits), hn::Set(tag, 1));
-  const auto raised = hn::Add(hn::Add(bits, odd), hn::Set(tag, (1U << (kDropped - 1)) - 1));
+  const auto one = hn::Set(tag, 1);
+  const auto tie_goes_up = kTiesToEven ? hn::And(hn::ShiftRight<kDropped>(bits), one) : one;
+  const auto raised = hn::Add(hn::Add(bits, tie_goes_up), hn::Set(tag, (1U << (kDropped - 1)) - 1));
   return hn::IfThenElse(hn::IsNaN(x), x, hn::BitCast(kTag, hn::And(raised, hn::Set(tag, ~0U << kDropped))));
 }
 
@@ -246,7 +250,9 @@ void multiply_packed(ProductShape shape, int64_t first, const Lines<float>& a, c
 int64_t panel_width() { return kPanelWidth; }
 
 Upcast rounder(prim::Precision precision) {
-  return precision == prim::Precision::hf32 ? round_floats<rounded_to_hf32> : round_floats<rounded_to_f16>;
+  if (precision != prim::Precision::hf32) return round_floats<rounded_to_f16>;
+  return chip().hf32 == Hf32::bits_11_ties_to_even ? round_floats<rounded_to_hf32<11, true>>
+                                                   : round_floats<rounded_to_hf32<10, false>>;
 }
 
 }  // namespace foothill::cpu::HWY_NAMESPACE

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "cpu/elements.h"
-#include "cpu/gemm/onednn.h"
 #include "cpu/gemm/tiling.h"
 #include "cpu/kernel.h"
+#include "cpu/onednn.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
 
@@ -58,16 +58,14 @@ void multiply_gemv(ProductShape shape, const Matrix& a, const Matrix& b, Accumul
 template <class T>
 class Product {
  public:
-  explicit Product(const Launch& launch)
+  Product(const Launch& launch, bool is_gemv)
       : launch_(launch),
         out_(launch[kProduct]),
         precision_(launch.as<prim::Matmul>().precision),
         shape_{out_.shape[out_.rank() - 2], out_.shape.back(), launch[kA].shape.back()},
-        is_gemv_(std::is_same_v<T, float> && shape_.rows <= prim::kGemvMaxRows &&
-                 (precision_ == prim::Precision::full || launch[kB].dtype != DType::f32)) {}
+        is_gemv_(is_gemv) {}
 
   void run() const {
-    if (!is_gemv_ && onednn::try_matmul(launch_[kA], launch_[kB], launch_[kBias], out_, precision_)) return;
     const int64_t batches = out_.shape.first(out_.rank() - 2).product();
     for_product_tiles(batches, shape_, widest_tile(), [&](const ProductTile& tile) { compute(tile); });
   }
@@ -126,6 +124,20 @@ class Product {
   bool is_gemv_;
 };
 
+class Gemv final : public PreparedKernel {
+  void run(const Launch& launch) const override { Product<float>(launch, true).run(); }
+};
+
+// It reads b as it lies, so it cannot round an f32 b to a lower precision.
+Prepared prepare_gemv(const Launch& launch, bool /*forced*/) {
+  const View& product = launch[kProduct];
+  const bool rounds_b =
+      launch.as<prim::Matmul>().precision != prim::Precision::full && launch[kB].dtype == DType::f32;
+  const bool suits = compute_type(product.dtype) == DType::f32 &&
+                     product.shape[product.rank() - 2] <= prim::kGemvMaxRows && !rounds_b;
+  return suits ? std::make_shared<Gemv>() : nullptr;
+}
+
 class MatmulKernel final : public Kernel {
   bool accepts(const Launch& /*launch*/, size_t operand, const View& view) const override {
     return view.has_dense_rows() || (operand <= kB && has_dense_columns(view));
@@ -133,15 +145,16 @@ class MatmulKernel final : public Kernel {
 
   void run(const Launch& launch) const override {
     switch (compute_type(launch[kProduct].dtype)) {
-      case DType::f32: return Product<float>(launch).run();
-      case DType::f64: return Product<double>(launch).run();
-      case DType::c128: return Product<Complex>(launch).run();
-      default: return Product<uint64_t>(launch).run();  // signed integers wrap in the same way
+      case DType::f32: return Product<float>(launch, false).run();
+      case DType::f64: return Product<double>(launch, false).run();
+      case DType::c128: return Product<Complex>(launch, false).run();
+      default: return Product<uint64_t>(launch, false).run();  // signed integers wrap in the same way
     }
   }
 };
 
-const Serves<prim::Matmul, MatmulKernel> kMatmul;
+const Registration<prim::Matmul, MatmulKernel> kMatmul{{"gemv", prepare_gemv},
+                                                       {"onednn", onednn::prepare_matmul}};
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -231,7 +231,7 @@ class WeightMatmulKernel final : public Kernel {
   }
 };
 
-const Serves<prim::WeightMatmul, WeightMatmulKernel> kWeightMatmul;
+const Registration<prim::WeightMatmul, WeightMatmulKernel> kWeightMatmul;
 
 }  // namespace
 }  // namespace foothill::cpu

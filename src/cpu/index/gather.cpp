@@ -27,6 +27,8 @@ void gather_tiles(const IndexWalk& walk, std::byte* result, const std::byte* sou
 }
 
 class GatherKernel final : public IndexKernel {
+  bool may_fault(const Launch& launch) const override { return !launch.as<prim::Gather>().rule.in_range; }
+
   void run(const Launch& launch) const override {
     const auto& attributes = launch.as<prim::Gather>();
     const View& source = launch[0];
@@ -40,7 +42,7 @@ class GatherKernel final : public IndexKernel {
   }
 };
 
-const Serves<prim::Gather, GatherKernel> kGather;
+const Registration<prim::Gather, GatherKernel> kGather;
 
 }  // namespace
 }  // namespace foothill::cpu

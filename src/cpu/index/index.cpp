@@ -94,6 +94,8 @@ View spread_over(int64_t* copy, const View& distinct, const Dims& shape) {
 }
 
 class CheckIndexKernel final : public IndexKernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     const auto& [size, rule] = launch.as<prim::CheckIndex>();
     const View index = without_broadcasting(launch[0]);
@@ -101,7 +103,7 @@ class CheckIndexKernel final : public IndexKernel {
   }
 };
 
-const Serves<prim::CheckIndex, CheckIndexKernel> kCheckIndex;
+const Registration<prim::CheckIndex, CheckIndexKernel> kCheckIndex;
 
 }  // namespace
 

@@ -76,7 +76,7 @@ class NonzeroKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Nonzero, NonzeroKernel> kNonzero;
+const Registration<prim::Nonzero, NonzeroKernel> kNonzero;
 
 }  // namespace
 }  // namespace foothill::cpu

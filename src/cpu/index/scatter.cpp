@@ -194,7 +194,7 @@ class ScatterKernel final : public IndexKernel {
   }
 };
 
-const Serves<prim::Scatter, ScatterKernel> kScatter;
+const Registration<prim::Scatter, ScatterKernel> kScatter;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -44,6 +44,8 @@ void check_apart(std::span<Target> targets, int64_t length) {
 }
 
 class ScatterUpdateKernel final : public MovingKernel {
+  bool may_fault(const Launch& launch) const override { return !launch.as<prim::ScatterUpdate>().is_checked; }
+
   bool accepts(const Launch& /*launch*/, size_t /*operand*/, const View& /*view*/) const override {
     return true;
   }
@@ -69,7 +71,7 @@ class ScatterUpdateKernel final : public MovingKernel {
   }
 };
 
-const Serves<prim::ScatterUpdate, ScatterUpdateKernel> kScatterUpdate;
+const Registration<prim::ScatterUpdate, ScatterUpdateKernel> kScatterUpdate;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -110,6 +110,8 @@ void factorize_one(const Launch& launch, int64_t index) {
 }
 
 class FactorizeKernel final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   std::string_view declines(const Launch& launch) const override {
     const bool is_svd = launch.as<prim::Factorize>().kind == Kind::svd;
     return is_svd && is_complex(launch[0].dtype) ? "the SVD of a complex matrix" : "";
@@ -136,7 +138,7 @@ class FactorizeKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Factorize, FactorizeKernel> kFactorize;
+const Registration<prim::Factorize, FactorizeKernel> kFactorize;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -27,7 +27,7 @@ class FourierKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Fourier, FourierKernel> kFourier;
+const Registration<prim::Fourier, FourierKernel> kFourier;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -59,7 +59,7 @@ class SolveTriangularKernel final : public Kernel {
   }
 };
 
-const Serves<prim::SolveTriangular, SolveTriangularKernel> kSolveTriangular;
+const Registration<prim::SolveTriangular, SolveTriangularKernel> kSolveTriangular;
 
 }  // namespace
 }  // namespace foothill::cpu

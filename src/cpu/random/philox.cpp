@@ -241,8 +241,8 @@ class DropoutKernel final : public Kernel {
   }
 };
 
-const Serves<prim::DropoutMask, DropoutMaskKernel> kDropoutMask;
-const Serves<prim::Dropout, DropoutKernel> kDropout;
+const Registration<prim::DropoutMask, DropoutMaskKernel> kDropoutMask;
+const Registration<prim::Dropout, DropoutKernel> kDropout;
 
 }  // namespace
 }  // namespace foothill::cpu

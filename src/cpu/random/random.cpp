@@ -184,6 +184,8 @@ void sample_without_replacement(std::span<const double> weights, Draws draws, st
 }
 
 class MultinomialKernel final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     const auto& multinomial = launch.as<prim::Multinomial>();
     const prim::RandomKey key = whole_key(multinomial.key, launch[0]);
@@ -207,9 +209,9 @@ class MultinomialKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Random, RandomKernel> kRandom;
-const Serves<prim::Permutation, PermutationKernel> kPermutation;
-const Serves<prim::Multinomial, MultinomialKernel> kMultinomial;
+const Registration<prim::Random, RandomKernel> kRandom;
+const Registration<prim::Permutation, PermutationKernel> kPermutation;
+const Registration<prim::Multinomial, MultinomialKernel> kMultinomial;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -141,6 +141,8 @@ class Lattice {
 };
 
 class CtcKernel final : public Kernel {
+  bool may_fault(const Launch& /*launch*/) const override { return true; }
+
   void run(const Launch& launch) const override {
     check_labels(launch);
     const Dims& shape = launch[kAlpha].shape;
@@ -153,7 +155,7 @@ class CtcKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Ctc, CtcKernel> kCtc;
+const Registration<prim::Ctc, CtcKernel> kCtc;
 
 }  // namespace
 }  // namespace foothill::cpu

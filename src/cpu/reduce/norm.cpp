@@ -341,10 +341,10 @@ class ChannelNormGradKernel final : public Kernel {
   }
 };
 
-const Serves<prim::RowNorm, RowNormKernel> kRowNorm;
-const Serves<prim::RowNormGrad, RowNormGradKernel> kRowNormGrad;
-const Serves<prim::ChannelNorm, ChannelNormKernel> kChannelNorm;
-const Serves<prim::ChannelNormGrad, ChannelNormGradKernel> kChannelNormGrad;
+const Registration<prim::RowNorm, RowNormKernel> kRowNorm;
+const Registration<prim::RowNormGrad, RowNormGradKernel> kRowNormGrad;
+const Registration<prim::ChannelNorm, ChannelNormKernel> kChannelNorm;
+const Registration<prim::ChannelNormGrad, ChannelNormGradKernel> kChannelNormGrad;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -343,9 +343,9 @@ class FindExtremeKernel final : public ReducingKernel {
   }
 };
 
-const Serves<prim::Reduce, ReduceKernel> kReduce;
-const Serves<prim::CenteredSum, CenteredSumKernel> kCenteredSum;
-const Serves<prim::FindExtreme, FindExtremeKernel> kFindExtreme;
+const Registration<prim::Reduce, ReduceKernel> kReduce;
+const Registration<prim::CenteredSum, CenteredSumKernel> kCenteredSum;
+const Registration<prim::FindExtreme, FindExtremeKernel> kFindExtreme;
 
 }  // namespace
 }  // namespace foothill::cpu

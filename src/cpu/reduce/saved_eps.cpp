@@ -54,8 +54,8 @@ class LoadEpsKernel final : public Kernel {
   }
 };
 
-const Serves<prim::SaveEps, SaveEpsKernel> kSaveEps;
-const Serves<prim::LoadEps, LoadEpsKernel> kLoadEps;
+const Registration<prim::SaveEps, SaveEpsKernel> kSaveEps;
+const Registration<prim::LoadEps, LoadEpsKernel> kLoadEps;
 
 }  // namespace
 }  // namespace foothill::cpu

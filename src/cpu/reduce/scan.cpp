@@ -92,7 +92,7 @@ class ScanKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Scan, ScanKernel> kScan;
+const Registration<prim::Scan, ScanKernel> kScan;
 
 }  // namespace
 }  // namespace foothill::cpu

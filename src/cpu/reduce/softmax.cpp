@@ -257,8 +257,8 @@ class SoftmaxGradKernel final : public LineKernel {
   void run(const Launch& launch) const override { HWY_DYNAMIC_DISPATCH(run_softmax_grad)(launch); }
 };
 
-const Serves<prim::Softmax, SoftmaxKernel> kSoftmax;
-const Serves<prim::SoftmaxGrad, SoftmaxGradKernel> kSoftmaxGrad;
+const Registration<prim::Softmax, SoftmaxKernel> kSoftmax;
+const Registration<prim::SoftmaxGrad, SoftmaxGradKernel> kSoftmaxGrad;
 
 }  // namespace
 }  // namespace foothill::cpu

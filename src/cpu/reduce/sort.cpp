@@ -213,8 +213,8 @@ class SearchSortedKernel final : public Kernel {
   }
 };
 
-const Serves<prim::Sort, SortKernel> kSort;
-const Serves<prim::SearchSorted, SearchSortedKernel> kSearchSorted;
+const Registration<prim::Sort, SortKernel> kSort;
+const Registration<prim::SearchSorted, SearchSortedKernel> kSearchSorted;
 
 }  // namespace
 }  // namespace foothill::cpu

@@ -161,6 +161,7 @@ class GuardedBackend final : public Backend {
   void fill(std::byte* to, uint8_t value, size_t bytes) override { inner_.fill(real(to), value, bytes); }
 
   const Kernel* kernel(std::string_view primitive) const override { return inner_.kernel(primitive); }
+  KernelChoice prepare(const Launch& launch) const override { return inner_.prepare(launch); }
 
   void run(const Launch& launch) override {
     Launch moved = launch;

@@ -5,7 +5,7 @@
 #include <exception>
 #include <limits>
 
-#include "device/all_to_all.h"
+#include "device/collective.h"
 #include "device/map.h"
 #include "observe/checks/checker.h"
 #include "observe/checks/footprint.h"
@@ -48,7 +48,7 @@ Worst worst_in(const View& view) {
 
 // As in full(nan) and masked_fill(mask, nan), or perhaps by another rank.
 bool is_given_a_nan(const Compute& compute) {
-  if (peers_of(compute.launches) != nullptr) return true;
+  if (exchange_in(compute.launches) != nullptr) return true;
   return std::ranges::any_of(compute.launches, [](const Launch& launch) {
     return launch.primitive == Map::kName &&
            std::ranges::any_of(launch.as<Map>().program, [](const Instruction& line) {

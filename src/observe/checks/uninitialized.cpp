@@ -1,6 +1,6 @@
 #include "observe/checks/uninitialized.h"
 
-#include "device/backend.h"
+#include "device/collective.h"
 #include "device/map.h"
 #include "observe/checks/footprint.h"
 #include "observe/findings.h"
@@ -117,7 +117,7 @@ UninitializedTracker::MaybeTaint UninitializedTracker::follow(std::span<const La
   const auto clear_temporaries = [&] {
     for (const Launch& launch : launches) {
       for (const Operand& operand : launch.operands) {
-        if (operand.temporary != kCallerMemory && operand.view.present()) bytes_.erase(operand.view.extent());
+        if (operand.storage.is_temporary() && operand.view.present()) bytes_.erase(operand.view.extent());
       }
     }
   };
@@ -177,11 +177,11 @@ void UninitializedTracker::follow_pad(const Launch& launch) {
 // A gather, a scatter or attention over a cache touches only some elements, so it is at fault only if none
 // was written.
 UninitializedTracker::MaybeTaint UninitializedTracker::follow_kernel(const Launch& launch) {
-  const ElementUse element_use = backend().kernel(launch.primitive)->element_use(launch);
+  const ElementUse element_use = kernel_for(launch)->element_use(launch);
   const bool reads_all =
       launch.primitive != prim::Attention::kName || !launch.as<prim::Attention>().sequences;
   MaybeTaint used;
-  for (const auto& [view, access, temporary] : launch.operands) {
+  for (const auto& [view, access, storage] : launch.operands) {
     if (used || !view.present() || access == Access::write) continue;
     if (element_use == ElementUse::computes) {
       used = access == Access::read && reads_all ? taint_in(view) : taint_throughout(view);

@@ -1,6 +1,4 @@
 // Which line of the user's program a call is for.
-#include <dlfcn.h>
-#include <pthread.h>
 
 #include <array>
 #include <mutex>
@@ -10,6 +8,7 @@
 #include "base/host/per_process.h"
 #include "base/text.h"
 #include "device/call.h"
+#include "observe/origin/backward_pass.h"
 #include "observe/origin/native_frames.h"
 #include "observe/origin/python_frames.h"
 
@@ -32,19 +31,6 @@ bool is_library(std::string_view file) {
     if (file.find(part) != std::string_view::npos) return true;
   }
   return file.starts_with("<frozen ") || file == "<shim>";
-}
-
-// The number of the backward pass that this thread runs for another, or -1.
-int backward_pass() {
-  thread_local int (*const ask)() = []() -> int (*)() {
-    std::array<char, 16> name{};
-    pthread_getname_np(pthread_self(), name.data(), name.size());
-    if (!std::string_view(name.data()).starts_with("pt_autograd")) return nullptr;
-    void* const torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-    if (torch == nullptr) return nullptr;
-    return reinterpret_cast<int (*)()>(dlsym(torch, "_ZN5torch8autograd25get_current_graph_task_idEv"));
-  }();
-  return ask == nullptr ? -1 : ask();
 }
 
 class Sites {
@@ -90,7 +76,7 @@ class Sites {
   Origin caller_of_backward() {
     thread_local int known_pass = -1;
     thread_local Origin caller = nullptr;
-    const int pass = backward_pass();
+    const int pass = observe::backward_pass();
     if (pass < 0) return nullptr;
     if (std::exchange(known_pass, pass) == pass) return caller;
     int callers = 0;

@@ -52,9 +52,12 @@ std::string described(const CallArgument& argument) {
 std::string route_of(const Compute& compute) {
   std::string route;
   for (auto run = compute.launches.begin(); run != compute.launches.end();) {
-    const auto end = std::find_if(run, compute.launches.end(),
-                                  [&](const Launch& launch) { return launch.primitive != run->primitive; });
+    const auto end = std::find_if(run, compute.launches.end(), [&](const Launch& launch) {
+      return launch.primitive != run->primitive || launch.choice.name != run->choice.name;
+    });
     route += text("{}{}", route.empty() ? "" : ", ", run->primitive);
+    if (run->choice.kernel && run->choice.name != KernelChoice::kPortable)
+      route += text(":{}", run->choice.name);
     if (end - run > 1) route += text(" x{}", end - run);
     run = end;
   }
@@ -65,11 +68,11 @@ std::string details_of(const Task& task) {
   const Call& call = *task.call;
   std::string details = text(R"("where":{})", json_string(describe(call.origin)));
   std::string_view category = "memset";
-  if (const auto* compute = std::get_if<Compute>(&task.work)) {
+  if (call.name.starts_with("Hccl")) {
+    category = "collective";
+  } else if (const auto* compute = std::get_if<Compute>(&task.work)) {
     category = call.name.starts_with("aclnn") ? "aclnn" : "by name";
     details += text(R"(,"route":"{}")", route_of(*compute));
-  } else if (std::holds_alternative<Collective>(task.work)) {
-    category = "collective";
   } else if (const auto* transfer = std::get_if<Transfer>(&task.work)) {
     category = "copy";
     details += text(R"(,"bytes":{})", transfer->bytes * transfer->rows);

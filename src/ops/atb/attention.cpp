@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "ops/attention/merge.h"
 #include "ops/attention/parts.h"
 #include "ops/kv_cache/paged_cache.h"
 #include "ops/quant/quantization.h"
@@ -12,7 +13,7 @@
 namespace foothill::ops::atb {
 namespace {
 
-constexpr DTypeSet kHalves = kF16 | kBf16;
+constexpr DTypeSet kHalfFloats = kF16 | kBf16;
 constexpr Family kNewer = kA2 | kA3;
 constexpr Family kOlder = k310P | k910;
 constexpr int64_t kUnit = 16;
@@ -112,7 +113,7 @@ class Launcher {
 
   void dequantize(const Descales& descales) {
     call_.query.expect(descales.of == Quantization::all ? kI8 : kModelFloats);
-    call_.query.allow(kHalves | kI8, kDocs);
+    call_.query.allow(kHalfFloats | kI8, kDocs);
     call_.key.expect(descales.of == Quantization::none ? DTypeSet(call_.query.dtype()) : kI8);
     if (descales.of == Quantization::cache) {
       each_.key.scale = descale_of(descales.key, key_heads_ * key_size()).as({1, key_heads_, 1, key_size()});
@@ -125,7 +126,7 @@ class Launcher {
   }
 
   void add(const Ropes& ropes) {
-    ropes.query.allow(kHalves, kDocs);
+    ropes.query.allow(kHalfFloats, kDocs);
     ropes.key.expect_dtype_of(ropes.query);
     if (call_.query.dtype() != DType::i8) ropes.query.expect_dtype_of(call_.query);
     each_.key_rope = beside_keys(ropes.key, each_.pages.present() ? by_page(ropes.key, key_heads_, layout_)
@@ -307,7 +308,7 @@ void paged_attention(const Attention& call, const Pages& pages, const Descales& 
   if (!call.value.present()) launcher.take_values_from_keys(latent_size);
   launcher.dequantize(descales);
   check_paged(call, launcher, descales.of != Quantization::none);
-  out.expect(descales.of == Quantization::all ? kHalves : DTypeSet(call.query.dtype()));
+  out.expect(descales.of == Quantization::all ? kHalfFloats : DTypeSet(call.query.dtype()));
   assign_heads(out, launcher.run(out.dtype()).out);
 }
 
@@ -377,13 +378,10 @@ void ring_attention(const Attention& call, const Ropes& ropes, const Partial& ea
     earlier.out.expect_shape(value.shape());
     earlier.log_sum.expect_dtype_of(log_sum);
     earlier.log_sum.expect_shape({call.heads, call.query.size(0)});
-    const Tensor before = earlier.log_sum.transpose(0, 1).unsqueeze(2);
-    // For a query without keys both are minus infinity, and their difference would be NaN.
-    const Tensor gap = where(equal(total, before), 0.0, total - before);
-    const Tensor own_share = sigmoid(gap);
-    const Tensor earlier_share = sigmoid(-gap);
-    value = value * own_share + earlier.out * earlier_share;
-    total = maximum(total, before) + map(Function::log1p, exp(-abs(gap)));
+    const MergedSoftmax merged =
+        merge_softmaxes({{.max = total}, {.max = earlier.log_sum.transpose(0, 1).unsqueeze(2)}});
+    value = value * merged.weights[0] + earlier.out * merged.weights[1];
+    total = merged.log_sum_exp();
   }
   assign_heads(out, value);
   log_sum = total.squeeze(2).transpose(0, 1);

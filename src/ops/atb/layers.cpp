@@ -16,10 +16,15 @@
 namespace foothill::ops::atb {
 namespace {
 
-const Out& ready_for_update(const UpdatedCache& cache) {
+const Out& ready_for_update(const UpdatedCache& cache, CacheLayout layout, const In& slots) {
   if (!cache.before.present()) return cache.after;
   cache.after.expect_like(cache.before);
-  if (!cache.after.is(cache.before)) cache.after.plan().write(cache.after, cache.before);
+  if (cache.after.is(cache.before)) return cache.after;
+  // A bad slot must leave the output alone.
+  slots.expect(kIndices);
+  checked_slots(slots, slots.name(), KvCache(cache.before, layout).slots());
+  cache.after.expect_distinct_elements();
+  cache.after.plan().write(cache.after, cache.before);
   return cache.after;
 }
 
@@ -125,7 +130,7 @@ Tensor absorbed_matrices(const In& given) {
 void store(const Tensor& tokens, const In& model, const UpdatedCache& cache, const LatentLayer& layer) {
   constexpr int64_t kUsualBlock = 128;
   cache.after.expect_dtype_of(model);
-  const TokenCache target(ready_for_update(cache), layer.layout);
+  const KvCache target(ready_for_update(cache, layer.layout, layer.slots), layer.layout);
   target.expect_token_size(tokens.size(1), {"a token"});
   check_chip_limit(kA2 | kA3, target.block_size() <= kUsualBlock || target.block_size() == 2 * kUsualBlock,
                    kDocs, "The block size is {}, but must be at most 128, or 256.", target.block_size());
@@ -140,15 +145,16 @@ void reshape_and_cache(const In& key, const In& value, const UpdatedCache& keys,
   value.expect_rank(key.rank());
   check_chip_limit(k310P | k910, value.present(), kParameterDocs,
                    "This chip cannot cache keys without values.");
-  write_paged_cache(key, value, ready_for_update(keys), ready_for_update(values), slots,
-                    layout_for(key, keys.after));
+  const CacheLayout layout = layout_for(key, keys.after);
+  write_paged_cache(key, value, ready_for_update(keys, layout, slots),
+                    ready_for_update(values, layout, slots), slots, layout);
 }
 
 void paged_cache_load(const CacheReading& reading, const Out& key, const Out& value) {
   constexpr int64_t kAlignment = 32;
   for (const In& cache : {reading.key_cache, reading.value_cache}) {
     cache.allow(only_on(kA2 | kA3, kF16 | kBf16 | kI8), kDocs);
-    const int64_t bytes = bytes_of(cache.dtype(), TokenCache(cache, reading.layout).token_size());
+    const int64_t bytes = bytes_of(cache.dtype(), KvCache(cache, reading.layout).token_size());
     check_chip_limit(kA2 | kA3, bytes % kAlignment == 0, kDocs,
                      "A token of {} has {} bytes, but must have a multiple of {}.", cache.name(), bytes,
                      kAlignment);

@@ -1,7 +1,7 @@
 // What the operations of the ATB library share. docs/atb.md describes them.
 #pragma once
 
-#include "ops/kv_cache/token_cache.h"
+#include "ops/kv_cache/kv_cache.h"
 
 namespace foothill::ops::atb {
 
@@ -15,5 +15,12 @@ inline bool has_pieces(const Tensor& x) {
 }
 
 inline bool lies_in_pieces(const In& x) { return x.format() == Format::fractal_nz && has_pieces(x); }
+
+// The cacheMode of latent attention and of its prologue.
+enum LatentCacheMode : uint8_t { kPlainCache = 1, kInt8NzCache = 2, kNzCache = 3 };
+
+inline CacheLayout latent_layout(int64_t mode) {
+  return mode == kPlainCache ? CacheLayout::by_token : CacheLayout::nz;
+}
 
 }  // namespace foothill::ops::atb

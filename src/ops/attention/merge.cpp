@@ -1,4 +1,5 @@
-// Joins the results of attention over different keys.
+#include "ops/attention/merge.h"
+
 #include <limits>
 
 #include "ops/attention/layout.h"
@@ -7,7 +8,6 @@
 #include "prim/attention/attention.h"
 #include "prim/index/index.h"
 #include "prim/iota.h"
-#include "prim/join.h"
 
 namespace foothill::ops {
 namespace {
@@ -26,6 +26,22 @@ Tensor places_by_sequence(const In& ends, int64_t tokens, int64_t heads) {
 
 }  // namespace
 
+Tensor MergedSoftmax::log_sum_exp() const { return max + log(sum); }
+
+MergedSoftmax merge_softmaxes(const std::vector<prim::SoftmaxStatistics>& parts) {
+  MergedSoftmax merged{.max = parts.front().max};
+  for (size_t index = 1; index < parts.size(); ++index) merged.max = maximum(merged.max, parts[index].max);
+  // Without a key the max may be minus infinity, which cannot be subtracted.
+  const Tensor level = maximum(merged.max, std::numeric_limits<float>::lowest());
+  for (const auto& [max, sum] : parts) {
+    const Tensor& term =
+        merged.weights.emplace_back(sum.present() ? sum * exp(max - level) : exp(max - level));
+    merged.sum = merged.sum.present() ? merged.sum + term : term;
+  }
+  for (Tensor& weight : merged.weights) weight = where(equal(merged.sum, 0), 0.0, weight / merged.sum);
+  return merged;
+}
+
 ACLNN_OP(AttentionUpdate, "aclnn_attention_update.h", Ins lse, Ins localOut, Int updateType, Out out,
          Opt<Out> lseOut) {
   constexpr size_t kMaxParts = 16;
@@ -41,24 +57,21 @@ ACLNN_OP(AttentionUpdate, "aclnn_attention_update.h", Ins lse, Ins localOut, Int
   check_chip_limit(kEveryFamily, size > 0 && size % kSizeUnit == 0 && size <= kMaxHeadSize, kUpdateDocs,
                    "The head size is {}, but must be a multiple of {} up to {}.", size, kSizeUnit,
                    kMaxHeadSize);
-  std::vector<Tensor> columns;
+  std::vector<prim::SoftmaxStatistics> parts;
   for (size_t part = 0; part < lse.size(); ++part) {
     localOut[part].expect_like(first);
     lse[part].allow(kF32, kUpdateDocs);
     lse[part].expect_shape({first.size(0)});
-    columns.push_back(lse[part].unsqueeze(1));
+    parts.push_back({.max = lse[part].unsqueeze(1)});
   }
-  const Tensor all = prim::joined(columns, 1);
-  const auto [largest, total] = prim::softmax_statistics(all);
-  const Tensor weights = prim::softmax_weights(all, largest, total);
-  Tensor merged = first * weights.narrow(1, 0, 1);
-  for (int64_t part = 1; part < all.size(1); ++part)
-    merged = merged + localOut[part] * weights.narrow(1, part, 1);
+  const MergedSoftmax softmax = merge_softmaxes(parts);
+  Tensor merged = first * softmax.weights[0];
+  for (size_t part = 1; part < parts.size(); ++part) merged = merged + localOut[part] * softmax.weights[part];
   out.expect_dtype_of(first);
   out = merged;
   if (updateType.within(0, 1) == 1) lseOut.expect_present();
   lseOut.expect(kF32);
-  lseOut = (largest + log(total)).squeeze(1);
+  lseOut = softmax.log_sum_exp().squeeze(1);
 }
 
 ACLNN_OP(RingAttentionUpdateV2, "aclnn_ring_attention_update_v2.h", In prevAttnOut, In prevSoftmaxMax,
@@ -84,23 +97,20 @@ ACLNN_OP(RingAttentionUpdateV2, "aclnn_ring_attention_update_v2.h", In prevAttnO
               *inputLayout);
   }
 
-  const Tensor largest = maximum(prevSoftmaxMax, curSoftmaxMax);
-  const Tensor level = maximum(largest, std::numeric_limits<float>::lowest());
-  const Tensor earlier = prevSoftmaxSum * exp(prevSoftmaxMax - level);
-  const Tensor later = curSoftmaxSum * exp(curSoftmaxMax - level);
-  const Tensor total = earlier + later;
+  const MergedSoftmax softmax =
+      merge_softmaxes({{prevSoftmaxMax, prevSoftmaxSum}, {curSoftmaxMax, curSoftmaxSum}});
   const Tensor places =
       layout.is_packed() && order.empty() ? places_by_sequence(actualSeqQlen, shape[2], heads) : Tensor();
-  const auto weighted = [&](const In& part, const Tensor& share) {
-    Tensor weight = where(equal(total, 0), 0.0, share / total).select(-1, 0);
+  const auto weighted = [&](const In& part, const Tensor& copies) {
+    Tensor weight = copies.select(-1, 0);
     if (!layout.is_packed()) return layout.heads_first(part, heads) * weight.unsqueeze(3);
     if (places.present()) weight = looked_up(weight, places);
     return part * weight.unsqueeze(2);
   };
-  const Tensor merged = weighted(prevAttnOut, earlier) + weighted(curAttnOut, later);
+  const Tensor merged = weighted(prevAttnOut, softmax.weights[0]) + weighted(curAttnOut, softmax.weights[1]);
   attnOut = layout.is_packed() ? merged : layout.laid_out(merged);
-  softmaxMaxOut = largest;
-  softmaxSumOut = total;
+  softmaxMaxOut = softmax.max;
+  softmaxSumOut = softmax.sum;
 }
 
 }  // namespace foothill::ops

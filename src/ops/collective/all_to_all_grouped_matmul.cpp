@@ -42,9 +42,9 @@ struct Counts {
   int64_t total = 0;
 };
 
-prim::Group checked_group(const Layer& layer, std::string_view purpose, Source docs) {
+comm::ProcessGroup checked_group(const Layer& layer, std::string_view purpose, Source docs) {
   const auto& [x, weight, bias, x_scale, weight_scale, group_sizes] = layer.routed;
-  prim::Group group(*layer.group, purpose);
+  comm::ProcessGroup group(*layer.group, purpose);
   expect_size(group, layer.size);
   expect_not_given({layer.send_tensor, layer.receive_tensor});
   x.expect_rank(2);
@@ -55,11 +55,11 @@ prim::Group checked_group(const Layer& layer, std::string_view purpose, Source d
   const bool quantized = weight_scale.present();
   x.expect(quantized ? kSmallFloats : kModelFloats);
   weight.expect(quantized ? kSmallFloats : x.dtype());
-  layer.y.expect(quantized ? kHalves : x.dtype());
+  layer.y.expect(quantized ? kHalfFloats : x.dtype());
 
   const Family documented = quantized ? kA5 : kA3;
   if (quantized) docs = kQuantDocs;
-  x.allow(only_on(kA3, kHalves), docs);
+  x.allow(only_on(kA3, kHalfFloats), docs);
   allow_ranks(group, kA3, {8, 16, 32, 64, 128}, docs);
   if (quantized) allow_ranks(group, kA5, {2, 4, 8, 16, 32, 64, 128, 256}, docs);
   check_chip_limit(documented, experts <= kMaxLocalExperts && experts * group.ranks() <= kMaxExperts, docs,
@@ -104,7 +104,7 @@ class Traffic {
     return group_.all_to_all(rows, sent_.by_rank(), received_.by_rank(), received_.total);
   }
 
-  prim::Group group_;
+  comm::ProcessGroup group_;
   Counts sent_;
   Counts received_;
 };

@@ -15,7 +15,7 @@ struct Reduction {
 
   // Every rank adds its own x3, as it does its own bias.
   void of(const Tensor& product, const In& x3) const {
-    const prim::Group ranks(*group, "MatmulAllReduce");
+    const comm::ProcessGroup ranks(*group, "MatmulAllReduce");
     allow_ranks(ranks, kA2, {1, 2, 4, 8}, kDocs);
     expect_sum(operation);
     check_pipelining(turns, stream_mode, kDocs);
@@ -58,7 +58,7 @@ void by_weights(const Factors& factors, const In& offset, const Int& group_size,
                 const Reduction& reduction) {
   const In& x1 = factors.x1;
   check_factors(x1, factors.x2);
-  x1.allow(only_on(kA2, kHalves), kDocs);
+  x1.allow(only_on(kA2, kHalfFloats), kDocs);
   x1.expect(kModelFloats);
   factors.x2.allow(only_on(kA2, kI8), kDocs);
   factors.x2.built_for(kCodes);

@@ -54,7 +54,7 @@ Tensor front_of(const In& notes, const Dims& shape) {
 
 // [tokens, slots, H], with zeros in the slots that were not dispatched.
 Tensor brought_back(const Results& results, const Routes& routes) {
-  const prim::Group& group = routes.group();
+  const comm::ProcessGroup& group = routes.group();
   const int64_t runs = routes.experts_here() * group.ranks();
   const Tensor counts = lengths_of(front_of(results.ends, {runs})).as({routes.experts_here(), group.ranks()});
   prim::check(greater_equal(counts, 0), text("The running sums in {} must not fall.", results.ends.name()));
@@ -98,7 +98,7 @@ Tensor special_results(const Results& results, const ExpertParallelConfig& confi
 // [tokens, H], in fp32.
 Tensor combined(const Results& results, const ExpertParallelConfig& config) {
   const In& x = results.x;
-  x.allow(only_on(kA2 | kA3, kHalves), kDocs);
+  x.allow(only_on(kA2 | kA3, kHalfFloats), kDocs);
   x.expect(kModelFloats);
   x.expect_rank(2);
   const Routes routes(config, "MoeDistributeCombine", results.expert_ids, results.mask, x.size(1));

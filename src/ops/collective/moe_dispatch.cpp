@@ -157,7 +157,7 @@ class Dispatch {
 };
 
 void dispatch(const Sent& sent, const ExpertParallelConfig& config, const Received& received) {
-  sent.x.allow(only_on(kA2 | kA3, kHalves) | on(kA2, kI32), kDocs);
+  sent.x.allow(only_on(kA2 | kA3, kHalfFloats) | on(kA2, kI32), kDocs);
   sent.x.expect(kModelFloats | kI32 | kSmallFloats);
   sent.x.expect_rank(2);
   check_chip_limit(kA2, sent.x.dtype() != DType::i32 || sent.x.size(1) <= kMaxWords, kDocs,
@@ -172,7 +172,7 @@ void dispatch(const Sent& sent, const ExpertParallelConfig& config, const Receiv
 
 // x only gives the barrier a data dependency in a graph.
 void wait_for_all(const InOut& x, const Text& name, const Int& size) {
-  const prim::Group group(*name, "DistributeBarrier");
+  const comm::ProcessGroup group(*name, "DistributeBarrier");
   expect_size(group, size);
   group.barrier(x.plan());
   x = Tensor(x);

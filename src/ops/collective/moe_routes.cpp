@@ -16,7 +16,8 @@ constexpr int64_t kMaxExperts = 1 << 16;
 // What one chip takes of one call.
 class Limits {
  public:
-  Limits(const ExpertParallelConfig& config, const prim::Group& group, const In& expert_ids, int64_t width)
+  Limits(const ExpertParallelConfig& config, const comm::ProcessGroup& group, const In& expert_ids,
+         int64_t width)
       : config_(config),
         group_(group),
         tokens_(expert_ids.size(0)),
@@ -88,14 +89,14 @@ class Limits {
   }
 
   const ExpertParallelConfig& config_;
-  const prim::Group& group_;
+  const comm::ProcessGroup& group_;
   int64_t tokens_;
   int64_t choices_;
   int64_t width_;
   Source docs_;
 };
 
-void check_group(const ExpertParallelConfig& config, const prim::Group& group) {
+void check_group(const ExpertParallelConfig& config, const comm::ProcessGroup& group) {
   expect_size(group, config.size);
   require(config.rank == group.rank(), "{} is {}, but this is rank {} of the group.", config.rank.name(),
           *config.rank, group.rank());

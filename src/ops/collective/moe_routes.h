@@ -34,7 +34,7 @@ class Routes {
   Routes(const ExpertParallelConfig& config, std::string_view purpose, const In& expert_ids, const In& mask,
          int64_t width);
 
-  const prim::Group& group() const { return group_; }
+  const comm::ProcessGroup& group() const { return group_; }
   int64_t tokens() const { return places_.size(0); }
   int64_t slots() const { return places_.size(1); }
   int64_t shared_slots() const { return shared_; }
@@ -57,7 +57,7 @@ class Routes {
  private:
   void choose(const ExpertParallelConfig& config, const In& expert_ids, const In& mask);
 
-  prim::Group group_;
+  comm::ProcessGroup group_;
   int64_t shared_ranks_;
   int64_t shared_;
   int64_t experts_per_rank_ = 0;

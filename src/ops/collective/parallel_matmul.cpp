@@ -9,10 +9,10 @@ namespace foothill::ops {
 
 Tensor local_product(const Factors& factors, const Out& out, Source docs) {
   const auto& [x1, x2, bias, x1_scale, x2_scale, group_sizes] = factors;
-  x1.allow(only_on(kA2 | kA3, kHalves | kI8), docs);
+  x1.allow(only_on(kA2 | kA3, kHalfFloats | kI8), docs);
   x2.allow(only_on(kA2 | kA3, x1.dtype()), docs);
   x2.expect_rank(2);
-  out.allow(only_on(kA2 | kA3, kHalves), docs);
+  out.allow(only_on(kA2 | kA3, kHalfFloats), docs);
   out.expect(kModelFloats);
   if (factors.are_quantized()) {
     x1.expect(kI8 | kSmallFloats);
@@ -62,13 +62,13 @@ void allow_only_rows(const In& matrix, Family families, Source docs) {
   check_chip_limit(families, !transposed, docs, "Tensor {} must not be a transposed view.", matrix.name());
 }
 
-void allow_ranks(const prim::Group& group, Family families, std::initializer_list<int64_t> sizes,
+void allow_ranks(const comm::ProcessGroup& group, Family families, std::initializer_list<int64_t> sizes,
                  Source docs) {
   check_chip_limit(families, std::ranges::count(sizes, group.ranks()) > 0, docs,
                    "The group has {} ranks, but must have one of {}.", group.ranks(), Dims(sizes));
 }
 
-void expect_size(const prim::Group& group, const Int& size) {
+void expect_size(const comm::ProcessGroup& group, const Int& size) {
   require(size == group.ranks(), "{} is {}, but the group has {} ranks.", size.name(), *size, group.ranks());
 }
 

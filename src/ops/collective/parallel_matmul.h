@@ -1,12 +1,12 @@
 // What the operators that hold a collective share.
 #pragma once
 
+#include "comm/process_group.h"
 #include "ops/quant/quant_matmul.h"
-#include "prim/collective.h"
 
 namespace foothill::ops {
 
-inline constexpr DTypeSet kHalves = kF16 | kBf16;
+inline constexpr DTypeSet kHalfFloats = kF16 | kBf16;
 
 // One rank's factors. They are quantized if x1 is not of a model's floats.
 struct Factors {
@@ -34,9 +34,9 @@ In transposed_if(const Flag& flag, const In& matrix);
 
 // Refuses a transposed view.
 void allow_only_rows(const In& matrix, Family families, Source docs);
-void allow_ranks(const prim::Group& group, Family families, std::initializer_list<int64_t> sizes,
+void allow_ranks(const comm::ProcessGroup& group, Family families, std::initializer_list<int64_t> sizes,
                  Source docs);
-void expect_size(const prim::Group& group, const Int& size);
+void expect_size(const comm::ProcessGroup& group, const Int& size);
 void expect_sum(const Text& reduction);
 // These choose how the chip moves the data, and leave the result as it is.
 void check_engine(const Text& mode);

@@ -17,7 +17,7 @@ bool uses_vector_cores(const Text& mode) {
   return folded(*mode) == "aiv";
 }
 
-void check_tensor_parallel(const Factors& factors, const prim::Group& group, bool aiv, Source docs) {
+void check_tensor_parallel(const Factors& factors, const comm::ProcessGroup& group, bool aiv, Source docs) {
   factors.x1.expect_rank(2);
   allow_ranks(group, kA2, {2, 4, 8}, docs);
   allow_ranks(group, kA3, {2, 4, 8, 16, 32}, docs);
@@ -35,7 +35,7 @@ void expect_unquantized_output(const In& scale, const Int& block_size, const Out
   if (block_size != 0) not_built("{} {}", block_size.name(), *block_size);
 }
 
-void expect_parts(const In& matrix, int axis, const prim::Group& group) {
+void expect_parts(const In& matrix, int axis, const comm::ProcessGroup& group) {
   matrix.expect_rank(2);
   require(matrix.size(axis) % group.ranks() == 0,
           "Tensor {} has shape {}, but axis {} must be a multiple of the group's {} ranks.", matrix.name(),
@@ -43,14 +43,14 @@ void expect_parts(const In& matrix, int axis, const prim::Group& group) {
 }
 
 void multiply_and_scatter(const Factors& factors, const Text& name, bool aiv, const Out& output) {
-  const prim::Group group(*name, "MatmulReduceScatter");
+  const comm::ProcessGroup group(*name, "MatmulReduceScatter");
   check_tensor_parallel(factors, group, aiv, kScatterDocs);
   expect_parts(factors.x1, 0, group);
   output = group.reduce_scatter(local_product(factors, output, kScatterDocs));
 }
 
 // Each row keeps the scale that its own rank gave it.
-Tensor gathered_scale(const Factors& factors, const prim::Group& group) {
+Tensor gathered_scale(const Factors& factors, const comm::ProcessGroup& group) {
   const In& scale = factors.x1_scale;
   const int64_t rows = factors.x1.size(0);
   const int64_t block = factors.group_sizes >> 32;
@@ -61,7 +61,7 @@ Tensor gathered_scale(const Factors& factors, const prim::Group& group) {
 
 void gather_and_multiply(Factors factors, const Text& name, const Int& index, bool aiv, const Out& output,
                          const Out& gathered) {
-  const prim::Group group(*name, "AllGatherMatmul");
+  const comm::ProcessGroup group(*name, "AllGatherMatmul");
   check_tensor_parallel(factors, group, aiv, kGatherDocs);
   check_chip_limit(kA2 | kA3, index.within(0, 1) == 0, kGatherDocs, "{} is 1, but must be 0.", index.name());
   if (index != 0) not_built("Gathering x2");
@@ -85,9 +85,9 @@ struct AllToAllArguments {
   const Flag& transposes_x2;
 };
 
-prim::Group start_turn(Factors& factors, const AllToAllArguments& exchange, std::string_view purpose,
-                       const Dims& axes, Source docs) {
-  prim::Group group(*exchange.group, purpose);
+comm::ProcessGroup start_turn(Factors& factors, const AllToAllArguments& exchange, std::string_view purpose,
+                              const Dims& axes, Source docs) {
+  comm::ProcessGroup group(*exchange.group, purpose);
   allow_ranks(group, kA3, {2, 4, 8, 16}, docs);
   require(exchange.axes.empty() || exchange.axes.dims() == axes, "{} is {}, but must be {}.",
           exchange.axes.name(), exchange.axes, axes);
@@ -109,7 +109,7 @@ prim::Group start_turn(Factors& factors, const AllToAllArguments& exchange, std:
 
 // Matmul, then all-to-all: from all columns of this rank's rows to this rank's columns of all rows.
 void matmul_all_to_all(Factors factors, const AllToAllArguments& exchange, const Out& output) {
-  const prim::Group group = start_turn(factors, exchange, "MatmulAlltoAll", {-1, -2}, kAfterDocs);
+  const comm::ProcessGroup group = start_turn(factors, exchange, "MatmulAlltoAll", {-1, -2}, kAfterDocs);
   expect_parts(factors.x2, 1, group);
   const int64_t rows = factors.x1.size(0);
   const int64_t columns = factors.x2.size(1) / group.ranks();
@@ -120,7 +120,7 @@ void matmul_all_to_all(Factors factors, const AllToAllArguments& exchange, const
 
 // The reverse all-to-all, applied to x1 before the product.
 void all_to_all_first(Factors& factors, const AllToAllArguments& exchange, const Out& exchanged) {
-  const prim::Group group = start_turn(factors, exchange, "AlltoAllMatmul", {-2, -1}, kBeforeDocs);
+  const comm::ProcessGroup group = start_turn(factors, exchange, "AlltoAllMatmul", {-2, -1}, kBeforeDocs);
   const In& x1 = factors.x1;
   expect_parts(x1, 0, group);
   const int64_t rows = x1.size(0) / group.ranks();

@@ -1,6 +1,7 @@
 // Convolution, plain and transposed, over one to three axes.
 #include "ops/conv/convolution.h"
 
+#include "ops/core/fitted.h"
 #include "ops/linalg/cube.h"
 #include "plan/descriptor.h"
 #include "prim/index/index.h"
@@ -27,7 +28,6 @@ Dims transposed_shape(const In& input, std::span<const Window> windows, const In
   return shape;
 }
 
-// The chip keeps all of fp32 for these (op-plugin:test/test_base_ops/test_conv1d.py).
 bool cuts_into_frames(const In& input, const Window& window) {
   return input.rank() == 3 && input.size(1) == 1 && window.stride == window.size && window.padding == 0 &&
          window.dilation == 1;
@@ -166,7 +166,8 @@ ACLNN_OP(Convolution, "aclnn_convolution.h", In input, In weight, Opt<In> bias, 
   }
   output.expect(kFloats);
   expect_bias(bias, output);
-  if (how.precision == prim::Precision::hf32 && !transposed && cuts_into_frames(input, windows[0])) {
+  if (how.precision == prim::Precision::hf32 && !transposed && cuts_into_frames(input, windows[0]) &&
+      fitted::kConv1dFrames.applies()) {
     how.precision = prim::Precision::full;
   }
   output = (transposed ? prim::convolve_transposed : prim::convolve)(how, input, weight, bias, output);

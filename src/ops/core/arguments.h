@@ -13,11 +13,25 @@ struct Parameter {
   const char* name;
   bool optional;
   enum class Role : uint8_t { input, output, attribute } role;  // aclnn's plain values are attributes
+  // How a C caller passes it.
+  enum class Kind : uint8_t {
+    tensor,
+    host_tensor,
+    tensor_list,
+    scalar,
+    scalar_list,
+    ints,
+    bools,
+    reals,
+    text,
+    integer,
+    real
+  } kind;
 };
 
 class Arguments;
 
-// The generator writes one for each ACLNN_OP and NAMED_OP.
+// The generator writes one for each head, such as ACLNN_OP.
 struct Operator {
   std::string_view name;
   std::span<const Parameter> parameters;

@@ -23,17 +23,18 @@ Tensor bind(Name name, Plan& plan, const Descriptor& descriptor) {
   require(descriptor.defect.empty(), "Tensor {} is malformed. {}", name, descriptor.defect);
   if (descriptor.infer_only) return {};
   if (descriptor.value) return *descriptor.value;
-  if (view.base == nullptr && view.numel() > 0) {
-    fail(Status::null_parameter, "Tensor {} has shape {}, but its data pointer is null.", name, view.shape);
+  const bool is_private = has_private_format(descriptor);
+  if (descriptor.on_host) {
+    if (view.base == nullptr && view.numel() > 0) {
+      fail(Status::null_parameter, "Tensor {} has shape {}, but its data pointer is null.", name, view.shape);
+    }
+    if (is_private) not_built("The format {} of the constant {}", descriptor.format, name);
+    return plan.constant(view.base, view.shape, view.dtype);
   }
-  const bool blocked = has_private_format(descriptor);
-  if (descriptor.on_host && blocked) not_built("The format {} of the constant {}", descriptor.format, name);
-  if (descriptor.on_host) return plan.constant(view.base, view.shape, view.dtype);
-  if (Call* call = current_call()) call->arguments.push_back(observed(name, descriptor));
-  const int64_t alignment = bytes_of(real_of(view.dtype));
-  require((reinterpret_cast<uintptr_t>(view.base) & (alignment - 1)) == 0 || view.numel() == 0,
-          "The data pointer of tensor {} is not aligned to the {} bytes of {}.", name, alignment, view.dtype);
-  return blocked ? load_private_format(plan, descriptor, name.parameter) : plan.adopt(view, name.parameter);
+  if (plan.add_argument(descriptor, name.parameter) && plan.call() != nullptr) {
+    plan.call()->arguments.push_back(observed(name, descriptor));
+  }
+  return is_private ? load_private_format(plan, descriptor, name.parameter) : plan.adopt(descriptor, view);
 }
 
 std::string unlisted_dtype(const In& tensor, DTypeSet dtypes) {
@@ -165,7 +166,9 @@ void Out::trim(int axis, const Tensor& count) const {
   if (has_private_format(*descriptor()))
     not_built("The format {} of {}, whose length varies,", format(), name());
   descriptor()->found_axis = resolve(axis);
-  descriptor()->found_length = plan().read_back(count);
+  // The caller's descriptor already shares it if this is a second plan for the same executor.
+  if (!descriptor()->found_length) descriptor()->found_length = std::make_shared<int64_t>(0);
+  plan().read_back(count, descriptor()->found_length);
 }
 
 int64_t Int::within(int64_t least, int64_t most) const {

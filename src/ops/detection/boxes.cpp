@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/core/fitted.h"
 #include "prim/index/index.h"
 #include "prim/iota.h"
 #include "prim/join.h"
@@ -68,16 +69,15 @@ Tensor numbers_first(const In& boxes, int rank, int axis, int64_t count) {
   return boxes.move_axis(axis, 0);
 }
 
-// The chip rounds to fp16 before and after it normalizes
-// (op-plugin:test/test_base_ops/test_bounding_box_encode.py).
 NAMED_OP(BoundingBoxEncode, In anchor_box, In ground_truth_box, Out deltas, Attr<Reals> means,
          Attr<Reals> stds) {
   ground_truth_box.expect_like(anchor_box);
   const auto [shift, growth] =
       deltas_between(corners_in_rows(anchor_box), corners_in_rows(ground_truth_box), 1);
-  const Tensor plain = cast(prim::joined({shift, growth}, 0), DType::f16);
-  deltas =
-      cast((plain - column_of(means, anchor_box)) / column_of(stds, anchor_box), DType::f16).transpose(0, 1);
+  const Tensor plain = fitted::kBoxDeltas.rounded(prim::joined({shift, growth}, 0), DType::f16);
+  deltas = fitted::kBoxDeltas
+               .rounded((plain - column_of(means, anchor_box)) / column_of(stds, anchor_box), DType::f16)
+               .transpose(0, 1);
 }
 
 NAMED_OP(BoundingBoxDecode, In rois, In deltas, Out bboxes, Attr<Reals> means, Attr<Reals> stds,

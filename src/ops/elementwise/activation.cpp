@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/elementwise/arithmetic.h"
+#include "ops/elementwise/unary.h"
 #include "prim/index/index.h"
 #include "prim/reduce/reduce.h"
 
@@ -42,8 +43,6 @@ Tensor hardsigmoid_of_any(const In& x) {
   x.expect(kFloats | kI32);
   return x.dtype() == DType::i32 ? cast(hardsigmoid(x), DType::i32) : hardsigmoid(x);
 }
-
-Tensor softplus(const Tensor& x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
 
 Tensor mish(const In& x) { return x * tanh(softplus(floats(x))); }
 

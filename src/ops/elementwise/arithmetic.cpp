@@ -1,6 +1,7 @@
 #include "ops/elementwise/arithmetic.h"
 
 #include <cmath>
+#include "ops/core/fitted.h"
 #include "prim/pad.h"
 
 namespace foothill::ops {
@@ -29,14 +30,13 @@ void divide_rounding_into(const Out& out, const Term& a, const Term& b, const In
                 natural);
 }
 
-// Two operators round a number to meet an fp16 tensor (op-plugin:test/test_base_ops/test_hann_window.py and
-// test_rsub.py). One outside fp16's normal range is kept, since nothing shows that it overflows.
+// A number outside fp16's normal range is kept, since nothing shows that it overflows.
 bool is_rounded_first(const Scalar& number, const Tensor& x) {
-  return x.dtype() == DType::f16 && !is_complex(number.dtype()) && number.fits(DType::f16) &&
-         std::abs(number.real()) >= 0x1p-14;
+  return x.dtype() == DType::f16 && fitted::kFp16Number.applies() && !is_complex(number.dtype()) &&
+         number.fits(DType::f16) && std::abs(number.real()) >= 0x1p-14;
 }
 
-Tensor as_half(const Scalar& number, const Tensor& x) { return x.plan().full({}, number, DType::f16); }
+Tensor as_fp16(const Scalar& number, const Tensor& x) { return x.plan().full({}, number, DType::f16); }
 
 // How many channels a block of NC1HWC0 holds.
 constexpr int64_t kChannelBlock = 16;
@@ -108,7 +108,7 @@ ACLNN_OP(Rsub, "aclnn_rsub.h", In self, In other, Number alpha, Out out) {
   subtract_into(out, other, self, alpha);
 }
 ACLNN_OP(Rsubs, "aclnn_rsub.h", In self, Number other, Number alpha, Out out) {
-  if (is_rounded_first(other, self)) return subtract_into(out, as_half(other, self), self, alpha);
+  if (is_rounded_first(other, self)) return subtract_into(out, as_fp16(other, self), self, alpha);
   subtract_into(out, other, self, alpha);
 }
 
@@ -116,7 +116,7 @@ ACLNN_OP(Mul, "aclnn_mul.h", In self, In other, Out out) { multiply_into(out, se
 ACLNN_OP(Muls, "aclnn_mul.h", In self, Number other, Out out) { multiply_into(out, self, other); }
 ACLNN_OP(InplaceMul, "aclnn_mul.h", InOut selfRef, In other) { multiply_into(selfRef, selfRef, other); }
 ACLNN_OP(InplaceMuls, "aclnn_mul.h", InOut selfRef, Number other) {
-  if (is_rounded_first(other, selfRef)) return multiply_into(selfRef, selfRef, as_half(other, selfRef));
+  if (is_rounded_first(other, selfRef)) return multiply_into(selfRef, selfRef, as_fp16(other, selfRef));
   multiply_into(selfRef, selfRef, other);
 }
 

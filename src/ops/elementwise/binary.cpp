@@ -99,9 +99,11 @@ void accumulate_into(const Out& out, const Tensor& x, Function function, const T
   const DType natural = promote(result_type(x, a), result_type(x, b));
   const Tensor factor =
       value.tensor() != nullptr ? *value.tensor() : x.plan().full({}, value.number(), compute_type(natural));
-  const Tensor change = natural == DType::f16
-                            ? round_if_fp16(round_if_fp16(map(function, a, b), natural) * factor, natural)
-                            : map(function, a * factor, b);
+  const Tensor change =
+      natural == DType::f16
+          ? fitted::kMultiplyAddSteps.fp16_step(
+                fitted::kMultiplyAddSteps.fp16_step(map(function, a, b), natural) * factor, natural)
+          : map(function, a * factor, b);
   assign_result(out, x + change, natural);
 }
 

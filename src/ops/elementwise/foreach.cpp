@@ -36,7 +36,7 @@ void combine_each(decltype(add_into) combine, const Ins& x1, const Ins& x2, cons
         if (alpha.tensor() == nullptr && (out[i].dtype() != DType::f16 || alpha.number().is_one())) {
           return combine(out[i], x1[i], x2[i], alpha.number());
         }
-        combine(out[i], x1[i], round_if_fp16(x2[i] * alpha, out[i].dtype()), 1);
+        combine(out[i], x1[i], fitted::kMultiplyAddSteps.fp16_step(x2[i] * alpha, out[i].dtype()), 1);
       },
       out, x1, x2);
 }

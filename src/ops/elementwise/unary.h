@@ -13,4 +13,7 @@ void magnitude_into(const Out& out, const In& x);
 void sign_into(const Out& out, const In& x);
 void negate_into(const Out& out, const In& x);
 
+// log(1 + exp(x)), without overflow.
+inline Tensor softplus(const Tensor& x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
+
 }  // namespace foothill::ops

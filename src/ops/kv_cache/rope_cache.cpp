@@ -1,7 +1,7 @@
 // Embedding the positions of keys and caching them, in one operator.
 #include "ops/embedding/rotary.h"
+#include "ops/kv_cache/kv_cache.h"
 #include "ops/kv_cache/latent_cache.h"
-#include "ops/kv_cache/token_cache.h"
 #include "ops/quant/quantization.h"
 #include "prim/check.h"
 #include "prim/index/index.h"
@@ -43,8 +43,8 @@ Tensor stored(const Tensor& x, const Target& to, Function scaling) {
 
 // It is found before anything is computed, since a bad index must leave the outputs alone.
 struct Destination {
-  LatentCache keys;
-  LatentCache values;
+  KvCache keys;
+  KvCache values;
   Tensor slots;
 };
 
@@ -76,7 +76,7 @@ struct LatentCall {
     expect_not_given({keys.offset, values.offset});
   }
 
-  Tensor slots_by_sequence(const LatentCache& cache) const {
+  Tensor slots_by_sequence(const KvCache& cache) const {
     require(cache.blocks() == kv.size(0), "Tensor {} has shape {}, but must hold {} sequences.",
             keys.cache.name(), keys.cache.shape(), kv.size(0));
     index.expect_shape({kv.size(0), kv.size(2)});
@@ -86,7 +86,7 @@ struct LatentCall {
   }
 
   // An entry of the index is the first slot of a block.
-  Tensor slots_by_block(const LatentCache& cache) const {
+  Tensor slots_by_block(const KvCache& cache) const {
     const int64_t size = std::max<int64_t>(cache.block_size(), 1);
     const Dims table = {kv.size(0), ceil_div(kv.size(2), size)};
     index.expect_numel(table.product());
@@ -96,7 +96,7 @@ struct LatentCall {
     return slots_in_blocks(map(Function::floor_div, start, size), positions, cache, index.name());
   }
 
-  Tensor slots_by_token(const LatentCache& cache) const {
+  Tensor slots_by_token(const KvCache& cache) const {
     index.expect_numel(kv.size(0) * kv.size(2));
     return checked_slots(index, index.name(), cache.slots());
   }
@@ -104,8 +104,8 @@ struct LatentCall {
   Destination locate(int64_t key_width, int64_t value_width) const {
     const bool is_paged = *mode != "Norm";
     const Paging paging = is_paged && *mode != "PA" ? paging_of(mode, "BNSD") : Paging{};
-    const LatentCache key_cache(keys.cache, is_paged ? 2 : 1, key_width, paging.nz);
-    const LatentCache value_cache(values.cache, is_paged ? 2 : 1, value_width, paging.nz);
+    const KvCache key_cache = KvCache::of_one_head(keys.cache, is_paged ? 2 : 1, key_width, paging.nz);
+    const KvCache value_cache = KvCache::of_one_head(values.cache, is_paged ? 2 : 1, value_width, paging.nz);
     value_cache.expect_blocks_of(key_cache);
     return {key_cache, value_cache,
             !is_paged          ? slots_by_sequence(key_cache)
@@ -226,10 +226,10 @@ ACLNN_OP(QkvRmsNormRopeCache, "aclnn_qkv_rms_norm_rope_cache.h", In qkv, In qGam
     return rotary(rms_norm_fp32(x, gamma, epsilon), angles_for(cos, x), angles_for(sin, x), Pairing::half);
   };
   const auto flat = [&](const Tensor& x) { return x.as({tokens, x.size(2) * x.size(3)}); };
-  const TokenCache keys(kCacheRef, CacheLayout::nz);
-  const TokenCache values(vCacheRef, CacheLayout::nz);
+  const KvCache keys(kCacheRef, CacheLayout::nz);
+  const KvCache values(vCacheRef, CacheLayout::nz);
   const Tensor slots = checked_slots(index, index.name(), std::min(keys.slots(), values.slots()));
-  const auto write = [&](const Tensor& x, const TokenCache& cache, const Target& to, const Out& before) {
+  const auto write = [&](const Tensor& x, const KvCache& cache, const Target& to, const Out& before) {
     cache.expect_token_size(x.size(2) * x.size(3), qkv.name());
     cache.write(slots, stored(x, to, Function::div));
     before = flat(x);
@@ -279,9 +279,9 @@ ACLNN_OP(DequantRopeQuantKvcache, "aclnn_dequant_rope_quant_kvcache.h", In x, In
   const Heads heads =
       split_heads(x.as(tokens.joined({x.size(-1) / width, width})), query_size / width, kCacheRef.size(2));
   const Tensor key = embedded(heads.key);
-  TokenCache(kCacheRef, kCacheRef)
+  KvCache(kCacheRef, kCacheRef)
       .write(slots, stored(key, {kCacheRef, scaleK, offsetKOptional}, Function::mul));
-  TokenCache(vCacheRef, vCacheRef)
+  KvCache(vCacheRef, vCacheRef)
       .write(slots, stored(heads.value, {vCacheRef, scaleV, offsetVOptional}, Function::mul));
   qOut = shaped(embedded(heads.query));
   assign_if(kvOutput, kOut, shaped(key));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "ops/core/fitted.h"
 #include "ops/core/rows.h"
 #include "ops/elementwise/gated_activation.h"
 #include "ops/linalg/cube.h"
@@ -105,9 +106,8 @@ struct Layer {
     prim::Weights weights = weights_of(weight, rows.size(1));
     weights.scale = routing.table(antiquant_scale, columns);
     if (antiquant_offset.present()) {
-      // The chip rounds the sum, and so loses much of a small offset
-      // (op-plugin:test/test_custom_ops/test_npu_ffn.py).
-      const Tensor shifted = cast(weights.values + routing.table(antiquant_offset, columns), rows.dtype());
+      const Tensor shifted =
+          fitted::kFfnSteps.rounded(weights.values + routing.table(antiquant_offset, columns), rows.dtype());
       weights = {cast(shifted * weights.scale, rows.dtype()), weights.depth};
     }
     return dequantized(prim::weight_matmul(rows, weights, DType::f32, routing.runs()),
@@ -121,14 +121,15 @@ struct Layer {
   const In& antiquant_offset;
 };
 
-// For an fp16 result each step is rounded to fp16 (op-plugin:test/test_custom_ops/test_npu_ffn.py).
 Tensor requantized(const Tensor& hidden, const Activation& activation, const In& scale, const In& offset,
                    const Routing& routing, DType result) {
   for (const In& factor : {scale, offset}) {
     factor.expect_present();
     factor.expect(kF32);
   }
-  const auto rounded = [&](const Tensor& x) { return cast(x, result == DType::f16 ? result : DType::f32); };
+  const auto rounded = [&](const Tensor& x) {
+    return fitted::kFfnSteps.rounded(x, result == DType::f16 ? result : DType::f32);
+  };
   const bool is_per_tensor = scale.shape() == Dims{routing.experts().product()};
   const Tensor factor = is_per_tensor ? routing.per_tensor(scale) : routing.per_column(scale, hidden.size(1));
   const Tensor product = rounded(rounded(activation.function(rounded(hidden))) * rounded(factor));
@@ -195,7 +196,6 @@ ACLNN_OP(FFNV2, "aclnn_ffn_v2.h", In x, In weight1, In weight2, Opt<Ints> expert
   y = down.of(inner, routing).as(x.shape().with(x.rank() - 1, weight2.size(-1)));
 }
 
-// The product is rounded before the last step (op-plugin:test/test_custom_ops/test_npu_fused_matmul.py).
 ACLNN_OP(FusedMatmul, "aclnn_fused_matmul.h", In x1, In x2, Opt<In> bias, Opt<In> x3, Text fusedOpType,
          Int8 cubeMathType, Out y) {
   constexpr int64_t kUseFp32Add = 4;
@@ -212,11 +212,12 @@ ACLNN_OP(FusedMatmul, "aclnn_fused_matmul.h", In x1, In x2, Opt<In> bias, Opt<In
     return prim::matmul(x1, x2, bias, dtype, cube_precision(cubeMathType, x1, x2));
   };
   if (type.empty() || type == "16cast32") return y = product(y.dtype());
-  if (type == "relu") return y = relu(product(y.dtype()));
-  if (type == "gelu_erf") return y = exact_gelu(product(y.dtype()));
-  if (type == "gelu_tanh") return y = tanh_gelu(product(y.dtype()));
+  const DType rounded = fitted::kFusedMatmulProduct.applies() ? y.dtype() : compute_type(y.dtype());
+  if (type == "relu") return y = relu(product(rounded));
+  if (type == "gelu_erf") return y = exact_gelu(product(rounded));
+  if (type == "gelu_tanh") return y = tanh_gelu(product(rounded));
   if (!is_binary) not_built("The fusedOpType {:?}", type);
-  const Tensor left = product(cubeMathType == kUseFp32Add ? compute_type(y.dtype()) : y.dtype());
+  const Tensor left = product(cubeMathType == kUseFp32Add ? compute_type(y.dtype()) : rounded);
   y = map(type == "add" ? Function::add : Function::mul, left, x3.broadcast(left.shape()));
 }
 

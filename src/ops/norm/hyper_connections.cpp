@@ -85,14 +85,6 @@ struct Projection : ResidualStreams {
   Tensor scales;  // alpha, for each logit
 };
 
-// Here HF32 keeps 10 bits of the fraction (op-plugin:test/test_custom_ops/test_npu_mhc_pre.py).
-Tensor in_hf32(const Tensor& x) {
-  constexpr int64_t kUnit = 1 << 13;
-  const Tensor bits = x.plan().copy(cast(x, DType::f32)).reinterpret(DType::i32);
-  const Tensor rounded = cast(map(Function::bit_and, bits + kUnit / 2, -kUnit), DType::i32);
-  return where(equal(x, x), x.plan().copy(rounded).reinterpret(DType::f32), x);
-}
-
 struct PreOutputs {
   const Out& h_in;
   const Out& h_post;
@@ -110,7 +102,7 @@ void mix_in(const Projection& p, const In& bias, double norm_eps, double hc_eps,
   const Tensor inv_rms = rsqrt(prim::sum_of_squares(p.flat, {1}, true) / (p.n * p.width) + norm_eps);
   const Tensor rows = p.weighted(p.flat);
   const Tensor mix =
-      prim::matmul(hf32 ? in_hf32(rows) : rows, (hf32 ? in_hf32(p.phi) : p.phi).transpose(0, 1));
+      prim::matmul(rows, p.phi.transpose(0, 1), hf32 ? prim::Precision::hf32 : prim::Precision::full);
   const Tensor logits = mix * inv_rms * p.scales + p.weights(bias, {p.logits});
   const Tensor pre = sigmoid(p.part(logits, 0)) + hc_eps;
   p.assign(out.h_in, prim::matmul(pre.unsqueeze(1), p.x).squeeze(1));

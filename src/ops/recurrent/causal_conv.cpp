@@ -3,7 +3,7 @@
 
 #include "ops/core/rows.h"
 #include "ops/index/routing.h"
-#include "ops/kv_cache/token_cache.h"
+#include "ops/kv_cache/kv_cache.h"
 #include "prim/check.h"
 #include "prim/iota.h"
 #include "prim/join.h"
@@ -230,7 +230,7 @@ class Stateful : StatefulCall {
   }
 
   void store(const Tensor& slots, const Tensor& sequence, const Tensor& position) const {
-    TokenCache(states, states).write(slots.as({slots.numel()}), at(sequence, position));
+    KvCache(states, states).write(slots.as({slots.numel()}), at(sequence, position));
   }
 
   Plan& plan_;

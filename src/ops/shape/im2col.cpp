@@ -1,4 +1,5 @@
 // Images to columns of patches, and back.
+#include "ops/core/fitted.h"
 #include "ops/core/windows.h"
 #include "prim/conv/resample.h"
 #include "prim/pad.h"
@@ -54,8 +55,6 @@ prim::Taps overlaps(const Window& window, int64_t places, int64_t length) {
   return taps.transposed();
 }
 
-// In fp16 the chip rounds after each tap, as PyTorch does
-// (op-plugin:test/test_base_ops/test_col2im_backward.py).
 Tensor summed_tap_by_tap(const Patches& patches, const Tensor& columns, const Tensor& like) {
   Plan& plan = columns.plan();
   const Window& down = patches.windows[0];
@@ -91,7 +90,7 @@ ACLNN_OP(Im2colBackward, "aclnn_im2col_backward.h", In gradOutput, Ints inputSiz
   out.expect_shape(out.shape().first(out.rank() - 2).joined(inputSize.per_axis(2, 0)));
   gradOutput.expect_shape(patches.columns);
   if (out.numel() == 0) return;
-  if (out.dtype() == DType::f16) {
+  if (out.dtype() == DType::f16 && fitted::kCol2imTaps.applies()) {
     out = summed_tap_by_tap(patches, gradOutput, out);
     return;
   }

@@ -2,6 +2,7 @@
 #include "ops/training/loss.h"
 
 #include <limits>
+#include "ops/elementwise/unary.h"
 
 namespace foothill::ops {
 namespace {
@@ -23,9 +24,6 @@ Tensor loss_gradient(const Tensor& grads, const Tensor& grad, const Int& reducti
 }
 
 double threshold_of(const Real& beta) { return beta.within(0, std::numeric_limits<double>::infinity()); }
-
-// log(1 + exp(x)), without overflow.
-Tensor soft_plus(const Tensor& x) { return maximum(x, 0) + map(Function::log1p, exp(-abs(x))); }
 
 Tensor weighted(const Tensor& x, const Tensor& weight) {
   return weight.present() ? x * weight.broadcast(x.shape()) : x;
@@ -90,7 +88,7 @@ ACLNN_OP(SmoothL1LossBackward, "aclnn_smooth_l1_loss_backward.h", In gradOut, In
 
 ACLNN_OP(SoftMarginLoss, "aclnn_soft_margin_loss.h", In self, In target, Int reduction, Out out) {
   self.expect(kFloats);
-  out = reduce_loss(soft_plus(-(self * target)), reduction);
+  out = reduce_loss(softplus(-(self * target)), reduction);
 }
 
 ACLNN_OP(SoftMarginLossBackward, "aclnn_soft_margin_loss_backward.h", In gradOutput, In self, In target,
@@ -117,7 +115,7 @@ ACLNN_OP(BinaryCrossEntropyBackward, "aclnn_binary_cross_entropy_backward.h", In
 ACLNN_OP(BinaryCrossEntropyWithLogits, "aclnn_binary_cross_entropy_with_logits.h", In self, In target,
          Opt<In> weightOptional, Opt<In> posWeightOptional, Int reduction, Out out) {
   expect_probabilities_for(self, target);
-  Tensor surprise = soft_plus(-self);
+  Tensor surprise = softplus(-self);
   if (posWeightOptional.present()) surprise = surprise * positive_share(target, posWeightOptional);
   out = reduce_loss(weighted((1 - target) * self + surprise, weightOptional), reduction);
 }

@@ -11,7 +11,7 @@ class Tensor;
 
 namespace foothill::prim {
 
-// What f32 factors are rounded to before they are multiplied. HF32 keeps 11 of the fraction's 23 bits.
+// What f32 factors are rounded to before they are multiplied. The chip table defines HF32.
 enum class Precision : uint8_t { full, hf32, f16 };
 
 // Reads a [batch..., M, K], b [batch..., K, N] and an optional bias [N]. Writes a b + bias [batch..., M, N].

@@ -19,6 +19,7 @@ struct IndexRule {
   std::string_view name = "index";  // for a fault's message; must outlive the launch
   bool wraps = false;               // whether a negative index counts from the end
   std::optional<int64_t> skipped;   // an index that gathers zero and scatters nothing
+  bool in_range = false;            // the index was computed or has been checked, so a gather cannot fault
 };
 
 // Reads an i64 index.
@@ -66,7 +67,8 @@ void check_index(const Tensor& index, int64_t size, const IndexRule& rule = {});
 Tensor gather(const Tensor& source, int axis, const Tensor& index, const IndexRule& rule = {});
 
 // target[.., index[.., k, ..], ..] = updates[.., k, ..], at once and in place. The index broadcasts as in
-// `gather`, and the updates to the index. Call `check_index` before preparing a target that may be an output.
+// `gather`, and the updates to the index. A caller's index must have passed `check_index`, so that the
+// planner may prepare the target in an output.
 void scatter(const Tensor& target, int axis, const Tensor& index, const Tensor& updates, Combine combine,
              const IndexRule& rule = {});
 

@@ -16,10 +16,12 @@ void scatter_update(const Tensor& data, const Tensor& indices, const Tensor& upd
 }
 
 Tensor scatter_updated(const Tensor& data, const Tensor& indices, const Tensor& updates, int axis) {
-  // The copy may be made straight in the caller's output, which a bad index must leave alone.
-  data.plan().record(attributes_of(data, updates, axis), {.reads = {indices, Tensor(), Tensor()}});
+  // Checking first lets the copy be made straight in the caller's output.
+  ScatterUpdate attributes = attributes_of(data, updates, axis);
+  data.plan().record(attributes, {.reads = {indices, Tensor(), Tensor()}});
+  attributes.is_checked = true;
   Tensor result = data.plan().copy(data);
-  scatter_update(result, indices, updates, axis);
+  data.plan().record(attributes, {.reads = {indices, updates}, .updates = {result}});
   return result;
 }
 

@@ -16,9 +16,10 @@ namespace foothill::prim {
 struct ScatterUpdate {
   static constexpr std::string_view kName = "scatter_update";
   int axis;
-  int64_t batches;  // of data
-  int64_t room;     // data's length along the axis
-  int64_t length;   // that of updates
+  int64_t batches;          // of data
+  int64_t room;             // data's length along the axis
+  int64_t length;           // that of updates
+  bool is_checked = false;  // an earlier launch has checked the indices
 };
 
 // data[batch, ..., start + j, ...] = updates[b, ..., j, ...], with j along `axis`, which is not the first.

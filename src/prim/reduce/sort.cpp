@@ -15,7 +15,7 @@ Tensor first_positions(const Tensor& x, int axis, int64_t k, Order order) {
 
 std::pair<Tensor, Tensor> topk(const Tensor& x, int axis, int64_t k, Order order) {
   const Tensor positions = first_positions(x, axis, k, order);
-  return {gather(x, x.resolve(axis), positions), positions};
+  return {gather(x, x.resolve(axis), positions, {.in_range = true}), positions};
 }
 
 std::pair<Tensor, Tensor> sort(const Tensor& x, int axis, Order order) {

@@ -48,7 +48,7 @@ int64_t touched_bytes(const View& view) {
 void visit_writes(const Compute& compute, Visitor visit) {
   for (const Launch& launch : compute.launches) {
     if (is_large_zero_fill(launch)) continue;
-    for (const auto& [view, access, temporary] : launch.operands) {
+    for (const auto& [view, access, storage] : launch.operands) {
       if (access == Access::read || !view.present()) continue;
       int64_t most = touched_bytes(view);
       if (access == Access::update) {
@@ -73,10 +73,6 @@ void visit_writes(const Transfer& transfer, Visitor visit) {
 void visit_writes(const Memset& memset, Visitor visit) {
   if (memset.value == 0 && memset.bytes >= kLargeZeroFill) return;
   visit({ByteRange::at(memset.to, memset.bytes), static_cast<int64_t>(memset.bytes)});
-}
-
-void visit_writes(const Collective& collective, Visitor visit) {
-  for (const View& view : collective.written) visit({view.extent(), touched_bytes(view)});
 }
 
 void visit_writes(const Task& task, Visitor visit) {

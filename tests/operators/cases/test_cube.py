@@ -51,6 +51,7 @@ def product_bits(rows, mode):
     [
         ("910B", ALLOW_DOWN_PRECISION, 12.7),  # measured on a card: github.com/Jittor/jittor/pull/18025
         ("910B", USE_HF32, 12.7),
+        ("950", USE_HF32, 11.7),
         ("910B", USE_FP16, 11.7),
         ("910", ALLOW_DOWN_PRECISION, 11.7),
         ("310P", ALLOW_DOWN_PRECISION, 11.7),

@@ -3,8 +3,8 @@
 
 #include "ops/embedding/rotary.h"
 #include "ops/index/routing.h"
+#include "ops/kv_cache/kv_cache.h"
 #include "ops/kv_cache/latent_cache.h"
-#include "ops/kv_cache/token_cache.h"
 #include "ops/quant/quantization.h"
 #include "prim/check.h"
 #include "prim/gemm/matmul.h"
@@ -119,13 +119,13 @@ class Prologue : Tensors {
     const bool is_packed = options_.cache == CacheMode::by_tile;
     const Tensor rows = is_packed ? packed_tiles(latent, rope, options_.tile, latent_cache.dtype())
                                   : stored(latent, latent_factor(), latent_cache);
-    const LatentCache latents = cache_of(latent_cache, rows.size(1));
+    const KvCache latents = cache_of(latent_cache, rows.size(1));
     if (is_packed && paging().nz) not_built("A cache in NZ with kvCacheQuantMode 3");
     if (latents.slots() == 0 && is_paged()) return;
     const Tensor places = slots(latents);
     latents.write(places, rows);
     if (is_packed) return;
-    const LatentCache ropes = cache_of(rope_cache, rope_width());
+    const KvCache ropes = cache_of(rope_cache, rope_width());
     ropes.expect_blocks_of(latents);
     ropes.write(places, stored(rope, rope_scale.as({rope_width()}), rope_cache));
   }
@@ -247,13 +247,13 @@ class Prologue : Tensors {
     return factor.present() ? quantized(rows * factor, cache.dtype()) : rows;
   }
 
-  LatentCache cache_of(const Out& cache, int64_t width) const {
+  KvCache cache_of(const Out& cache, int64_t width) const {
     if (!is_paged()) cache.expect_shape(leading_.joined({1, width}));
     if (is_paged()) cache.expect_rank(4);
-    return {cache, cache.rank() - 2, width, paging().nz};
+    return KvCache::of_one_head(cache, cache.rank() - 2, width, paging().nz);
   }
 
-  Tensor slots(const LatentCache& cache) const {
+  Tensor slots(const KvCache& cache) const {
     if (!is_paged()) return prim::iota(x.plan(), tokens_);
     index.expect_present();
     index.expect(kIndices);
@@ -270,7 +270,7 @@ class Prologue : Tensors {
   }
 
   // The index lists the blocks of one sequence after another.
-  Tensor slots_of_sequences(const LatentCache& cache) const {
+  Tensor slots_of_sequences(const KvCache& cache) const {
     const In& ends = sequence_ends;
     const int64_t size = cache.block_size();
     ends.expect_present();

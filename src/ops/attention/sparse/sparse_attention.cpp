@@ -2,6 +2,7 @@
 #include <bit>
 #include <tuple>
 
+#include "ops/attention/merge.h"
 #include "ops/attention/sparse/selected_attention.h"
 #include "ops/core/op.h"
 #include "prim/iota.h"
@@ -63,10 +64,8 @@ prim::AttentionResults with_sinks(const prim::AttentionResults& found, const In&
   check_chip_limit(kA2 | kA3, false, docs, "{} must be null.", sinks.name());
   sinks.allow(kF32, docs);
   sinks.expect_shape({found.out.size(1)});
-  const Tensor largest = maximum(found.max, sinks.unsqueeze(1));
-  const Tensor share = found.sum * exp(found.max - largest);
-  const Tensor total = share + exp(sinks.unsqueeze(1) - largest);
-  return {found.out * where(equal(total, 0), 0.0, share / total), largest, total};
+  const MergedSoftmax merged = merge_softmaxes({{found.max, found.sum}, {.max = sinks.unsqueeze(1)}});
+  return {found.out * merged.weights[0], merged.max, merged.sum};
 }
 
 struct SparseAttention {

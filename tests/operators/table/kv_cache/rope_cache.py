@@ -100,7 +100,7 @@ def bad_latent_calls(make):
     yield "Index 10 in index", call("PA_BLK_NZ", [0, 2, 4, 10]), FAULTS
     yield "512 and 64", call("PA", range(6), widths=(64, 32))
     yield "names no layout", paged | {"cacheMode": "PA_BSND"}
-    yield "other blocks", paged | {"ckvCacheRef": make((2, 5, 1, 512))}
+    yield "but the keys have", paged | {"ckvCacheRef": make((2, 5, 1, 512))}
     yield "given together", paged | {"ckvScaleOptional": make((512,), F32)}
     yield "kCacheRef", paged | {"kCacheRef": make((5, 2, 1, 64), I8)}
     offset = paged | {"ckvOffsetOptional": make((512,), F32)}

@@ -7,16 +7,14 @@
 
 #include "plan/tensor.h"
 
-namespace foothill {
-class Peers;
-}
+namespace foothill::comm {
 
-namespace foothill::prim {
+class Communicator;
 
-class Group {
+class ProcessGroup {
  public:
   // The communicator of that name. Ranks whose `purpose` differs disagree; it must be of static lifetime.
-  Group(std::string_view name, std::string_view purpose);
+  ProcessGroup(std::string_view name, std::string_view purpose);
 
   int64_t ranks() const { return ranks_; }
   int64_t rank() const { return rank_; }
@@ -36,10 +34,10 @@ class Group {
   void barrier(Plan& plan) const;
 
  private:
-  std::shared_ptr<Peers> peers_;
+  std::shared_ptr<Communicator> communicator_;
   std::string_view purpose_;
   int64_t ranks_;
   int64_t rank_;
 };
 
-}  // namespace foothill::prim
+}  // namespace foothill::comm

@@ -1,4 +1,4 @@
-// A client may plan operators on one thread, and launch them from a queue of its own on another. A stream
+// With TASK_QUEUE_ENABLE=1, torch_npu plans operators on one thread and launches them on another. A stream
 // holds back only the second thread, so the first is held back here.
 #pragma once
 
@@ -11,7 +11,6 @@ namespace foothill::abi {
 // An executor's place among those that wait to be launched.
 class QueueTicket {
  public:
-  QueueTicket() = default;
   // If too much is waiting, takes about as long as the work will. No longer: the launches may never come.
   explicit QueueTicket(const Compute& planned);
 

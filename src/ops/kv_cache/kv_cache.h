@@ -11,11 +11,15 @@ enum class CacheLayout : uint8_t {
 };
 
 // Time and workspace go by the tokens moved, unless a private format has reordered the cache.
-class TokenCache {
+class KvCache {
  public:
-  TokenCache(const In& cache, CacheLayout layout);
+  KvCache(const In& cache, CacheLayout layout);
   // A cache of any other layout, given a view of it as [blocks, block size, a token's axes...].
-  TokenCache(const In& cache, const Tensor& by_token);
+  KvCache(const In& cache, const Tensor& by_token);
+
+  // A cache of one head, as latent attention has. Besides the unit axis `head`, it is [blocks, block size,
+  // width], or [tokens, width]. With `nz` it keeps that shape, though its blocks are in CacheLayout::nz.
+  static KvCache of_one_head(const In& cache, int head, int64_t width, bool nz);
 
   int64_t blocks() const { return view_.size(0); }
   int64_t block_size() const { return view_.size(1); }
@@ -24,6 +28,7 @@ class TokenCache {
 
   // Refuses tokens of another size. `name` is for the message.
   void expect_token_size(int64_t size, Name name) const;
+  void expect_blocks_of(const KvCache& keys) const;
 
   // Converts and stores one token for each of `slots`, which come from `checked_slots`. The cache must be an
   // operator's output.
@@ -36,7 +41,7 @@ class TokenCache {
 
   In cache_;
   Tensor view_;
-  bool is_copy_;
+  Tensor copy_;  // what `view_` is a view of, if that is not the cache's own memory
 };
 
 // The slots as i64, of which a negative one marks a token that is only padding. One that is not below `count`

@@ -1,4 +1,4 @@
-#include "abi/client_queue.h"
+#include "abi/compat/task_queue.h"
 
 #include <atomic>
 
@@ -29,8 +29,7 @@ QueueTicket::QueueTicket(const Compute& planned) : planner_(std::this_thread::ge
 }
 
 void QueueTicket::note_launch() const {
-  client_has_queue.store(planner_ != std::thread::id() && planner_ != std::this_thread::get_id(),
-                         std::memory_order_relaxed);
+  client_has_queue.store(planner_ != std::this_thread::get_id(), std::memory_order_relaxed);
   launched_weight.store(planned_until_ != 0 ? planned_until_ : planned_weight.load(),
                         std::memory_order_relaxed);
 }

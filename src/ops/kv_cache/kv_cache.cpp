@@ -1,4 +1,4 @@
-#include "ops/kv_cache/token_cache.h"
+#include "ops/kv_cache/kv_cache.h"
 
 #include "ops/index/routing.h"
 #include "plan/private_formats.h"
@@ -33,20 +33,14 @@ void expect_uncompressed(std::initializer_list<In> tensors) {
   }
 }
 
-TokenCache cache_for(const In& tokens, const In& cache, CacheLayout layout, int64_t count) {
+KvCache cache_for(const In& tokens, const In& cache, CacheLayout layout, int64_t count) {
   tokens.expect_rank(2, kMaxRank);
   cache.expect_dtype_of(tokens);
   require(tokens.size(0) == count, "Tensor {} has shape {}, but must hold {} tokens.", tokens.name(),
           tokens.shape(), count);
-  TokenCache result(cache, layout);
+  KvCache result(cache, layout);
   result.expect_token_size(tokens.shape().last(tokens.rank() - 1).product(), tokens.name());
   return result;
-}
-
-void expect_same_blocks(const TokenCache& keys, const TokenCache& values, Name name) {
-  require(keys.blocks() == values.blocks() && keys.block_size() == values.block_size(),
-          "Tensor {} has {} blocks of {} tokens, but the keys have {} of {}.", name, values.blocks(),
-          values.block_size(), keys.blocks(), keys.block_size());
 }
 
 Tensor sequence_lengths(const CacheReading& reading) {
@@ -59,7 +53,7 @@ Tensor sequence_lengths(const CacheReading& reading) {
   return reading.cumulative ? given.narrow(0, 1, count) - given.narrow(0, 0, count) : Tensor(given);
 }
 
-Tensor slots_at(const Places& places, const CacheReading& reading, const TokenCache& cache) {
+Tensor slots_at(const Places& places, const CacheReading& reading, const KvCache& cache) {
   const In& table = reading.table;
   const int64_t size = std::max<int64_t>(cache.block_size(), 1);
   Tensor column = map(Function::floor_div, places.offset, size);
@@ -77,33 +71,64 @@ Tensor slots_at(const Places& places, const CacheReading& reading, const TokenCa
 
 }  // namespace
 
-TokenCache::TokenCache(const In& cache, const Tensor& by_token)
-    : cache_(cache), view_(by_token), is_copy_(has_private_format(*cache.descriptor())) {
+KvCache::KvCache(const In& cache, const Tensor& by_token)
+    : cache_(cache),
+      view_(by_token),
+      copy_(has_private_format(*cache.descriptor()) ? Tensor(cache) : Tensor()) {
   cache.built_for(kAllDTypes - kFloat4 - kI4);
 }
 
-TokenCache::TokenCache(const In& cache, CacheLayout layout) : TokenCache(cache, cache) {
+KvCache::KvCache(const In& cache, CacheLayout layout) : KvCache(cache, cache) {
   cache.expect_rank(3, 5);
   if (const Tensor memory = unmoved_blocks(cache); memory.present()) {
     view_ = memory;
-    is_copy_ = false;
+    copy_ = {};
   }
   if (layout == CacheLayout::nz) view_ = view_.move_axis(-2, 1);
 }
 
-void TokenCache::expect_token_size(int64_t size, Name name) const {
+KvCache KvCache::of_one_head(const In& cache, int head, int64_t width, bool nz) {
+  constexpr int64_t kPieceBytes = 32;
+  cache.built_for(kModelFloats | kI8 | kFloat8);
+  require(cache.size(head) == 1 && cache.size(-1) == width,
+          "Tensor {} has shape {}, but must hold one head of {} elements, with the head on axis {}.",
+          cache.name(), cache.shape(), width, head);
+  require(!cache.view().overlaps_itself(), "Tensor {} overlaps itself: shape {}, strides {}.", cache.name(),
+          cache.shape(), cache.view().strides);
+  KvCache result(cache, cache.rank() == 3 ? Tensor(cache) : cache.squeeze(head));
+  if (!nz) return result;
+  const int64_t bytes = bytes_of(cache.dtype(), width);
+  require(bytes > 0 && bytes % kPieceBytes == 0,
+          "Tensor {} has shape {}, but in NZ a token must fill pieces of {} bytes.", cache.name(),
+          cache.shape(), kPieceBytes);
+  const int64_t pieces = bytes / kPieceBytes;
+  const Dims shape{result.blocks(), pieces, result.block_size(), width / pieces};
+  if (!cache.view().reshaped(shape)) result.copy_ = cache.plan().copy(cache);
+  result.view_ = (result.copy_.present() ? result.copy_ : Tensor(cache)).as(shape).move_axis(2, 1);
+  return result;
+}
+
+void KvCache::expect_blocks_of(const KvCache& keys) const {
+  require(blocks() == keys.blocks() && block_size() == keys.block_size(),
+          "Tensor {} has {} blocks of {} tokens, but the keys have {} of {}.", cache_.name(), blocks(),
+          block_size(), keys.blocks(), keys.block_size());
+}
+
+void KvCache::expect_token_size(int64_t size, Name name) const {
   require(size == token_size(),
           "Tensor {} has shape {}, which in this cache mode holds tokens of {} elements, but {} has {}.",
           cache_.name(), cache_.shape(), token_size(), name, size);
 }
 
-void TokenCache::write(const Tensor& slots, const Tensor& tokens) const {
+void KvCache::write(const Tensor& slots, const Tensor& tokens) const {
   prim::scatter(view_, 0, prim::along(slots, 0, view_.rank() - 1),
                 tokens.as(Dims{slots.numel()}.joined(token_shape())), prim::Combine::replace, kSlotRule);
-  if (is_copy_) assign_private_format(*cache_.descriptor(), cache_.name().parameter, cache_);
+  if (!copy_.present()) return;
+  if (!has_private_format(*cache_.descriptor())) return cache_.plan().assign(cache_, copy_);
+  assign_private_format(*cache_.descriptor(), cache_.name().parameter, copy_);
 }
 
-Tensor TokenCache::read(const Tensor& slots) const {
+Tensor KvCache::read(const Tensor& slots) const {
   return prim::gather(view_, 0, prim::along(slots, 0, view_.rank() - 1), kSlotRule)
       .as({slots.numel(), token_size()});
 }
@@ -118,12 +143,12 @@ void write_paged_cache(const In& key, const In& value, const Out& key_cache, con
                        const In& slots, CacheLayout layout) {
   slots.expect(kIndices);
   slots.expect_rank(1);
-  const TokenCache keys = cache_for(key, key_cache, layout, slots.numel());
+  const KvCache keys = cache_for(key, key_cache, layout, slots.numel());
   const Tensor places = checked_slots(slots, slots.name(), keys.slots());
   keys.write(places, key);
   if (!value.present()) return;
-  const TokenCache values = cache_for(value, value_cache, layout, slots.numel());
-  expect_same_blocks(keys, values, value_cache.name());
+  const KvCache values = cache_for(value, value_cache, layout, slots.numel());
+  values.expect_blocks_of(keys);
   values.write(places, value);
 }
 
@@ -135,15 +160,15 @@ void read_paged_cache(const CacheReading& reading, const Out& key, const Out& va
   reading.starts.expect_shape(lengths.shape());
   key.expect_rank(2, kMaxRank);
   const int64_t count = key.size(0);
-  const TokenCache keys = cache_for(key, reading.key_cache, reading.layout, count);
-  const TokenCache values = cache_for(value, reading.value_cache, reading.layout, count);
-  expect_same_blocks(keys, values, reading.value_cache.name());
+  const KvCache keys = cache_for(key, reading.key_cache, reading.layout, count);
+  const KvCache values = cache_for(value, reading.value_cache, reading.layout, count);
+  values.expect_blocks_of(keys);
 
   const Places places = places_in_runs(lengths, count, reading.lengths.name().parameter);
   const Tensor slots = slots_at(places, reading, keys);
   const Tensor rows = where(less(places.run, 0), kNoIndex, prim::iota(key.plan(), count));
-  TokenCache(key, key.unsqueeze(0)).write(rows, keys.read(slots));
-  TokenCache(value, value.unsqueeze(0)).write(rows, values.read(slots));
+  KvCache(key, key.unsqueeze(0)).write(rows, keys.read(slots));
+  KvCache(value, value.unsqueeze(0)).write(rows, values.read(slots));
 }
 
 ACLNN_OP(ScatterPaKvCache, "aclnn_scatter_pa_kv_cache.h", In key, InOut keyCacheRef, In slotMapping, In value,

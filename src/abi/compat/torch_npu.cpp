@@ -1,26 +1,29 @@
-#include "abi/torch_npu.h"
+#include "abi/compat/torch_npu.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
+#include <array>
 #include <cstdlib>
 
 #include "base/chip.h"
 #include "base/variables.h"
 #include "device/observer.h"
+#include "observe/origin/backward_pass.h"
 #include "observe/origin/python_frames.h"
 #include "runtime/exit.h"
 
 namespace foothill {
-namespace abi {
+namespace abi::torch_npu {
 namespace {
 
 // Null if this process has not loaded it.
-void* torch_npu() { return dlopen("libtorch_npu.so", RTLD_LAZY | RTLD_NOLOAD); }
+void* loaded_library() { return dlopen("libtorch_npu.so", RTLD_LAZY | RTLD_NOLOAD); }
 
 }  // namespace
 
-void settle_torch_npu_variables() {
-  if (torch_npu() == nullptr) return;
+void settle_variables() {
+  if (loaded_library() == nullptr) return;
   // Before 910B, each thread takes JIT to be on until the by-name path has been set up. Done lazily, that
   // sends a thread's first operator by name, whatever it is
   // (pytorch:torch_npu/csrc/framework/interface/EnvVariables.cpp).
@@ -28,19 +31,23 @@ void settle_torch_npu_variables() {
   if (observers().empty()) return;
   // From its queue's thread, launches have no line of the user's, and come after their blocks were freed.
   setenv("TASK_QUEUE_ENABLE", "0", 1);
-  if (torch_npu_has_queue())
+  if (has_task_queue())
     mark_checks_incomplete("torch-npu had read TASK_QUEUE_ENABLE before it could be set to 0");
 }
 
 // Asking also settles the answer for good. Older releases cannot be asked.
-bool torch_npu_has_queue() {
-  void* const library = torch_npu();
+bool has_task_queue() {
+  void* const library = loaded_library();
   void* const ask = library == nullptr ? nullptr : dlsym(library, "_Z23OpApiGetTaskQueueEnablev");
   if (ask != nullptr) return reinterpret_cast<uint32_t (*)()>(ask)() != 0;
   return variable("TASK_QUEUE_ENABLE", "1") != "0" && variable("ASCEND_LAUNCH_BLOCKING", "0") != "1";
 }
 
-}  // namespace abi
+bool must_cast_by_name(DType dtype, DType partner) {
+  return chip().in(kA2 | kA3) && partner == (bits_of(dtype) >= 32 ? DType::f16 : dtype);
+}
+
+}  // namespace abi::torch_npu
 
 bool runtime::client_is_exiting() {
   bool found = false;
@@ -49,6 +56,18 @@ bool runtime::client_is_exiting() {
     return !found;
   });
   return found;
+}
+
+int observe::backward_pass() {
+  thread_local int (*const ask)() = []() -> int (*)() {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    if (!std::string_view(name.data()).starts_with("pt_autograd")) return nullptr;
+    void* const torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    if (torch == nullptr) return nullptr;
+    return reinterpret_cast<int (*)()>(dlsym(torch, "_ZN5torch8autograd25get_current_graph_task_idEv"));
+  }();
+  return ask == nullptr ? -1 : ask();
 }
 
 }  // namespace foothill
