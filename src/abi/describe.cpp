@@ -4,6 +4,7 @@
 #include "abi/guard.h"
 #include "base/error.h"
 #include "base/settings.h"
+#include "device/backend.h"
 #include "observe/findings.h"
 #include "runtime/device.h"
 
@@ -15,6 +16,7 @@ nlohmann::json description() {
   for (const Chip& known : all_chips()) result["chips"].push_back(known.name);
   try {
     const Settings& chosen = settings();
+    backend();  // it checks FOOTHILL_KERNEL
     result["settings"] = {{"chip", chosen.chip->name},
                           {"family", chosen.chip->family_name()},
                           {"devices", chosen.devices},

@@ -1,4 +1,4 @@
-"""libatb has no descriptors, so its calls are mutated on their way through torch_npu."""
+"""Calls of libatb, mutated on their way through torch_npu, whose own checks and queue they then meet."""
 
 import contextlib
 import random

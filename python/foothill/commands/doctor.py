@@ -4,7 +4,7 @@ import click
 
 from foothill import __version__
 
-COLorS = {"ok": "green", "note": "yellow", "fault": "bold red"}
+COLORS = {"ok": "green", "note": "yellow", "fault": "bold red"}
 
 
 @click.command()
@@ -24,7 +24,7 @@ def doctor() -> None:
     console.print(f"Foothill {__version__} on {sys.executable}\n", style="bold")
     findings = list(diagnosis.findings())
     for finding in findings:
-        console.print(f"  {finding.verdict:<7}", style=COLorS[finding.verdict], end="")
+        console.print(f"  {finding.verdict:<7}", style=COLORS[finding.verdict], end="")
         console.print(f"{finding.subject:<11}{finding.text}")
         if finding.mend:
             console.print(f"{'':<20}$ {finding.mend}", style="cyan")
