@@ -42,14 +42,13 @@ def _measure(console: Console, workload: Workload) -> tuple[_chart.Bar, bool]:
             for steps in zip(*_in_turns(npu, cpu))
         )
     ceiling = _ceilings.flops(workload.precision) if workload.task == "train" else _ceilings.bandwidth()
-    bar = _chart.Bar(
-        str(workload), theirs.seconds / ours.seconds, SPEEDUPS[workload.task, workload.precision]
-    )
+    bar = _chart.Bar(str(workload), theirs.seconds / ours.seconds)
+    target = SPEEDUPS[workload.task, workload.precision]
     is_right = _sides.agree(workload, npu, cpu)
-    met = bar.speed >= bar.target and ours.peak <= MOST_MEMORY * theirs.peak
+    met = bar.speed >= target and ours.peak <= MOST_MEMORY * theirs.peak
     console.print(
         f" {workload!s:<22}{_sides.columns(ours, theirs)}{cpu.work / ours.seconds / ceiling:>8.0%} of "
-        f"{ceiling / 1e9:>4.0f} {'GFLOP/s' if workload.task == 'train' else 'GB/s':<8}{bar.target:>5g}x"
+        f"{ceiling / 1e9:>4.0f} {'GFLOP/s' if workload.task == 'train' else 'GB/s':<8}{target:>5g}x"
         f"  {verdict(met, is_right)}"
     )
     return bar, is_right

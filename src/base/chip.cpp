@@ -16,7 +16,7 @@ constexpr int64_t kGiB = int64_t{1} << 30;
 constexpr DTypeSet kWithoutSmallFloats = kAllDTypes - kFloat8 - kFloat4;
 constexpr DTypeSet kWithoutBf16 = kWithoutSmallFloats - kBf16;
 
-// docs/chips.md gives each figure's source, or says that it is inferred.
+// docs/guide/port.md gives each figure's source, or says that it is inferred.
 // Names and overflow modes: pytorch:torch_npu/csrc/core/npu/NpuVariables.cpp, and for the 910,
 // github.com/Ascend/pytorch/issues/21.
 constexpr Chip a2_like(std::string_view name, Family family, int64_t memory, int cube_cores, int64_t l2) {

@@ -1,4 +1,4 @@
-// The private formats, which cut a tensor into padded blocks. docs/formats.md draws their layouts.
+// The private formats, which cut a tensor into padded blocks. See docs/reference/numerics.md.
 #pragma once
 
 #include "plan/descriptor.h"

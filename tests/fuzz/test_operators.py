@@ -1,4 +1,4 @@
-"""A slice of the operator campaign. docs/robustness.md has the command for a million calls."""
+"""A slice of the operator campaign. docs/results.md has the command for a million calls."""
 
 import subprocess
 import sys

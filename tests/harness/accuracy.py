@@ -1,4 +1,4 @@
-"""How close a result must be. The rules are stated in docs/testing.md."""
+"""How close a result must be. The rules are stated in docs/dev/adding-operators.md."""
 
 import enum
 import math

@@ -19,7 +19,7 @@ registered = collections.defaultdict(list)
 
 @dataclass(frozen=True)
 class Entry:
-    """docs/testing.md explains each field."""
+    """docs/dev/adding-operators.md explains each field."""
 
     name: str
     reference: Callable

@@ -1,4 +1,4 @@
-// Conversions between dense blocks. Storage dtypes appear only here; kernels see compute types.
+// Conversions between dense blocks. They let a kernel see only compute types.
 #pragma once
 
 #include <cstdint>

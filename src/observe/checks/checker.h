@@ -1,4 +1,4 @@
-// The checks that FOOTHILL_CHECK asks for. docs/checker.md says what each finds.
+// The checks that FOOTHILL_CHECK asks for. docs/guide/find-bugs.md says what each finds.
 #pragma once
 
 #include "device/backend.h"

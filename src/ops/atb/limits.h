@@ -1,4 +1,4 @@
-// What the operations of the ATB library share. docs/atb.md describes them.
+// What the operations of the ATB library share. docs/reference/operator-notes.md describes them.
 #pragma once
 
 #include "ops/kv_cache/kv_cache.h"

@@ -1,4 +1,4 @@
-// All that a file of operators needs. docs/architecture.md explains how to write one.
+// All that a file of operators needs. docs/dev/adding-operators.md explains how to write one.
 #pragma once
 
 #include "ops/core/arguments.h"

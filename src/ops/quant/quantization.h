@@ -1,4 +1,4 @@
-// What the quantized operators share. docs/quantization.md describes the encodings.
+// What the quantized operators share. docs/reference/numerics.md describes the encodings.
 #pragma once
 
 #include "base/function_ref.h"

@@ -11,7 +11,7 @@ from harness.journal import checked, records
 
 pytestmark = pytest.mark.slow
 
-# Cases that the backend accepts and gets wrong by itself; docs/llama-cpp.md shows each from its source.
+# Cases that the backend accepts and gets wrong by itself; docs/guide/llama-cpp.md has each cause.
 # An entry has a pattern for the cases' parameters, and what a run of them prints.
 CLIENT_FAULTS = {
     "skipped-expert": (".*skip=1", "aclnnIndexSelect: Index -1"),

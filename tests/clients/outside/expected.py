@@ -1,4 +1,4 @@
-"""A suite's list of expected failures. docs/conformance.md describes the file."""
+"""A suite's list of expected failures. docs/results.md describes the file."""
 
 import re
 from collections import Counter

@@ -75,5 +75,5 @@ def test_only_a_failure_with_the_listed_cause_is_expected(tmp_path):
 def test_the_stated_scores_are_the_lists(path):
     expected = tomllib.loads(path.read_text())
     assert all(group["cause"] in ("ours", "client", "chip", "suite") for group in expected["failures"])
-    page = (HERE.parents[2] / "docs/conformance.md").read_text()
+    page = (HERE.parents[2] / "docs/results.md").read_text()
     assert f"{expected['passed']:,} of {unskipped(expected):,}" in page

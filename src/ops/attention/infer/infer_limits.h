@@ -1,4 +1,4 @@
-// The chips' documented limits on attention for inference. docs/chips.md lists those that clients overstep.
+// The chips' documented limits on attention for inference. See docs/reference/operator-notes.md.
 #pragma once
 
 #include "ops/attention/infer/infer_keys.h"

@@ -1,4 +1,4 @@
-"""Decides whether a result from npu agrees with the CPU's. docs/conformance.md states the rules."""
+"""Decides whether a result from npu agrees with the CPU's. docs/results.md states the rules."""
 
 import math
 

@@ -12,7 +12,7 @@ from harness.processes import Worker
 
 RUNNER = "clients.pytorch.opinfo.runner"
 SHARES = 24
-PAGE = Path(__file__).parents[4] / "docs/conformance.md"
+PAGE = Path(__file__).parents[4] / "docs/results.md"
 
 
 @pytest.fixture(scope="module")

@@ -96,7 +96,7 @@ def test_only_what_is_bound_at_load_has_a_stub():
 
 def test_the_doctor_and_the_docs_name_the_releases_that_are_run():
     assert {clients.series(version) for version in RUN} == set(clients.ALSO_RUN)
-    page = (ROOT / "docs/pytorch.md").read_text()
+    page = (ROOT / "docs/guide/pytorch.md").read_text()
     assert [version for version in WHEELS if version not in page] == []
 
 
