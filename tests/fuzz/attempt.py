@@ -169,6 +169,8 @@ class Attempt:
         self.operator = operators()[call.name]
         self.by_name = self.operator.by_name
         tensors = call.tensors()
+        for tensor in tensors if self.operator.is_atb else ():
+            tensor.storage = None  # ATB is never told it
         self.is_too_long = any(math.prod(each.shape) > MOST_ELEMENTS for each in tensors)
         self.arena = Arena(
             tensors, dense=not self.operator.takes_strides, grows=call.name == "aclnnTransMatmulWeight"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fuzz.attempt import Attempt, Ending
-from fuzz.calls import Tensor, blank_call
+from fuzz.calls import Argument, Call, Tensor, blank_call
 from harness.processes import run_fresh
 
 pytestmark = pytest.mark.c_interface
@@ -55,3 +55,17 @@ def all_ran():
 
 def test_earlier_findings():
     assert run_fresh(all_ran)
+
+
+def list_outside_device_memory(place):
+    arguments = [
+        Argument("dims", "In", Tensor("int64", (1,), (3).to_bytes(8, "little"), place=place)),
+        Argument("value", "In", Tensor("float32", (), b"")),
+        Argument("y", "Out", Tensor("float32", (3,), b"", written=True)),
+    ]
+    return Attempt(Call("Fill", arguments)).run()
+
+
+@pytest.mark.parametrize("place", [None, "null", "pageable", "pinned", "freed", "wild"])
+def test_a_list_is_read_only_from_device_memory(place):
+    assert (run_fresh(list_outside_device_memory, place) == Ending.RAN) == (place is None)

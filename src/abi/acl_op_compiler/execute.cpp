@@ -8,6 +8,7 @@
 #include "plan/executable.h"
 #include "plan/plan.h"
 #include "plan/private_formats.h"
+#include "runtime/memory/allocation_refs.h"
 
 using namespace foothill;
 using namespace foothill::abi;
@@ -33,6 +34,8 @@ class Tensors {
       require(buffer.size >= needed,
               "The buffer of {} has {} bytes, but shape {} of {} in format {} needs {}.", name, buffer.size,
               descriptor.view.shape, descriptor.view.dtype, describe(descriptor.format), needed);
+      require(!descriptor.on_host || buffer.data != nullptr || needed == 0, "The buffer of {} is null.",
+              name);
       descriptor.view.base = static_cast<std::byte*>(buffer.data);
     }
   }
@@ -51,6 +54,8 @@ void execute(const char* name, const Tensors& inputs, const Tensors& outputs, co
   log_line(LogLevel::info, "call {}", name);
   const auto copy_and_wait = [&](void* host, const View& from) {
     const ByteRange range = from.extent();
+    runtime::AllocationRefs memory;
+    memory.add(range, "A list of numbers");
     stream.submit({Transfer{static_cast<std::byte*>(host), reinterpret_cast<const std::byte*>(range.begin),
                             range.size()}});
     stream.synchronize();
