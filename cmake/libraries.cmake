@@ -35,12 +35,14 @@ client_library(ascend_hal NEEDS foothill)
 client_library(hcomm NEEDS foothill)
 client_library(hccl NEEDS foothill ascendcl hcomm)
 client_library(ms_tools_ext NEEDS foothill)
+client_library(c_sec)
+client_library(graph NEEDS foothill c_sec)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)
 
-# torch_npu and its profilers load these, and need nothing from them.
-foreach(name ge_runner graph acl_tdt_channel mspti msprofiler)
+# torch_npu, its profilers, torchair and Triton's launcher load these, and need nothing from them.
+foreach(name ge_runner acl_tdt_channel mspti msprofiler runtime fmk_parser ascend_protobuf)
   client_library(${name})
 endforeach()
 

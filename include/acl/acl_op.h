@@ -22,6 +22,8 @@ aclError aclSetTensorFormat(aclTensorDesc* desc, aclFormat format);
 aclError aclSetTensorShape(aclTensorDesc* desc, int numDims, const int64_t* dims);
 /* Marks an input whose buffer is host memory, which is read during the call. */
 aclError aclSetTensorPlaceMent(aclTensorDesc* desc, aclMemType placement);
+/* Not built, and not exported. An inline function in torch_npu's headers names it. */
+aclError aclSetTensorConst(aclTensorDesc* desc, void* dataBuffer, size_t length);
 aclDataType aclGetTensorDescType(const aclTensorDesc* desc);
 aclFormat aclGetTensorDescFormat(const aclTensorDesc* desc);
 size_t aclGetTensorDescNumDims(const aclTensorDesc* desc);

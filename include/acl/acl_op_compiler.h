@@ -30,6 +30,10 @@ typedef enum {
   ACL_OP_DEBUG_OPTION
 } aclCompileOpt;
 
+/* torch_npu's headers name these two. */
+typedef enum { ACL_OP_COMPILE_DEFAULT, ACL_OP_COMPILE_FUZZ } aclOpCompileFlag;
+typedef struct aclGraphDumpOption aclGraphDumpOption;
+
 aclError aclopCompileAndExecute(const char* opType, int numInputs, const aclTensorDesc* const inputDesc[],
                                 const aclDataBuffer* const inputs[], int numOutputs,
                                 const aclTensorDesc* const outputDesc[], aclDataBuffer* const outputs[],

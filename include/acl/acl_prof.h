@@ -23,6 +23,10 @@ typedef enum {
 typedef struct aclprofConfig aclprofConfig;
 typedef struct aclprofAicoreEvents aclprofAicoreEvents;
 
+/* torch_npu's headers name these two. */
+typedef struct aclprofStepInfo aclprofStepInfo;
+typedef enum { ACL_STEP_START, ACL_STEP_END } aclprofStepTag;
+
 aclError aclprofInit(const char* resultPath, size_t length);
 aclError aclprofFinalize(void);
 aclprofConfig* aclprofCreateConfig(uint32_t* deviceIds, uint32_t deviceCount, aclprofAicoreMetrics metrics,

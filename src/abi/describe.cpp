@@ -4,7 +4,7 @@
 #include "abi/guard.h"
 #include "base/error.h"
 #include "base/settings.h"
-#include "device/backend.h"
+#include "device/tile_math.h"
 #include "observe/findings.h"
 #include "runtime/device.h"
 
@@ -16,13 +16,13 @@ nlohmann::json description() {
   for (const Chip& known : all_chips()) result["chips"].push_back(known.name);
   try {
     const Settings& chosen = settings();
-    backend();  // it checks FOOTHILL_KERNEL
     result["settings"] = {{"chip", chosen.chip->name},
                           {"family", chosen.chip->family_name()},
                           {"devices", chosen.devices},
                           {"visible_devices", runtime::device_count()},
                           {"memory_bytes", chosen.memory_bytes},
                           {"threads", chosen.threads},
+                          {"kernel_target", tile_math().target()},
                           {"checks", observe::checks_asked_for()}};
   } catch (const Error& error) {
     result["error"] = error.what();
@@ -33,7 +33,7 @@ nlohmann::json description() {
 nlohmann::json description_of(std::string_view typed) {
   try {
     const Chip& found = find_chip(typed);
-    return {{"name", found.name}, {"memory_bytes", found.memory_bytes}};
+    return {{"name", found.name}, {"memory_bytes", found.memory_bytes}, {"ub_bytes", found.ub_bytes}};
   } catch (const Error& error) {
     return {{"error", error.what()}};
   }
@@ -55,7 +55,7 @@ extern "C" const char* foothill_describe() {
   return answer(__func__, [] { return description(); });
 }
 
-// A JSON object with the `name` and `memory_bytes` of a chip as people type it, or with `error`.
+// A JSON object with the `name`, `memory_bytes` and `ub_bytes` of a chip as people type it, or with `error`.
 extern "C" const char* foothill_describe_chip(const char* typed) {
   return answer(__func__, [&] { return description_of(typed == nullptr ? "" : typed); });
 }

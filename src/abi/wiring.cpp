@@ -1,5 +1,6 @@
 // Chooses the back end and the observers.
 #include "cpu/backend.h"
+#include "cpu/tile/tile_math.h"
 #include "device/observer.h"
 #include "observe/checks/checker.h"
 #include "observe/op_counter.h"
@@ -24,6 +25,11 @@ std::span<Observer* const> choose_observers() {
 Backend& backend() {
   static Backend& chosen = observe::guarded(cpu::backend());
   return chosen;
+}
+
+const TileMath& tile_math() {
+  cpu::backend();  // it reads FOOTHILL_ISA and FOOTHILL_KERNEL
+  return cpu::tile_math();
 }
 
 std::span<Observer* const> observers() {

@@ -26,6 +26,7 @@ constexpr Chip a2_like(std::string_view name, Family family, int64_t memory, int
           .cube_cores = cube_cores,
           .vector_cores = 2 * cube_cores,
           .l2_bytes = l2,
+          .ub_bytes = int64_t{192} << 10,
           .dtypes = kWithoutSmallFloats,
           .cube_floats = CubeFloats::hf32,
           .overflow = Overflow::inf_by_default};

@@ -47,7 +47,8 @@ struct Chip {
   int cube_cores;
   int vector_cores;
   int64_t l2_bytes;
-  DTypeSet dtypes;  // what any aclnn operator may be given
+  int64_t ub_bytes = int64_t{256} << 10;  // a vector core's unified buffer
+  DTypeSet dtypes;                        // what any aclnn operator may be given
   CubeFloats cube_floats;
   Overflow overflow;
   Hf32 hf32 = Hf32::bits_11_ties_to_even;

@@ -17,8 +17,9 @@ struct Site;
 using Origin = const Site*;
 
 // The user's own line that this thread is working for. It takes none of the client's locks.
-// Both are defined in src/observe.
+// These three are defined in src/observe.
 Origin current_origin();
+Origin origin_at(std::string_view file, int line);
 // As file:line. Slow for native code, and empty if unknown.
 std::string describe(Origin origin);
 

@@ -39,8 +39,8 @@ struct TracedTask;
 struct EventRecord {
   uint64_t serial;
   StreamId stream;
-  std::vector<uint64_t> clock;               // the race check's own
-  std::shared_ptr<const TracedTask> traced;  // the tracer's own
+  std::shared_ptr<std::vector<uint64_t>> clock;  // the race check's own
+  std::shared_ptr<const TracedTask> traced;      // the tracer's own
 };
 
 // The failure of a call that names memory outside the allocation map, or on the wrong side of it.
@@ -83,6 +83,10 @@ class Observer {
   // On the thread that runs it. It finishes after a fault too.
   virtual void started(StreamId /*stream*/, const Task& /*task*/) {}
   virtual void finished(StreamId /*stream*/, const Task& /*task*/) {}
+  // Whether it wants to hear what users' kernels touch, which makes their blocks run one at a time.
+  virtual bool watches_kernels() const { return false; }
+  // After a kernel has run, or faulted, and before its task finishes.
+  virtual void kernel_ran(StreamId /*stream*/, const KernelFootprint& /*footprint*/) {}
   // The call's queued work has failed, whether or not anyone will wait for it.
   virtual void faulted(const Call& /*call*/, const std::exception& /*cause*/) {}
 

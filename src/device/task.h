@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "device/call.h"
+#include "device/kernel_launch.h"
 
 namespace foothill {
 
@@ -31,7 +31,7 @@ struct Memset {
 };
 
 struct Task {
-  std::variant<Compute, Transfer, Memset> work;
+  std::variant<Compute, Transfer, Memset, KernelLaunch> work;
   // Owners of the memory that it touches, which therefore stays mapped until it ends.
   std::vector<std::shared_ptr<const void>> keep_alive;
   // Where it comes from and what it touches, whatever its kind. Null if nobody observes.

@@ -17,6 +17,7 @@ enum class Check : uint8_t {
   host_access,
   leak,
   fault,
+  deadlock,
   nan,
   refused,
   unconfirmed,

@@ -41,6 +41,12 @@ double elements_of(const Transfer& copy) {
 }
 double elements_of(const Memset& memset) { return static_cast<double>(memset.bytes) / kBytesPerElement; }
 
+// Nothing tells how much a block does, so one is taken to fill a core's buffer.
+double elements_of(const KernelLaunch& launch) {
+  constexpr double kElementsPerBlock = 16384;
+  return static_cast<double>(launch.blocks) * kElementsPerBlock;
+}
+
 Duration within_backlog(double nanoseconds) {
   return Duration(static_cast<int64_t>(std::min<double>(nanoseconds, kMaxBacklog.count())));
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "runtime/core_limits.h"
 #include "runtime/load_meter.h"
 
 namespace foothill::runtime {
@@ -29,6 +30,8 @@ class Device {
 
   size_t free_bytes() const;
   LoadMeter& meter() { return meter_; }
+
+  CoreLimits core_limits{};
 
  private:
   friend class Charge;

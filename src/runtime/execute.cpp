@@ -28,6 +28,7 @@ bool tiny(const Compute& compute) {
 
 bool tiny(const Transfer& transfer) { return transfer.bytes * transfer.rows <= kTinyBytes; }
 bool tiny(const Memset& memset) { return memset.bytes <= kTinyBytes; }
+bool tiny(const KernelLaunch& /*launch*/) { return false; }
 
 // Tells observers of the task's end even if it faults.
 class Running {
@@ -42,6 +43,24 @@ class Running {
   const Task& task_;
   StreamId stream_;
 };
+
+void execute(const KernelLaunch& launch, StreamId stream) {
+  if (std::ranges::none_of(observers(), &Observer::watches_kernels))
+    return launch.function->run(launch, nullptr);
+  KernelFootprint footprint;
+  try {
+    launch.function->run(launch, &footprint);
+  } catch (...) {
+    notify(&Observer::kernel_ran, stream, footprint);
+    throw;
+  }
+  notify(&Observer::kernel_ran, stream, footprint);
+}
+
+template <class Work>
+void execute(const Work& work, StreamId /*stream*/) {
+  runtime::execute(work);
+}
 
 }  // namespace
 
@@ -69,7 +88,7 @@ void execute(const Memset& memset) { backend().fill(memset.to, memset.value, mem
 
 void execute(const Task& task, StreamId stream) {
   const Running running(task, stream);
-  std::visit([](const auto& work) { execute(work); }, task.work);
+  std::visit([&](const auto& work) { execute(work, stream); }, task.work);
 }
 
 Activity activity_of(const Task& task) {
@@ -95,6 +114,7 @@ bool is_tiny(const Task& task) {
 
 std::string_view name_of(const Task& task) {
   if (const auto* compute = std::get_if<Compute>(&task.work)) return compute->operator_name;
+  if (const auto* launch = std::get_if<KernelLaunch>(&task.work)) return launch->function->name();
   return std::holds_alternative<Transfer>(task.work) ? "A queued copy" : "A queued memset";
 }
 

@@ -124,6 +124,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The client's wish for overflow detection, which it reads back.
   std::atomic<bool> overflow_switch = false;
+  CoreLimits core_limits{};
 
  private:
   using Stamp = std::shared_ptr<Clock::time_point>;

@@ -6,8 +6,8 @@
 #include <bitset>
 #include <random>
 
+#include "base/range_map.h"
 #include "observe/checks/access_history.h"
-#include "observe/checks/range_map.h"
 
 using namespace foothill;
 using namespace foothill::observe;

@@ -71,3 +71,8 @@ aclError aclprofStop(const aclprofConfig* config) {
     }
   });
 }
+
+// Triton's launcher asks to be told when device profiling starts, which it never does.
+extern "C" int32_t MsprofRegisterCallback(uint32_t /*module*/, void* callback) {
+  return guard(__func__, [&] { abi::pointee(static_cast<const char*>(callback), "callback"); });
+}

@@ -13,8 +13,6 @@ UNBUILT(aclmdlInitDump, "Dumping operator data")
 UNBUILT(aclmdlSetDump, "Dumping operator data")
 UNBUILT(aclmdlFinalizeDump, "Dumping operator data")
 
-UNBUILT(aclrtBinaryGetFunction, "Running a device binary")
-UNBUILT(aclrtBinaryLoadFromData, "Running a device binary")
 UNBUILT(aclrtGetFunctionAddr, "Running a device binary")
 UNBUILT(rtDevBinaryRegister, "Running a device binary")
 UNBUILT(rtFunctionRegister, "Running a device binary")
@@ -28,7 +26,6 @@ UNBUILT(aclrtMemSetPidToShareableHandle, "Sharing device memory between processe
 UNBUILT(aclrtProcessReport, "Running callbacks on a subscribed thread")
 
 UNBUILT(MsprofGetHashId, "Profiling a device binary")
-UNBUILT(MsprofRegisterCallback, "Profiling a device binary")
 UNBUILT(MsprofReportAdditionalInfo, "Profiling a device binary")
 UNBUILT(MsprofReportApi, "Profiling a device binary")
 UNBUILT(MsprofReportCompactInfo, "Profiling a device binary")

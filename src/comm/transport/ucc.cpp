@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/host/toolkit.h"
 #include "base/log.h"
 #include "comm/transport/random_bits.h"
 
@@ -25,11 +26,7 @@ void* found(void* address) {
 
 void* open_bundle() {
   // By its whole path: under a sanitizer, dlopen does not use its caller's search path.
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&open_bundle), &self);
-  const std::string path = self.dli_fname;
-  const std::string folder = path.substr(0, path.rfind('/') + 1);
-  return found(dlopen((folder + "libfoothill_ucc.so").c_str(), RTLD_NOW | RTLD_LOCAL));
+  return found(dlopen(toolkit_path("lib64/libfoothill_ucc.so").c_str(), RTLD_NOW | RTLD_LOCAL));
 }
 
 Ucc load() {

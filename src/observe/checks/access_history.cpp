@@ -69,7 +69,8 @@ void History::add(const Call& call, const MemoryAccess& access, uint64_t tick, u
   Entry& entry = place->second;
   entry.party.operator_name = call.name;
   entry.party.argument = call.arguments[access.argument].name;
-  entry.party.shape = call.arguments[access.argument].view.shape;
+  const View& given = call.arguments[access.argument].view;
+  entry.party.shape = given.present() ? std::optional(given.shape) : std::nullopt;
   entry.party.origin = call.origin;
   entry.access = access.access;
   entry.tick = tick;

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "observe/findings.h"
-
 namespace foothill::observe {
 namespace {
 
@@ -108,13 +106,7 @@ void AllocationTracker::check_devices(const Call& call, int device) const {
   }
 }
 
-void AllocationTracker::explain(std::string_view entry_point, const InvalidAccess& invalid_access,
-                                Origin origin) const {
-  Party party{
-      .operator_name = std::string(entry_point), .argument = invalid_access.argument, .origin = origin};
-  if (const Call* call = current_call(); call != nullptr && !call->arguments.empty()) {
-    party = party_of(*call, call->arguments.size() - 1);
-  }
+void AllocationTracker::explain(const Party& party, const InvalidAccess& invalid_access) const {
   const Region* region = allocations_.at(invalid_access.range.begin);
   if (region == nullptr) region = allocations_.at(invalid_access.range.end - 1);
   if (region != nullptr && !region->live) return report_freed(party, *region);

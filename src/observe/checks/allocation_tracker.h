@@ -3,8 +3,9 @@
 
 #include <set>
 
+#include "base/range_map.h"
 #include "device/observer.h"
-#include "observe/checks/range_map.h"
+#include "observe/findings.h"
 
 namespace foothill::observe {
 
@@ -36,7 +37,7 @@ class AllocationTracker {
   void check_still_allocated(const Call& call) const;
   void check_devices(const Call& call, int device) const;
   // Says what is wrong with memory that the runtime refused.
-  void explain(std::string_view entry_point, const InvalidAccess& invalid_access, Origin origin) const;
+  void explain(const Party& party, const InvalidAccess& invalid_access) const;
   void check_leaks() const;
 
  private:

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "base/host/per_process.h"
+#include "base/range_map.h"
 #include "observe/checks/checker.h"
-#include "observe/checks/range_map.h"
 #include "observe/findings.h"
 
 namespace foothill::observe {

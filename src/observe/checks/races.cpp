@@ -51,13 +51,11 @@ void Races::free(const Allocation& allocation, Origin origin) {
   for (Lane& lane : lanes_) lane.history.forget(allocation.range);
 }
 
-void Races::record(EventRecord& moment) { moment.clock = lanes_[lane_of(moment.stream)].clock; }
+Races::Clock Races::record(StreamId stream) { return lanes_[lane_of(stream)].clock; }
 
-void Races::await(StreamId stream, const EventRecord& moment) {
-  join(lanes_[lane_of(stream)].clock, moment.clock);
-}
+void Races::await(StreamId stream, const Clock& moment) { join(lanes_[lane_of(stream)].clock, moment); }
 
-void Races::reach(const EventRecord& moment) { tell_host(moment.clock); }
+void Races::reach(const Clock& moment) { tell_host(moment); }
 
 // A device's synchronization names all its streams, and most have never had work.
 void Races::synchronize(StreamId stream) {

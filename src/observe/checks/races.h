@@ -12,20 +12,20 @@ namespace foothill::observe {
 
 class Races {
  public:
+  using Clock = std::vector<uint64_t>;  // by the lanes' order
+
   explicit Races(const AllocationTracker& tracker) : tracker_(tracker) {}
 
   void submit(StreamId stream, const Call& call);
   // Checks that the host has waited for all work on the memory.
   void free(const Allocation& allocation, Origin origin);
 
-  void record(EventRecord& moment);
-  void await(StreamId stream, const EventRecord& moment);
-  void reach(const EventRecord& moment);
+  Clock record(StreamId stream);
+  void await(StreamId stream, const Clock& moment);
+  void reach(const Clock& moment);
   void synchronize(StreamId stream);
 
  private:
-  using Clock = std::vector<uint64_t>;  // by the lanes' order
-
   struct Lane {
     Clock clock;
     History history;

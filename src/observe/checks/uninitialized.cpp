@@ -59,6 +59,12 @@ void UninitializedTracker::note_writes(const Call& call) {
   }
 }
 
+std::optional<Origin> UninitializedTracker::unwritten_in(ByteRange range) const {
+  std::optional<Origin> found;
+  bytes_.any_in(range, [&](ByteRange, Origin origin) { return (found = origin).has_value(); });
+  return found;
+}
+
 UninitializedTracker::MaybeTaint UninitializedTracker::taint_in(const View& view) const {
   MaybeTaint taint;
   std::optional<Footprint> footprint;

@@ -4,9 +4,9 @@
 
 #include <optional>
 
+#include "base/range_map.h"
 #include "device/task.h"
 #include "observe/checks/allocation_tracker.h"
-#include "observe/checks/range_map.h"
 
 namespace foothill::observe {
 
@@ -20,6 +20,9 @@ class UninitializedTracker {
   // Reports what the task computes from unwritten bytes, and notes what it writes.
   void submit(const Task& task);
   void note_writes(const Call& call);
+
+  // The line that allocated the first unwritten byte of the range, if it has one.
+  std::optional<Origin> unwritten_in(ByteRange range) const;
 
  private:
   // An operand that holds unwritten bytes.

@@ -15,7 +15,7 @@
 namespace foothill {
 
 struct Site {
-  const std::string* file = nullptr;  // of Python source; null for native code
+  const std::string* file = nullptr;  // of Python or a kernel's source; null for native code
   uintptr_t place = 0;                // the line, or the instruction
 
   auto operator<=>(const Site&) const = default;
@@ -40,6 +40,11 @@ class Sites {
     const uintptr_t instruction = observe::native_caller();
     const std::lock_guard lock(mutex_);
     return instruction == 0 ? nullptr : intern({.place = instruction});
+  }
+
+  Origin at(std::string_view file, int line) {
+    const std::lock_guard lock(mutex_);
+    return intern({.file = &*kernel_files_.emplace(file).first, .place = static_cast<uintptr_t>(line)});
   }
 
   std::string native_line(uintptr_t instruction) {
@@ -120,6 +125,7 @@ class Sites {
 
   std::mutex mutex_;
   std::unordered_map<int64_t, File> files_;
+  std::set<std::string> kernel_files_;
   std::set<Site> sites_;
   Origin last_users_ = nullptr;
   Origin last_librarys_ = nullptr;
@@ -131,6 +137,8 @@ class Sites {
 }  // namespace
 
 Origin current_origin() { return per_process<Sites>().current(); }
+
+Origin origin_at(std::string_view file, int line) { return per_process<Sites>().at(file, line); }
 
 std::string describe(Origin origin) {
   if (origin == nullptr) return {};

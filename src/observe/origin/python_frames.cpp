@@ -2,8 +2,6 @@
 // functions used here allocates or counts a reference.
 #include "observe/origin/python_frames.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <condition_variable>
 #include <cstring>
@@ -41,14 +39,9 @@ constexpr int kObjectType = 8;
 constexpr int kFileToFunction = 8;  // co_name follows co_filename
 constexpr uintptr_t kReferenceTags = 3;
 
-template <class Signature>
-Signature* symbol(const char* name) {
-  return reinterpret_cast<Signature*>(dlsym(RTLD_DEFAULT, name));
-}
-
 const Layout* find_layout() {
   if (!has_python()) return nullptr;
-  const std::string_view version = symbol<const char*()>("Py_GetVersion")();
+  const std::string_view version = python_symbol<const char*()>("Py_GetVersion")();
   if (version.find("free-threading") != std::string_view::npos) return nullptr;
   for (const Layout& layout : kLayouts) {
     if (version.starts_with(layout.version)) return &layout;
@@ -58,20 +51,20 @@ const Layout* find_layout() {
 
 struct Interpreter {
   const Layout* layout = find_layout();
-  void* code_type = symbol<void>("PyCode_Type");
-  int (*running)() = symbol<int()>("Py_IsInitialized");
-  void* (*this_thread)() = symbol<void*()>("PyGILState_GetThisThreadState");
-  int (*line_of_frame)(void*) = symbol<int(void*)>("PyFrame_GetLineNumber");
-  int (*line_at)(void*, int) = symbol<int(void*, int)>("PyCode_Addr2Line");
-  int64_t (*hash)(void*) = symbol<int64_t(void*)>("PyObject_Hash");
-  int64_t (*length)(void*) = symbol<int64_t(void*)>("PyUnicode_GetLength");
-  char32_t (*letter)(void*, int64_t) = symbol<char32_t(void*, int64_t)>("PyUnicode_ReadChar");
-  int (*holds_lock)() = symbol<int()>("PyGILState_Check");
-  int (*take_lock)() = symbol<int()>("PyGILState_Ensure");
-  void (*release_lock)(int) = symbol<void(int)>("PyGILState_Release");
-  void* (*main)() = symbol<void*()>("PyInterpreterState_Main");
-  void* (*first_thread)(void*) = symbol<void*(void*)>("PyInterpreterState_ThreadHead");
-  void* (*next_thread)(void*) = symbol<void*(void*)>("PyThreadState_Next");
+  void* code_type = python_symbol<void>("PyCode_Type");
+  int (*running)() = python_symbol<int()>("Py_IsInitialized");
+  void* (*this_thread)() = python_symbol<void*()>("PyGILState_GetThisThreadState");
+  int (*line_of_frame)(void*) = python_symbol<int(void*)>("PyFrame_GetLineNumber");
+  int (*line_at)(void*, int) = python_symbol<int(void*, int)>("PyCode_Addr2Line");
+  int64_t (*hash)(void*) = python_symbol<int64_t(void*)>("PyObject_Hash");
+  int64_t (*length)(void*) = python_symbol<int64_t(void*)>("PyUnicode_GetLength");
+  char32_t (*letter)(void*, int64_t) = python_symbol<char32_t(void*, int64_t)>("PyUnicode_ReadChar");
+  int (*holds_lock)() = python_symbol<int()>("PyGILState_Check");
+  int (*take_lock)() = python_symbol<int()>("PyGILState_Ensure");
+  void (*release_lock)(int) = python_symbol<void(int)>("PyGILState_Release");
+  void* (*main)() = python_symbol<void*()>("PyInterpreterState_Main");
+  void* (*first_thread)(void*) = python_symbol<void*(void*)>("PyInterpreterState_ThreadHead");
+  void* (*next_thread)(void*) = python_symbol<void*(void*)>("PyThreadState_Next");
 };
 
 const Interpreter& python() {
@@ -142,7 +135,7 @@ class LockProxy {
 }  // namespace
 
 bool has_python() {
-  static const bool present = symbol<void>("Py_GetVersion") != nullptr;
+  static const bool present = python_symbol<void>("Py_GetVersion") != nullptr;
   return present;
 }
 

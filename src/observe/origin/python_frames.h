@@ -2,6 +2,8 @@
 // that a thread with that one may want, so taking it could deadlock.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <string>
 
@@ -11,6 +13,12 @@ namespace foothill::observe {
 
 // Whether this process is a Python program.
 bool has_python();
+
+// Foothill does not link against Python, which the process may lack.
+template <class Signature>
+Signature* python_symbol(const char* name) {
+  return reinterpret_cast<Signature*>(dlsym(RTLD_DEFAULT, name));
+}
 
 // Valid until the thread returns to Python.
 class PythonFrame {

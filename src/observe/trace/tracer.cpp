@@ -76,6 +76,9 @@ std::string details_of(const Task& task) {
   } else if (const auto* transfer = std::get_if<Transfer>(&task.work)) {
     category = "copy";
     details += text(R"(,"bytes":{})", transfer->bytes * transfer->rows);
+  } else if (const auto* launch = std::get_if<KernelLaunch>(&task.work)) {
+    category = "kernel";
+    details += text(R"(,"blocks":{})", launch->blocks);
   }
   for (const CallArgument& argument : call.arguments) {
     details += text(R"(,{}:"{}")", json_string(argument.name), described(argument));

@@ -75,6 +75,9 @@ void visit_writes(const Memset& memset, Visitor visit) {
   visit({ByteRange::at(memset.to, memset.bytes), static_cast<int64_t>(memset.bytes)});
 }
 
+// What a user's kernel writes is not known until it has run.
+void visit_writes(const KernelLaunch& /*launch*/, Visitor /*visit*/) {}
+
 void visit_writes(const Task& task, Visitor visit) {
   std::visit([&](const auto& work) { visit_writes(work, visit); }, task.work);
 }

@@ -7,7 +7,7 @@
 
 #include "base/view.h"
 
-namespace foothill::observe {
+namespace foothill {
 
 template <class T>
 class RangeMap {
@@ -62,4 +62,4 @@ class RangeMap {
   std::map<uintptr_t, Piece> by_end_;
 };
 
-}  // namespace foothill::observe
+}  // namespace foothill

@@ -1,0 +1,86 @@
+// A launch of a user's own kernel, and what observers learn of it.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "device/call.h"
+
+namespace foothill {
+
+// A parameter that points into global memory.
+struct KernelPointer {
+  std::string_view name;
+  uintptr_t address = 0;
+  bool may_write = false;
+  ByteRange allocation;  // which the task keeps alive; empty if the address is in none
+};
+
+// What one launch did to global memory. It is known only once the kernel has run.
+struct KernelFootprint {
+  // The accesses of one line through one pointer. Reads of what the launch itself wrote first are left out.
+  struct Line {
+    Origin origin;
+    uintptr_t pointer;
+    bool writes;
+    std::vector<ByteRange> runs;  // ascending, with gaps between them
+  };
+  // Two blocks wrote different values to one place.
+  struct Collision {
+    Origin origin;
+    Origin earlier_origin;
+    uintptr_t pointer;
+    uintptr_t address;
+    std::string blocks;  // as in "Programs 0 and 3"
+  };
+
+  std::vector<Line> lines;
+  std::vector<Collision> collisions;
+};
+
+// A fault at a line of a kernel's source.
+class KernelFault : public Error {
+ public:
+  enum class Kind : uint8_t { bounds, deadlock, other };
+
+  KernelFault(Kind fault_kind, Origin line, const std::string& message)
+      : Error(Status::vector_core_fault,
+              text("{} (at {})", message, line == nullptr ? "an unknown line" : describe(line))),
+        kind(fault_kind),
+        origin(line) {}
+
+  Kind kind;
+  Origin origin;
+};
+
+struct KernelLaunch;
+
+// A kernel, as a front end has loaded it.
+class DeviceFunction {
+ public:
+  virtual ~DeviceFunction() = default;
+
+  // Of static lifetime.
+  virtual std::string_view name() const = 0;
+  // Runs every block. Unless it is null, `footprint` is filled in, even if a block faults.
+  virtual void run(const KernelLaunch& launch, KernelFootprint* footprint) const = 0;
+};
+
+struct KernelLaunch {
+  std::shared_ptr<const DeviceFunction> function;
+  int64_t blocks = 0;
+  std::vector<std::byte> arguments;
+  std::vector<KernelPointer> pointers;
+
+  // The name of the parameter with this value, or empty.
+  std::string_view name_of(uintptr_t pointer) const {
+    for (const KernelPointer& each : pointers) {
+      if (each.address == pointer) return each.name;
+    }
+    return {};
+  }
+};
+
+}  // namespace foothill

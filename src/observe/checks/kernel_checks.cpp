@@ -1,0 +1,177 @@
+#include "observe/checks/kernel_checks.h"
+
+#include <algorithm>
+
+namespace foothill::observe {
+namespace {
+
+using Line = KernelFootprint::Line;
+
+// A line whose runs make more strided views than this counts as touching all between them.
+constexpr size_t kMaxViews = 1024;
+constexpr std::string_view kBoundsAdvice =
+    "Mask the lanes that lie outside the tensor, and check the offsets, strides and grid.";
+
+Finding finding_in(const Call& launch, Check check, Origin line, std::string_view parameter,
+                   std::string message, std::string_view advice) {
+  return {.check = check,
+          .message = std::move(message),
+          .party = {.operator_name = launch.name, .argument = std::string(parameter), .origin = line},
+          .other_did = "launched",
+          .other = party_of(launch),
+          .advice = std::string(advice)};
+}
+
+// Runs of one length at one distance become one view.
+std::vector<View> views_of(const std::vector<ByteRange>& runs) {
+  const auto address = [&](size_t run) { return reinterpret_cast<const void*>(runs[run].begin); };
+  std::vector<View> views;
+  for (size_t first = 0, end = 1; first < runs.size(); first = end++) {
+    const size_t pitch = end < runs.size() ? runs[end].begin - runs[first].begin : 0;
+    while (end < runs.size() && runs[end].size() == runs[first].size() &&
+           runs[end].begin - runs[end - 1].begin == pitch)
+      ++end;
+    if (views.size() == kMaxViews) return {byte_rows(address(0), runs.back().end - runs.front().begin)};
+    views.push_back(byte_rows(address(first), runs[first].size(), end - first, pitch));
+  }
+  return views;
+}
+
+class KernelCheck {
+ public:
+  KernelCheck(const SubmittedKernel& kernel, const AllocationTracker& tracker)
+      : kernel_(kernel), tracker_(tracker) {}
+
+  // False if the line has a finding.
+  bool check_bounds(const Line& line) const {
+    const bool is_parameter = parameter_at(line.pointer) != nullptr;
+    const ByteRange touched{line.runs.front().begin, line.runs.back().end};
+    const Region* region = tracker_.region_at(is_parameter ? line.pointer : touched.begin);
+    if (region == nullptr) return true;
+    if (!region->live) {
+      note(Check::freed, line,
+           text("{} after its memory was freed at {}.", access_of(line), describe(region->freed_at)),
+           "Keep the tensor for as long as a kernel uses its address.");
+      return false;
+    }
+    const auto storage = std::ranges::find_if(
+        kernel_.storages, [&](ByteRange each) { return each.contains({line.pointer, line.pointer + 1}); });
+    const bool is_exact = storage != kernel_.storages.end();
+    const ByteRange bounds = is_exact ? *storage : region->range;
+    // Adjacent mappings count as one, and a pointer that the kernel has made may lead anywhere.
+    if (bounds.contains(touched) || (!is_exact && (!is_parameter || region->kind == MemoryKind::mapped)))
+      return true;
+    const bool before = touched.begin < bounds.begin;
+    note(Check::bounds, line,
+         text("{} up to {} bytes {} its {} of {} bytes.", access_of(line),
+              before ? bounds.begin - touched.begin : touched.end - bounds.end,
+              before ? "before the start of" : "past the end of", is_exact ? "storage" : "allocation",
+              bounds.size()),
+         kBoundsAdvice);
+    return false;
+  }
+
+  void check_written(const Line& line, const UninitializedTracker& uninitialized) const {
+    for (const ByteRange run : line.runs) {
+      const std::optional<Origin> allocated_at = uninitialized.unwritten_in(run);
+      if (!allocated_at) continue;
+      return note(
+          Check::uninitialized, line,
+          text("{}, which holds memory that was never written. It was allocated at {}.", access_of(line),
+               *allocated_at == nullptr ? "an unknown line" : describe(*allocated_at)),
+          "Write it first, as with torch.zeros in place of torch.empty, or mask those lanes.");
+    }
+  }
+
+  void report_collision(const KernelFootprint::Collision& collision) const {
+    report(finding_in(
+        *kernel_.call, Check::race, collision.origin, name_of(collision.pointer),
+        text("{} of {} write different values to byte {} of {}{}. Nothing orders the two.", collision.blocks,
+             kernel_.call->name, static_cast<intptr_t>(collision.address - collision.pointer),
+             name_of(collision.pointer),
+             collision.earlier_origin == collision.origin
+                 ? ""
+                 : text(", the first at {}", describe(collision.earlier_origin))),
+        "Give each program a place of its own, or use an atomic operation."));
+  }
+
+  // The line as a call of its own, for the checks that built-in operators get.
+  Call call_of(const Line& line) const {
+    Call call{.name = kernel_.call->name,
+              .origin = line.origin != nullptr ? line.origin : kernel_.call->origin};
+    call.arguments.push_back({.name = std::string(name_of(line.pointer))});
+    for (const View& view : views_of(line.runs))
+      call.accesses.push_back(
+          {.view = view, .access = line.writes ? Access::write : Access::read, .argument = 0});
+    return call;
+  }
+
+ private:
+  const KernelPointer* parameter_at(uintptr_t pointer) const {
+    const auto found = std::ranges::find(kernel_.pointers, pointer, &KernelPointer::address);
+    return found == kernel_.pointers.end() ? nullptr : &*found;
+  }
+
+  std::string_view name_of(uintptr_t pointer) const {
+    const KernelPointer* parameter = parameter_at(pointer);
+    return parameter != nullptr ? parameter->name : "a computed pointer";
+  }
+
+  std::string access_of(const Line& line) const {
+    return text("{} {} {}", kernel_.call->name, line.writes ? "stores to" : "loads from",
+                name_of(line.pointer));
+  }
+
+  void note(Check check, const Line& line, std::string message, std::string_view advice) const {
+    report(finding_in(*kernel_.call, check, line.origin, name_of(line.pointer), std::move(message), advice));
+  }
+
+  const SubmittedKernel& kernel_;
+  const AllocationTracker& tracker_;
+};
+
+}  // namespace
+
+void check_kernel(const SubmittedKernel& kernel, const AllocationTracker& tracker,
+                  UninitializedTracker& uninitialized, Races& races) {
+  if (!kernel.footprint) {
+    for (const KernelPointer& pointer : kernel.pointers) {
+      const Region* region = tracker.region_at(pointer.address);
+      if (pointer.may_write && region != nullptr) uninitialized.forget(region->range);
+    }
+    return;
+  }
+  const KernelCheck check(kernel, tracker);
+  for (const Line& line : kernel.footprint->lines) {
+    const Call call = check.call_of(line);
+    // A graph owns the blocks that the client has returned, and its inputs are not followed.
+    if (kernel.replayed) {
+      tracker.check_still_allocated(call);
+    } else if (check.check_bounds(line) && !line.writes) {
+      check.check_written(line, uninitialized);
+    }
+    tracker.check_devices(call, kernel.stream.device);
+    races.submit(kernel.stream, call);
+  }
+  for (const Line& line : kernel.footprint->lines) {
+    if (!line.writes) continue;
+    for (const ByteRange run : line.runs) uninitialized.forget(run);
+  }
+  for (const KernelFootprint::Collision& collision : kernel.footprint->collisions)
+    check.report_collision(collision);
+}
+
+void report_kernel_fault(const Call& launch, const KernelFault& fault) {
+  using Kind = KernelFault::Kind;
+  const std::string message = text("{} failed as it ran. {}", launch.name, fault.what());
+  if (fault.kind == Kind::bounds)
+    return report(finding_in(launch, Check::bounds, fault.origin, "", message, kBoundsAdvice));
+  if (fault.kind == Kind::deadlock) {
+    return report(
+        finding_in(launch, Check::deadlock, fault.origin, "", message,
+                   "Release each lock, and launch no more programs than cores if they all must meet."));
+  }
+  report(finding_in(launch, Check::fault, fault.origin, "", message, "Check what the kernel is given."));
+}
+
+}  // namespace foothill::observe
