@@ -17,4 +17,24 @@ foreach(package eigen fmt libhwy nlohmann_json onednn ucc ucx)
   copy_into_toolkit("${DEPS}/share/licenses/${package}" share/licenses/${package})
 endforeach()
 
+foreach(name common/common_impl internal/debug_tunnel/payload internal/debug_tunnel/payload_impl
+             internal/debug_tunnel/tunnel_impl)
+  file(CONFIGURE OUTPUT "${TOOLKIT}/lib/clang/foothill/include/ccelib/${name}.h" CONTENT "")
+endforeach()
+
+# torch_npu's headers name the HCCL ones by these paths, and would otherwise bring a second copy of their types.
+foreach(name hccl hccl_types)
+  file(CONFIGURE OUTPUT "${TOOLKIT}/include/third_party/hccl/inc/hccl/${name}.h" CONTENT "#include \"hccl/${name}.h\"\n")
+endforeach()
+
+# Triton's cache is keyed on the version file, and a loaded kernel is checked against the id.
+file(GLOB compiler_sources CONFIGURE_DEPENDS python/foothill/triton/*.py src/kernel/triton/*)
+set(compiler_id "${TOOLKIT}/share/kernel_compiler.id")
+set(version_file "${TOOLKIT}/${CMAKE_SYSTEM_PROCESSOR}-linux/ascend_toolkit_install.info")
+add_custom_command(OUTPUT "${compiler_id}" "${version_file}" VERBATIM
+                   DEPENDS tools/write_compiler_id.py toolkit/ascend_toolkit_install.info ${compiler_sources}
+                   COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/tools/write_compiler_id.py" "${compiler_id}"
+                           "${version_file}" ${compiler_sources})
+target_sources(toolkit_files PRIVATE "${compiler_id}")
+
 install(DIRECTORY "${TOOLKIT}" DESTINATION foothill USE_SOURCE_PERMISSIONS)

@@ -5,6 +5,8 @@ export ASCEND_HOME_PATH
 export ASCEND_TOOLKIT_HOME="$ASCEND_HOME_PATH"
 export ASCEND_OPP_PATH="$ASCEND_HOME_PATH/opp"
 export TASK_QUEUE_ENABLE="${TASK_QUEUE_ENABLE:-0}"
+export BISHENG_INSTALL_PATH="$ASCEND_HOME_PATH/compiler/bin"
+export TRITON_DISABLE_LINE_INFO="${TRITON_DISABLE_LINE_INFO:-0}"
 export Foothill_ROOT="$ASCEND_HOME_PATH/lib64/cmake/Foothill"
 
 case "${PATH-}:" in
@@ -14,4 +16,8 @@ esac
 case "${LD_LIBRARY_PATH-}:" in
   "$ASCEND_HOME_PATH/lib64:"*) ;;
   *) export LD_LIBRARY_PATH="$ASCEND_HOME_PATH/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" ;;
+esac
+case "${PYTHONPATH-}:" in
+  "$ASCEND_HOME_PATH/python/site-packages:"*) ;;
+  *) export PYTHONPATH="$ASCEND_HOME_PATH/python/site-packages${PYTHONPATH:+:$PYTHONPATH}" ;;
 esac

@@ -12,6 +12,8 @@ from typing import Any
 TORCH_VERSION = "2.13.0"
 # These pass the short check in tests/clients/pytorch/releases.
 ALSO_RUN = ("2.7", "2.9", "2.10", "2.12")
+# Where this wheel keeps a kernel's Linalg, and what that holds, are not documented.
+TRITON_RELEASE = "3.6.0.post4"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 # Module names and their requirements. mindiesd imports einops and safetensors without declaring them.
@@ -56,6 +58,33 @@ def series(version: str) -> str:
 def version(module: str) -> str | None:
     """The installed version of torch or torch_npu."""
     return _version_file(module).get("__version__")
+
+
+def triton_folder() -> Path | None:
+    return _folder("triton")
+
+
+def triton_problem() -> str | None:
+    """Why Triton kernels cannot be compiled, or None if nothing speaks against it."""
+    folder = triton_folder()
+    record = next(folder.parent.glob("triton_ascend-*.dist-info"), None) if folder else None
+    if folder is None or record is None:
+        return "triton-ascend is not installed"
+    release = record.name.removeprefix("triton_ascend-").removesuffix(".dist-info")
+    if release != TRITON_RELEASE:
+        return f"triton-ascend {release} is not the release that Foothill is tested with"
+    # Both wheels own the package, and the one that is installed last wins.
+    library = folder / "_C" / "libtriton.so"
+    listed = f",{library.stat().st_size}" if library.exists() else "missing"
+    entries = (record / "RECORD").read_text().splitlines()
+    if not any(entry.startswith("triton/_C/libtriton.so,") and entry.endswith(listed) for entry in entries):
+        return "another triton has been installed over triton-ascend"
+    return None
+
+
+def triton_command() -> str:
+    again = ["--force-reinstall", "--no-deps"] if "over" in (triton_problem() or "").split() else []
+    return shlex.join([sys.executable, "-m", "pip", "install", *again, f"triton-ascend=={TRITON_RELEASE}"])
 
 
 def is_installed(client: str) -> bool:

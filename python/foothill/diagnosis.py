@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,9 +13,9 @@ from foothill.environment import LIBRARIES, TOOLKIT, variables
 from foothill.settings import SettingsError, chip_names, read_settings
 
 NOTES = {
-    "torch.compile": "Its default back end needs triton-ascend, which makes device binaries, so it cannot "
-    'work. Pass backend="aot_eager", or set TORCHDYNAMO_DISABLE=1 to run the script unchanged.',
-    "torchair": 'backend="npu" needs the graph engine of CANN, so it cannot work. The same remedies apply.',
+    "torch.compile": 'The default back end needs triton-ascend; "npugraph_ex" and "aot_eager" do not.',
+    "torchair": 'It needs protobuf, and mode="reduce-overhead". Its default mode needs the graph engine '
+    "of CANN, so it cannot work.",
     "profiler": "Host tables work. Kernel tables cannot: the vendor's msprof program makes them.",
     "warnings": 'torch-npu warns of a "32 padding size", and that the device does not "support double dtype" '
     "when a tensor is printed. It does so on real cards too; neither needs action.",
@@ -90,6 +91,17 @@ def _check_mindiesd() -> Finding:
     return Finding("note", "mindiesd", text, clients.install_command("mindiesd"))
 
 
+def _check_triton() -> Finding:
+    if problem := clients.triton_problem():
+        text = f"{problem}; Triton kernels and the default torch.compile need {clients.TRITON_RELEASE}"
+        return Finding("note", "triton", text, clients.triton_command())
+    if shutil.which(os.environ.get("CC") or "g++") is None:
+        return Finding(
+            "note", "triton", "it needs a C++ compiler, and none is found", "sudo apt-get install g++"
+        )
+    return Finding("ok", "triton", f"triton-ascend {clients.TRITON_RELEASE}")
+
+
 def findings() -> Iterator[Finding]:
     yield (libraries := _check_libraries())
     if libraries.verdict == "ok":
@@ -97,3 +109,4 @@ def findings() -> Iterator[Finding]:
         yield _check_settings()
     yield _check_torch_npu()
     yield _check_mindiesd()
+    yield _check_triton()

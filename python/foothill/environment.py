@@ -9,6 +9,7 @@ from typing import NoReturn
 
 TOOLKIT = Path(__file__).with_name("toolkit").resolve()
 LIBRARIES = TOOLKIT / "lib64"
+PACKAGES = TOOLKIT / "python" / "site-packages"
 
 
 def _leading(folder: Path, variable: str) -> str:
@@ -25,9 +26,15 @@ def variables() -> dict[str, str]:
         "ASCEND_OPP_PATH": str(TOOLKIT / "opp"),
         # Streams here are asynchronous already, so torch-npu's own queue would only take a core from them.
         "TASK_QUEUE_ENABLE": os.environ.get("TASK_QUEUE_ENABLE") or "0",
+        # Where triton-ascend's compiler looks for ours, and the Python that ours runs on.
+        "BISHENG_INSTALL_PATH": str(TOOLKIT / "compiler" / "bin"),
+        "FOOTHILL_PYTHON": sys.executable,
+        # Without a kernel's lines, no fault or finding could cite them.
+        "TRITON_DISABLE_LINE_INFO": os.environ.get("TRITON_DISABLE_LINE_INFO") or "0",
         "Foothill_ROOT": str(LIBRARIES / "cmake" / "Foothill"),
         "PATH": _leading(TOOLKIT / "bin", "PATH"),
         "LD_LIBRARY_PATH": _leading(LIBRARIES, "LD_LIBRARY_PATH"),
+        "PYTHONPATH": _leading(PACKAGES, "PYTHONPATH"),
     }
 
 

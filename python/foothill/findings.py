@@ -9,7 +9,18 @@ from pathlib import Path
 # A card may well run these, so they fail nothing.
 ADVISORY = ("unconfirmed", "cpu-fallback", "not-built")
 CHECKS = (
-    *("bounds", "freed", "uninitialized", "race", "wrong-device", "host-access", "leak", "fault", "nan"),
+    *(
+        "bounds",
+        "freed",
+        "uninitialized",
+        "race",
+        "wrong-device",
+        "host-access",
+        "leak",
+        "fault",
+        "deadlock",
+        "nan",
+    ),
     *("refused", "out-of-memory", *ADVISORY),
 )
 FOUND_STATUS = 3

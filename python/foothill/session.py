@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from foothill import checking, clients, findings, suppressions
-from foothill.environment import LIBRARIES, TOOLKIT, variables
+from foothill.environment import LIBRARIES, PACKAGES, TOOLKIT, variables
 from foothill.findings import Findings
 from foothill.journal import Watcher
 from foothill.settings import find_chip, path_variable, read_settings
@@ -50,6 +50,8 @@ def activate(chip: str | None, devices: object, memory: object) -> None:
     if chip is not None and settings.chip != find_chip(chip).name:
         raise click.ClickException(f"This process is an {settings.chip} already. {RESTART}")
     os.environ.update(variables())
+    if str(PACKAGES) not in sys.path:
+        sys.path.insert(0, str(PACKAGES))
     # LD_LIBRARY_PATH was read when the process began, but a library that is loaded is found by its name.
     for library in sorted(LIBRARIES.glob("lib*.so")):
         ctypes.CDLL(str(library))

@@ -21,12 +21,14 @@ class Settings(NamedTuple):
     visible_devices: int  # those that ASCEND_RT_VISIBLE_DEVICES leaves
     memory_bytes: int
     threads: int
+    kernel_target: str  # the instruction set that users' kernels are compiled for
     checks: list[str]  # those that FOOTHILL_CHECK now asks for
 
 
 class Chip(NamedTuple):
     name: str
     memory_bytes: int
+    ub_bytes: int
 
 
 class SettingsError(click.UsageError):

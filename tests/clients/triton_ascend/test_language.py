@@ -1,0 +1,57 @@
+import pytest
+
+FLOATS = ["float32", "float16", "bfloat16"]
+CASES = [
+    *[("softmax", dtype) for dtype in FLOATS],
+    *[("matmul", dtype) for dtype in [*FLOATS, "int8"]],
+    *[(name, dtype) for name in ("narrow_sums", "casts") for dtype in FLOATS[1:]],
+    *[(name,) for name in ("integer_edges", "floats_to_integers", "nans_and_powers", "scans_and_sorts")],
+    *[
+        (name,)
+        for name in ("masks_that_are_no_prefix", "gathered_rows", "pointers_and_scalars", "large_grids")
+    ],
+    *[(name,) for name in ("atomics", "atomics_on_one_address", "programs_that_wait", "graphs")],
+    *[(name,) for name in ("strides_rounding_and_histograms", "programs_that_meet", "extremes_with_indices")],
+]
+# The 950 has other forms of these.
+ON_950 = [("masks_that_are_no_prefix",), ("atomics",), ("matmul", "float16"), ("scans_and_sorts",)]
+ON_950 += [("strides_rounding_and_histograms",), ("indexed_extensions",)]
+FP8 = [(name, dtype) for name in ("casts", "matmul") for dtype in ("float8_e4m3fn", "float8_e5m2")]
+SLOW = pytest.mark.slow
+
+
+def cases():
+    for chip, quick, slow in (
+        ("910B", CASES, []),
+        ("950", ON_950 + FP8, CASES),
+        ("910_93", CASES[:1], CASES),
+    ):
+        for case in dict.fromkeys(quick + slow):
+            yield pytest.param(chip, case, id="-".join((chip, *case)), marks=() if case in quick else SLOW)
+
+
+@pytest.mark.parametrize(("chip", "case"), list(cases()))
+def test_values(on, chip, case):
+    on(chip)(f"language:{case[0]}", *case[1:])
+
+
+def test_atomics_give_the_same_bits_on_any_threads(on):
+    assert on(FOOTHILL_THREADS=5, TASK_QUEUE_ENABLE=1)("language:atomics") == on()("language:atomics")
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2"])
+def test_a_kernel_that_was_cached_on_another_processor_runs(on, isa):
+    on()("language:softmax", "float16")
+    on(FOOTHILL_ISA=isa)("language:softmax", "float16")
+
+
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=SLOW) for seed in range(8, 200))])
+def test_random_kernels(on, seed, tmp_path):
+    path = tmp_path / "random_kernel.py"
+    compiled = on(("910B", "950")[seed % 4 == 3])("random_kernels:result", seed, path)
+    assert compiled == on(TRITON_INTERPRET=1)("random_kernels:result", seed, path), path.read_text()
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_libdevice(on, part, tmp_path):
+    on("950")("libdevice:check", part, 4, tmp_path)
