@@ -1,5 +1,6 @@
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -21,7 +22,7 @@ def finding(result, subject):
 def test_the_development_environment_is_healthy(foothill):
     result = foothill("doctor")
     assert result.returncode == 0
-    for subject in ("libraries", "settings", "torch-npu", "mindiesd"):
+    for subject in ("libraries", "settings", "torch-npu", "mindiesd", "triton"):
         assert finding(result, subject)[0] == "ok"
 
 
@@ -82,6 +83,30 @@ def test_mindiesd_needs_what_it_does_not_declare(site):
         "note",
         [*PIP, "torch-npu==2.13.0", "mindiesd==3.1.0", "einops", "safetensors"],
     )
+
+
+@pytest.mark.parametrize(
+    ("release", "library", "cause", "options"),
+    [
+        (None, "ours", "is not installed", []),
+        ("3.2.0", "ours", "3.2.0 is not the release", []),
+        (clients.TRITON_RELEASE, "another", "installed over", ["--force-reinstall", "--no-deps"]),
+    ],
+)
+def test_a_triton_that_cannot_be_used(site, tmp_path, release, library, cause, options):
+    site.add("triton")
+    (site.folder / "triton/_C").mkdir()
+    (site.folder / "triton/_C/libtriton.so").write_text(library)
+    if release:
+        (record := site.folder / f"triton_ascend-{release}.dist-info").mkdir()
+        (record / "RECORD").write_text("triton/_C/libtriton.so,sha256=,4\n")
+    verdict, text, mend = finding(site.foothill("doctor"), "triton")
+    assert (verdict, mend) == ("note", [*PIP, *options, f"triton-ascend=={clients.TRITON_RELEASE}"])
+    assert cause in text
+
+    command = [sys.executable, "-S", "-m", "foothill.triton", "link", tmp_path / "kernel.o"]
+    linked = subprocess.run(command, cwd=site.folder, capture_output=True, text=True)
+    assert linked.returncode == 1 and cause in linked.stderr
 
 
 @pytest.mark.parametrize("variable", ["FOOTHILL_CHIP", "FOOTHILL_THREADS", "ASCEND_RT_VISIBLE_DEVICES"])

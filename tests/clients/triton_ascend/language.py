@@ -366,3 +366,33 @@ def extremes_with_indices():
         same(largest.long(), x.argmax(1))
         same(least, x.amin(1))
         same(labels.long(), x.argmin(1) + torch.arange(8) * columns + 100)
+
+
+@triton.jit
+def larger_of(one, other):
+    return tl.maximum(one, other, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def smaller_number_of(one, other):
+    return tl.minimum(one, other)
+
+
+@triton.jit
+def float_extremes_kernel(x, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    rows = tl.arange(0, ROWS)
+    tile = tl.load(x + rows[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :])
+    tl.store(out + rows, tl.reduce(tile, 1, larger_of))
+    tl.store(out + ROWS + rows, tl.reduce(tile, 1, smaller_number_of))
+    tl.store(out + 2 * ROWS + rows, tl.max(tile, 1))
+
+
+def extremes_of_special_values():
+    x = normal(8, 64)
+    x[1], x[2], x[3] = -INF, INF, -x[3].abs()
+    x[4, 9], x[5, 63], x[6, 0], x[6, 1] = NAN, -NAN, INF, -INF
+    x[7] *= 1e-41
+    got = run(float_extremes_kernel, (1,), x, torch.empty(3, 8), 8, 64)[1]
+    same(got[0], x.amax(1))
+    same(got[1], x.where(~x.isnan(), INF).amin(1))
+    same(got[2], x.where(~x.isnan(), -INF).amax(1))

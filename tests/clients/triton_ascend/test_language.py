@@ -12,6 +12,7 @@ CASES = [
     ],
     *[(name,) for name in ("atomics", "atomics_on_one_address", "programs_that_wait", "graphs")],
     *[(name,) for name in ("strides_rounding_and_histograms", "programs_that_meet", "extremes_with_indices")],
+    ("extremes_of_special_values",),
 ]
 # The 950 has other forms of these.
 ON_950 = [("masks_that_are_no_prefix",), ("atomics",), ("matmul", "float16"), ("scans_and_sorts",)]
