@@ -46,7 +46,8 @@ ACLNN_OP(InplaceZero, "aclnn_zero.h", InOut selfRef) { fill(selfRef, 0); }
 ACLNN_OP(InplaceOne, "aclnn_ones.h", InOut selfRef) { fill(selfRef, 1); }
 
 ACLNN_OP(InplaceFillScalar, "aclnn_fill_scalar.h", InOut selfRef, Number value) {
-  value.expect_fits(selfRef.dtype());
+  // A card casts a real number that does not fit (triton-ascend's pytest_ut/test_device_print.py).
+  if (!kReals.has(selfRef.dtype()) || is_complex(value.dtype())) value.expect_fits(selfRef.dtype());
   fill(selfRef, value);
 }
 

@@ -1,6 +1,7 @@
 """What the table cannot say of the operators that move data: large outputs, workspace and client routes."""
 
 import dataclasses
+import math
 
 import pytest
 import torch
@@ -121,3 +122,13 @@ def test_elementwise_work_on_streamed_and_transposed_operands(dtype, flips):
     assert torch.equal(download(views[2]), a + b)
     call("aclnnInplaceAdd", views[0], views[1], 1)
     assert torch.equal(download(views[0]), a + b)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number", "filled"),
+    [(I32, 2**31, -(2**31)), (I16, -(2**31), 0), (U8, 300, 44), (I32, math.nan, 0), (F32, 1e300, math.inf)],
+)
+def test_a_fill_casts_a_number_that_does_not_fit(dtype, number, filled):
+    target = upload(torch.ones(3, dtype=dtype))
+    call("aclnnInplaceFillScalar", target, number)
+    assert download(target).tolist() == [filled] * 3
