@@ -1,4 +1,4 @@
-"""Runs a checkout's unittest suite, and compares the results with a list of expected failures."""
+"""Runs a checkout's test suite, and compares the results with a list of expected failures."""
 
 import argparse
 import functools
@@ -21,6 +21,7 @@ def main():
     parser.add_argument("expected", type=Path, help="a list, such as those in tests/clients/outside")
     parser.add_argument("files", nargs="*", help="such as test_add; by default, all")
     parser.add_argument("--jobs", type=int, default=1, help="how many files run at once")
+    parser.add_argument("--sample", type=int, default=0, help="how many cases of each pytest function to run")
     parser.add_argument("--results", type=Path, help="also write each test's result here, as JSON lines")
     options = parser.parse_intermixed_args()
     expected = tomllib.loads(options.expected.read_text())
@@ -29,20 +30,29 @@ def main():
     if not files or set(options.files) - set(files):
         parser.error(f"{folder} has no {', '.join(sorted(set(options.files) - set(files))) or 'tests'}")
 
+    results_file = options.results and options.results.resolve()
+    os.chdir(options.checkout)
+    sys.path += [str(Path(each).resolve()) for each in expected.get("path", [])]
     os.environ.update(expected.get("variables", {}))
     runner.preload(expected.get("preload", []))
     limits = runner.Limits(**expected.get("limits", {}))
-    run = functools.partial(runner.run_file, left_out=left_out(expected), limits=limits)
+    frameworks = {
+        "unittest": runner.run_unittest,
+        "pytest": functools.partial(runner.run_pytest, sample=options.sample),
+    }
+    framework = frameworks[expected.get("framework", "unittest")]
+    run = functools.partial(runner.run_file, framework=framework, left_out=left_out(expected), limits=limits)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         chosen = [files[name] for name in options.files or files]
         results = []
         for path, news in zip(chosen, pool.map(run, chosen)):
             print(f"{path.stem}: {summary(news, 0)}", flush=True)
             results += news
-    if options.results:
-        options.results.write_text("".join(json.dumps(vars(result)) + "\n" for result in results))
-    print(summary(results, 0 if options.files else len(left_out(expected))))
-    found = list(surprises(expected, results, not options.files))
+            if results_file:
+                results_file.write_text("".join(json.dumps(vars(result)) + "\n" for result in results))
+    is_whole_suite = not options.files and not options.sample
+    print(summary(results, len(left_out(expected)) if is_whole_suite else 0))
+    found = list(surprises(expected, results, is_whole_suite))
     sys.exit("\n\n".join([f"Not as {options.expected} says:", *found]) if found else 0)
 
 

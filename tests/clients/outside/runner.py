@@ -1,4 +1,4 @@
-"""Runs the files of someone else's unittest suite, each as a script in a fork of this process.
+"""Runs the files of someone else's unittest or pytest suite, each in a fork of this process.
 
 A test that crashes, hangs or takes too much costs only itself: the rest of its file goes on in a new fork.
 """
@@ -20,6 +20,7 @@ from unittest import mock
 import hypothesis
 import numpy
 import psutil
+import pytest
 
 # Its terms forbid use for other processors, so such a file is neither read nor run.
 FORBIDDEN_LICENCE = b"CANN Open Software License"
@@ -69,11 +70,27 @@ def flattened(suite):
         yield from flattened(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def load(path):
-    """Some files set a mode or a seed under `if __name__ == "__main__"`."""
+def seed():
     random.seed(0)
     numpy.random.seed(0)
-    hypothesis.settings.load_profile("ci")  # the same examples each time
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+def sampled(names, count):
+    """Of each function's cases, that many, spread evenly up to its last. 0 means all."""
+    functions = {}
+    for name in names:
+        functions.setdefault(name.partition("[")[0], []).append(name)
+    return {
+        cases[-1 - step * len(cases) // (count or len(cases))]
+        for cases in functions.values()
+        for step in range(count or len(cases))
+    }
+
+
+def load(path):
+    """Some files set a mode or a seed under `if __name__ == "__main__"`."""
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     script.__file__, sys.argv = str(path), [str(path)]
     with mock.patch("unittest.main"):
@@ -91,26 +108,74 @@ def verdict_of(test):
     return "skipped" if result.skipped or result.expectedFailures else "passed", ""
 
 
-def serve(path, done, connection):
-    """Sends each test's name as it starts, then its result, and None at the end."""
-    os.setsid()
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def run_unittest(path, done, send):
     os.chdir(path.parent)
-    sys.path.insert(0, str(path.parent))
-    for stream in 0, 1, 2:
-        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     tests = {}
     try:
         tests = load(path)
     except unittest.SkipTest:
-        connection.send(Result(f"{path.stem}::{LOADING}", "skipped"))
+        send(Result(f"{path.stem}::{LOADING}", "skipped"))
     except Exception:
-        connection.send(Result(f"{path.stem}::{LOADING}", "failed", traceback.format_exc()))
+        send(Result(f"{path.stem}::{LOADING}", "failed", traceback.format_exc()))
     for name, test in tests.items():
-        if name in done:
-            continue
-        connection.send(name)
-        connection.send(Result(name, *verdict_of(test)))
+        if name not in done:
+            send(name)
+            send(Result(name, *verdict_of(test)))
+
+
+class Reporter:
+    """A plug-in for pytest."""
+
+    def __init__(self, path, done, send, sample):
+        self.path, self.done, self.send, self.sample = path, done, send, sample
+        self.reports = []
+
+    def name(self, node):
+        return f"{self.path.stem}::{node.partition('::')[2] or LOADING}"
+
+    def result(self, node, reports):
+        for report in reports:
+            if not report.passed:
+                return Result(self.name(node), report.outcome, report.longreprtext if report.failed else "")
+        return Result(self.name(node), "passed")
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.send(self.result("", [report]))
+
+    def pytest_collection_modifyitems(self, items):
+        chosen = sampled([self.name(item.nodeid) for item in items], self.sample) - self.done
+        items[:] = [item for item in items if self.name(item.nodeid) in chosen]
+
+    def pytest_runtest_logstart(self, nodeid):
+        seed()
+        self.reports = []
+        self.send(self.name(nodeid))
+
+    def pytest_runtest_logreport(self, report):
+        self.reports.append(report)
+
+    def pytest_runtest_logfinish(self, nodeid):
+        self.send(self.result(nodeid, self.reports))
+
+
+def run_pytest(path, done, send, sample=0):
+    options = ["-p", "no:cacheprovider", "-c", os.devnull, "--rootdir=.", "--tb=short"]
+    status = pytest.main([*options, str(path)], plugins=[Reporter(path, done, send, sample)])
+    if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+        send(Result(f"{path.stem}::{LOADING}", "failed", f"pytest ended with {status.name}."))
+
+
+def serve(framework, path, done, connection):
+    """Sends each test's name as it starts, then its result, and None at the end."""
+    os.setsid()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.path.insert(0, str(path.parent))
+    for stream in 0, 1, 2:
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    seed()
+    hypothesis.settings.load_profile("ci")  # the same examples each time
+    framework(path, done, connection.send)
     connection.send(None)
 
 
@@ -147,11 +212,11 @@ def watch(child, connection, running, limits):
     yield Result(running, "stopped", cause) if cause else Result(running, "crashed", f"Status {child.wait()}")
 
 
-def run_fork(path, done, limits):
+def run_fork(framework, path, done, limits):
     ours, theirs = multiprocessing.Pipe(duplex=False)
     if (pid := os.fork()) == 0:
         try:
-            serve(path, done, theirs)
+            serve(framework, path, done, theirs)
         finally:
             os._exit(0)
     theirs.close()
@@ -165,11 +230,11 @@ def run_fork(path, done, limits):
         child.wait()
 
 
-def run_file(path, left_out, limits):
+def run_file(path, framework, left_out, limits):
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the fork and its ranks would live on
     results = []
     while True:
-        news = run_fork(path, {*left_out, *(result.test for result in results)}, limits)
+        news = run_fork(framework, path, {*left_out, *(result.test for result in results)}, limits)
         results += news
         if not news or news[-1].verdict not in ("crashed", "stopped") or news[-1].test.endswith(LOADING):
             return results

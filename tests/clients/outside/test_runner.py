@@ -71,6 +71,39 @@ def test_only_a_failure_with_the_listed_cause_is_expected(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+PYTEST_SUITE = """
+import os, pytest
+
+@pytest.mark.parametrize("case", range(6))
+def test_cases(case):
+    if case == 2: os.abort()
+
+@pytest.fixture
+def broken():
+    yield
+    raise ValueError("afterwards")
+
+def test_teardown(broken): pass
+def test_skipped(): pytest.skip()
+"""
+
+
+def test_a_sample_of_a_pytest_suite(tmp_path):
+    (tmp_path / "test_all.py").write_text(PYTEST_SUITE)
+    (tmp_path / "test_broken.py").write_text("import no_such_module")
+    (tmp_path / "expected.toml").write_text('folder = "."\nframework = "pytest"')
+    command = [sys.executable, HERE.parents[1] / "run_suite.py", ".", "expected.toml", "--results=results"]
+    assert subprocess.run([*command, "--sample=2"], cwd=tmp_path, capture_output=True).returncode == 1
+    results = map(json.loads, (tmp_path / "results").read_text().splitlines())
+    assert {result["test"]: result["verdict"] for result in results} == {
+        "test_all::test_cases[2]": "crashed",
+        "test_all::test_cases[5]": "passed",
+        "test_all::test_teardown": "failed",
+        "test_all::test_skipped": "skipped",
+        "test_broken::(loading)": "failed",
+    }
+
+
 @pytest.mark.parametrize("path", sorted(HERE.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_stated_scores_are_the_lists(path):
     expected = tomllib.loads(path.read_text())
