@@ -236,6 +236,7 @@ typedef union {
   uint32_t rsv[4];
 } aclrtBinaryLoadOptionValue;
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): rsv is padding
 typedef struct {
   aclrtBinaryLoadOptionType type;
   aclrtBinaryLoadOptionValue value;
@@ -259,6 +260,7 @@ typedef union {
   uint32_t rsv[4];
 } aclrtLaunchKernelAttrValue;
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): rsv is padding
 typedef struct {
   aclrtLaunchKernelAttrId id;
   aclrtLaunchKernelAttrValue value;

@@ -29,6 +29,7 @@ std::string element_text(const std::byte* element, DType dtype, bool hex) {
 // Any number of dense tiles.
 RuntimeCall print_call(const CallSpec& spec) {
   std::vector<CallSpec::Operand> tiles;
+  tiles.reserve(spec.size());
   for (size_t operand = 0; operand < spec.size(); ++operand) tiles.push_back(spec[operand]);
   return
       [tiles, prefix = spec.text("prefix"), hex = spec.flag("hex")](Program& program, const int64_t* words) {
