@@ -18,7 +18,8 @@ from harness.reference import map_tensors
 from harness.tensors import bits_of, byte_count, from_bits, get_bits, put_bits
 
 GUARD = 256
-POOL_BYTES = 1 << 30  # only touched pages cost memory
+# Only touched pages cost memory. It ends inside a large page, so no other allocation can begin at its end.
+POOL_BYTES = (1 << 30) - (1 << 16)
 LAUNCH_SECONDS = 60
 
 # NaN in every float type. They differ, so that copying one guard onto another shows.
