@@ -14,6 +14,7 @@
 
 #include "base/dims.h"
 #include "base/host/per_process.h"
+#include "base/host/thread_locals.h"
 #include "base/settings.h"
 #include "device/client_activity.h"
 
@@ -117,10 +118,13 @@ class Pool {
     pthread_detach(thread);
     workers_.push_back(thread);
     avoided_core_ = -1;
+    while (started_ < workers_.size()) std::this_thread::yield();
     return true;
   }
 
   [[noreturn]] void serve() {
+    allocate_thread_locals();
+    ++started_;
     for (;;) {
       const uint64_t seen = generation_;
       ++visitors_;
@@ -147,6 +151,7 @@ class Pool {
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<int> visitors_ = 0;  // workers that may hold job_
   std::atomic<int> sleepers_ = 0;
+  std::atomic<size_t> started_ = 0;
   std::vector<pthread_t> workers_;
   int avoided_core_ = -1;
   std::mutex mutex_;

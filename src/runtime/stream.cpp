@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/host/thread_locals.h"
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/exit.h"
@@ -41,7 +42,14 @@ bool yield_until(const Condition& holds, std::chrono::microseconds longest) {
 template <class Body>
 std::thread start_thread(Body body) {
   try {
-    return std::thread(body);
+    std::atomic<bool> started = false;
+    std::thread thread([body, &started] {
+      allocate_thread_locals();
+      started = true;
+      body();
+    });
+    while (!started) std::this_thread::yield();
+    return thread;
   } catch (const std::system_error& error) {
     fail(Status::out_of_memory, "The host refused to start a stream's thread: {}.", error.what());
   }
