@@ -1,13 +1,14 @@
 """Any operator that is given an 8- or 4-bit tensor computes as it does on the same values, or refuses."""
 
 import dataclasses
+import math
 
 import pytest
 import torch
 
 from harness.cases import allocated_outputs, samples_of
 from harness.catalog import operators
-from harness.dtypes import E2M1, E4M3FN, F32, I4, I8, is_raw
+from harness.dtypes import BF16, E2M1, E4M3FN, F16, F32, I4, I8, is_raw
 from harness.entries import table
 from harness.library import BAD_PARAMETER, DEVICE_FAULT, NOT_BUILT, AclError
 from harness.low_bit import decoded, encoded
@@ -16,7 +17,6 @@ from harness.reference import map_tensors
 from harness.stage import Stage
 from harness.tensors import tagged
 
-SAMPLES = 2
 # No run in another dtype can stand for these.
 INCOMPARABLE = {
     "aclnnTransMatmulWeight",  # gives a layout, whose blocks and padding depend on the dtype
@@ -39,7 +39,9 @@ def run(sample, wide, change, seed=None):
     )
 
 
-def same(got, want, dtype):
+def same(got, dtype, want, wide):
+    if is_raw(wide):
+        want = decoded(want, wide)
     if is_raw(dtype):
         got, want = decoded(got, dtype), decoded(encoded(want, dtype).tensor, dtype)
     return torch.allclose(got, want, atol=1e-5, equal_nan=True)
@@ -60,14 +62,21 @@ def agrees(sample, wide, narrow):
         assert error.status in (BAD_PARAMETER, NOT_BUILT, DEVICE_FAULT), f"{sample}: {error}"
         return None
     pairs = zip(results, run(sample, wide, rounded), strict=True)
-    return all(same(got, want, dtype) for (got, dtype), (want, _) in pairs)
+    # Beside a 16-bit tensor the narrow one is promoted to that dtype, which rounds the result first.
+    halves = {tensor.dtype for tensor in sample.tensors} & {F16, BF16}
+    return all(
+        same(*got, want, dtype) or any(same(*got, want.to(half).to(want.dtype), dtype) for half in halves)
+        for got, (want, dtype) in pairs
+    )
 
 
 def with_exact_numbers(sample, narrow):
     """Comparisons round their number to the tensor's dtype, as PyTorch's do."""
 
     def exact(number):
-        return type(number)(decoded(encoded(torch.tensor(number).clamp(-6, 6), narrow).tensor, narrow).item())
+        rounded = decoded(encoded(torch.tensor(number).clamp(-6, 6), narrow).tensor, narrow).item()
+        # A step or a divisor must not vanish.
+        return type(number)(math.copysign(1, number) if number and not rounded else rounded)
 
     pairs = zip(sample.given, sample.arguments, strict=True)
     arguments = [
@@ -81,7 +90,7 @@ def sweep(wide, narrow):
     for entries in table().values():
         entry = entries[0]
         if wide in entry.dtypes and entry.largest is None and entry.name not in INCOMPARABLE:
-            for _, sample in samples_of(entry, wide, large=False, most=SAMPLES):
+            for _, sample in samples_of(entry, wide, large=False):
                 verdicts[str(sample)] = agrees(with_exact_numbers(sample, narrow), wide, narrow)
     return verdicts
 

@@ -21,6 +21,9 @@ from harness.tensors import tagged
 
 FAILURES_SHOWN = 3
 
+# Each value of these gets its own samples. Never a path: every checkout must run the same cases.
+DRAWING_SETTINGS = ("CHIP", "ELIDE", "FUSED", "ISA", "KERNEL", "ONEDNN")
+
 
 def settings():
     chosen = {name: value for name, value in os.environ.items() if name.startswith("FOOTHILL_")}
@@ -79,7 +82,7 @@ def samples_of(entry, dtype, *, small=True, large=True, repeats=True, most=None,
     make = Maker(dtype, f"{entry.name} {dtype}", repeats and entry.expand)
     samples = [(index, Sample.of(entry, dtype, each)) for index, each in enumerate(entry.samples(make))]
     if most is not None:
-        drawn_by = [value for name, value in sorted(settings().items()) if name != "FOOTHILL_THREADS"]
+        drawn_by = [settings().get(f"FOOTHILL_{name}") for name in DRAWING_SETTINGS]
         random.Random(f"{entry.name} {dtype} {drawn_by}").shuffle(samples)
     wanted = (
         (f"{type_name(dtype)}/{index}", sample)
