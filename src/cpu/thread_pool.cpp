@@ -14,7 +14,7 @@
 
 #include "base/dims.h"
 #include "base/host/per_process.h"
-#include "base/host/thread_locals.h"
+#include "base/host/threads.h"
 #include "base/settings.h"
 #include "device/client_activity.h"
 
@@ -111,20 +111,20 @@ class Pool {
 
   // If the system refuses a thread, the job runs on those that it has.
   bool start_worker() noexcept {
-    pthread_t thread{};
-    const auto entry = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
-    if (pthread_create(&thread, nullptr, entry, this) != 0) return false;
-    pthread_setname_np(thread, "foothill-pool");
-    pthread_detach(thread);
-    workers_.push_back(thread);
+    try {
+      workers_.reserve(workers_.size() + 1);
+      std::thread thread = start_thread([this] { serve(); });
+      workers_.push_back(thread.native_handle());
+      thread.detach();
+    } catch (const std::exception&) {
+      return false;
+    }
+    pthread_setname_np(workers_.back(), "foothill-pool");
     avoided_core_ = -1;
-    while (started_ < workers_.size()) std::this_thread::yield();
     return true;
   }
 
   [[noreturn]] void serve() {
-    allocate_thread_locals();
-    ++started_;
     for (;;) {
       const uint64_t seen = generation_;
       ++visitors_;
@@ -151,7 +151,6 @@ class Pool {
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<int> visitors_ = 0;  // workers that may hold job_
   std::atomic<int> sleepers_ = 0;
-  std::atomic<size_t> started_ = 0;
   std::vector<pthread_t> workers_;
   int avoided_core_ = -1;
   std::mutex mutex_;

@@ -1,7 +1,9 @@
 // A launch of a user's own kernel, and what observers learn of it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +19,17 @@ struct KernelPointer {
   bool may_write = false;
   ByteRange allocation;  // which the task keeps alive; empty if the address is in none
 };
+
+// The parameter with this value, or null.
+inline const KernelPointer* parameter_at(std::span<const KernelPointer> parameters, uintptr_t pointer) {
+  const auto found = std::ranges::find(parameters, pointer, &KernelPointer::address);
+  return found == parameters.end() ? nullptr : &*found;
+}
+
+inline std::string_view name_of(std::span<const KernelPointer> parameters, uintptr_t pointer) {
+  const KernelPointer* parameter = parameter_at(parameters, pointer);
+  return parameter != nullptr ? parameter->name : "a computed pointer";
+}
 
 // What one launch did to global memory. It is known only once the kernel has run.
 struct KernelFootprint {
@@ -73,14 +86,6 @@ struct KernelLaunch {
   int64_t blocks = 0;
   std::vector<std::byte> arguments;
   std::vector<KernelPointer> pointers;
-
-  // The name of the parameter with this value, or empty.
-  std::string_view name_of(uintptr_t pointer) const {
-    for (const KernelPointer& each : pointers) {
-      if (each.address == pointer) return each.name;
-    }
-    return {};
-  }
 };
 
 }  // namespace foothill

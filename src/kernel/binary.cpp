@@ -9,11 +9,10 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 
 #include "base/chip.h"
 #include "base/error.h"
+#include "base/host/files.h"
 #include "base/host/toolkit.h"
 #include "device/tile_math.h"
 
@@ -21,12 +20,6 @@ namespace foothill::kernel {
 namespace {
 
 constexpr std::string_view kMagic = "FOOTHILL";
-
-std::string contents_of(const std::string& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
-  return std::move(contents).str();
-}
 
 // A file that has no name on any disk, so a crash leaves nothing behind.
 class MemoryFile {

@@ -8,10 +8,6 @@
 namespace foothill::kernel {
 namespace {
 
-std::shared_ptr<const runtime::Block> block_at(uintptr_t address) {
-  return runtime::allocations().find({address, address + 1});
-}
-
 bool is_mapped(const std::shared_ptr<const runtime::Block>& block) {
   return block && block->kind == MemoryKind::mapped;
 }
@@ -23,31 +19,31 @@ ByteRange GlobalMemory::allocation_at(uintptr_t address, ByteRange wanted) {
   for (const KernelPointer& pointer : launch_.pointers) {
     if (pointer.allocation.contains({address, address + 1})) return pointer.allocation;
   }
-  const auto block = block_at(address);
+  const auto block = runtime::allocations().at(address);
   if (!block || block->kind == MemoryKind::pinned) return {};
   if (std::ranges::find(held_, block) == held_.end()) held_.push_back(block);
   ByteRange range = block->range;
   for (auto next = block; is_mapped(next) && wanted.end > range.end;) {
-    if (next = block_at(range.end); is_mapped(next)) range.end = next->range.end;
+    if (next = runtime::allocations().at(range.end); is_mapped(next)) range.end = next->range.end;
   }
   for (auto next = block; is_mapped(next) && wanted.begin < range.begin;) {
-    if (next = block_at(range.begin - 1); is_mapped(next)) range.begin = next->range.begin;
+    if (next = runtime::allocations().at(range.begin - 1); is_mapped(next)) range.begin = next->range.begin;
   }
   return range;
 }
 
 GlobalMemory::Window GlobalMemory::find(uintptr_t pointer, ByteRange range) {
   // A pointer that the kernel has made itself may be far from what it reaches.
-  const ByteRange allocation = allocation_at(launch_.name_of(pointer).empty() ? range.begin : pointer, range);
+  const ByteRange allocation =
+      allocation_at(parameter_at(launch_.pointers, pointer) != nullptr ? pointer : range.begin, range);
   auto* const address = reinterpret_cast<std::byte*>(allocation.begin);
   return {.pointer = pointer, .range = allocation, .shift = backend().host_address(address) - address};
 }
 
 void GlobalMemory::fault(const AccessSite& site, uintptr_t pointer, ByteRange range) {
-  const std::string_view parameter = launch_.name_of(pointer);
   const ByteRange allocation = window_of(pointer).range;
-  const std::string access = text("A {} through {}", site.writes ? "store" : "load",
-                                  parameter.empty() ? "a computed pointer" : parameter);
+  const std::string access =
+      text("A {} through {}", site.writes ? "store" : "load", name_of(launch_.pointers, pointer));
   if (allocation.size() == 0) {
     throw KernelFault(
         KernelFault::Kind::bounds, site.origin,

@@ -33,7 +33,7 @@ class Refusal final : public DeviceFunction {
 void hold_allocations(KernelLaunch& launch, Task& task) {
   task.keep_alive.reserve(launch.pointers.size());
   for (KernelPointer& pointer : launch.pointers) {
-    auto block = runtime::allocations().find({pointer.address, pointer.address + 1});
+    auto block = runtime::allocations().at(pointer.address);
     if (!block || block->kind != MemoryKind::device) continue;
     pointer.allocation = block->range;
     task.keep_alive.push_back(std::move(block));

@@ -1,5 +1,7 @@
 #include "kernel/scheduler.h"
 
+#include "base/host/threads.h"
+
 namespace foothill::kernel {
 namespace {
 
@@ -51,10 +53,11 @@ void SerialScheduler::yield(Origin line) {
   if (started_ < blocks_ && under_way < cores_) {
     next = static_cast<int>(threads_.size()) + 1;
     try {
-      threads_.emplace_back([this, next] {
+      threads_.reserve(next);
+      threads_.push_back(start_thread([this, next] {
         await_turn(next);
         work_and_leave(*work_);
-      });
+      }));
     } catch (const std::exception& error) {
       waiting_.pop_back();
       fail(Status::out_of_memory, "The host refused a thread for a block that waits: {}.", error.what());

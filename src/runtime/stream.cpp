@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "base/host/thread_locals.h"
+#include "base/host/threads.h"
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/exit.h"
@@ -40,16 +40,9 @@ bool yield_until(const Condition& holds, std::chrono::microseconds longest) {
 }
 
 template <class Body>
-std::thread start_thread(Body body) {
+std::thread start_stream_thread(Body body) {
   try {
-    std::atomic<bool> started = false;
-    std::thread thread([body, &started] {
-      allocate_thread_locals();
-      started = true;
-      body();
-    });
-    while (!started) std::this_thread::yield();
-    return thread;
+    return start_thread(body);
   } catch (const std::system_error& error) {
     fail(Status::out_of_memory, "The host refused to start a stream's thread: {}.", error.what());
   }
@@ -273,7 +266,7 @@ uint64_t Stream::enqueue(Work&& work, const Cost& cost) {
   ClientActivity::issues();
   std::unique_lock lock(mutex_);
   refuse_if_closed();
-  if (!thread_.joinable()) thread_ = start_thread([this] { serve(); });
+  if (!thread_.joinable()) thread_ = start_stream_thread([this] { serve(); });
   queue_.push_back({std::move(work), cost});
   backlog_ += cost.weight().count();
   const uint64_t position = tail() + 1;

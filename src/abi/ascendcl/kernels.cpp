@@ -1,11 +1,10 @@
 // Loading and launching users' kernels.
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "abi/ascendcl/entry.h"
 #include "abi/enum_code.h"
 #include "abi/streams.h"
+#include "base/host/files.h"
 #include "base/host/per_process.h"
 #include "kernel/launch.h"
 #include "runtime/handles.h"
@@ -60,10 +59,9 @@ aclError aclrtBinaryLoadFromData(const void* data, size_t length, const aclrtBin
 aclError aclrtBinaryLoadFromFile(const char* binPath, aclrtBinaryLoadOptions* options,
                                  aclrtBinHandle* binHandle) {
   return abi::answer(__func__, binHandle, "binHandle", [&] {
-    std::ostringstream bytes;
-    if (!(bytes << std::ifstream(&abi::pointee(binPath, "binPath"), std::ios::binary).rdbuf()))
-      fail(Status::invalid_file, "{} cannot be read, or is empty.", binPath);
-    return load(std::as_bytes(std::span(bytes.view())), options);
+    const std::string bytes = contents_of(&abi::pointee(binPath, "binPath"));
+    if (bytes.empty()) fail(Status::invalid_file, "{} cannot be read, or is empty.", binPath);
+    return load(std::as_bytes(std::span(bytes)), options);
   });
 }
 

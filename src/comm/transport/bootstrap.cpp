@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include <map>
-#include <thread>
 
 #include "base/error.h"
+#include "base/host/threads.h"
 #include "comm/transport/random_bits.h"
 
 namespace foothill::comm {
@@ -142,8 +142,8 @@ Root open_root(const Options& options) {
   Listener listener(options.host, token);
   const Root root{
       .format = kFormat, .token = token, .id = random_bits<uint64_t>(), .address = listener.address()};
-  std::thread(&Rendezvous::serve, std::make_unique<Rendezvous>(std::move(listener), options.connect_timeout))
-      .detach();
+  auto rendezvous = std::make_unique<Rendezvous>(std::move(listener), options.connect_timeout);
+  start_thread([rendezvous = std::move(rendezvous)] { rendezvous->serve(); }).detach();
   return root;
 }
 

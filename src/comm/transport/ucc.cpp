@@ -7,11 +7,11 @@
 
 #include <cstdlib>
 #include <mutex>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/host/threads.h"
 #include "base/host/toolkit.h"
 #include "base/log.h"
 #include "comm/transport/random_bits.h"
@@ -116,7 +116,7 @@ void close_in_background(ucc_context_h context) {
   [[maybe_unused]] static const int registered = std::atexit([] {
     if (contexts().owner == getpid()) contexts().closing.lock();
   });
-  std::thread([context, hook = system_hook<void(void (*)())>("foothill_call_before_polls")] {
+  start_thread([context, hook = system_hook<void(void (*)())>("foothill_call_before_polls")] {
     const std::lock_guard lock(contexts().closing);
     hook(pause_closing);
     ucc().context_destroy(context);

@@ -7,8 +7,6 @@
 namespace foothill::kernel::triton {
 namespace {
 
-using Operand = CallSpec::Operand;
-
 // Calls `visit` with the element offset of each index tuple of the first `rank` axes, in each view.
 template <class Visit, class... Views>
 void for_each_index(const Dims& shape, int rank, const Visit& visit, const Views&... views) {
@@ -94,6 +92,8 @@ class Accessor {
   }
 
   int64_t width() const { return width_; }
+  bool polls() const { return polls_; }
+  bool writes() const { return site_->writes; }
 
  private:
   static void copy(std::byte* to, const std::byte* from, size_t bytes) {
@@ -164,18 +164,17 @@ RuntimeCall indexed_call(const CallSpec& spec) {
 
 // global, an index for each of its axes, and the bits to store. It returns the bits that it loads.
 RuntimeCall scalar_call(const CallSpec& spec) {
-  return [accessor = Accessor(spec), global = spec[0], polls = spec.flag("polls"),
-          writes = spec.flag("writes")](Program& program, const int64_t* words) {
+  return [accessor = Accessor(spec), global = spec[0]](Program& program, const int64_t* words) {
     const auto* const strides = reinterpret_cast<const uint64_t*>(words + 2 + global.rank);
     const uint64_t* const indices = strides + global.rank;
     uint64_t offset = words[1];
     for (int axis = 0; axis < global.rank; ++axis) offset += indices[axis] * strides[axis];
-    if (polls) {
+    if (accessor.polls()) {
       accessor.poll(program, {.base = reinterpret_cast<std::byte*>(words[0]),
                               .offset = static_cast<int64_t>(offset),
                               .dtype = global.dtype});
     }
-    uint64_t bits = writes ? indices[global.rank] : 0;
+    uint64_t bits = accessor.writes() ? indices[global.rank] : 0;
     accessor.move(program, words[0], offset, reinterpret_cast<std::byte*>(&bits));
     return static_cast<int64_t>(bits);
   };

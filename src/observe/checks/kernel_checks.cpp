@@ -44,7 +44,7 @@ class KernelCheck {
 
   // False if the line has a finding.
   bool check_bounds(const Line& line) const {
-    const bool is_parameter = parameter_at(line.pointer) != nullptr;
+    const bool is_parameter = parameter_at(kernel_.pointers, line.pointer) != nullptr;
     const ByteRange touched{line.runs.front().begin, line.runs.back().end};
     const Region* region = tracker_.region_at(is_parameter ? line.pointer : touched.begin);
     if (region == nullptr) return true;
@@ -85,10 +85,10 @@ class KernelCheck {
 
   void report_collision(const KernelFootprint::Collision& collision) const {
     report(finding_in(
-        *kernel_.call, Check::race, collision.origin, name_of(collision.pointer),
+        *kernel_.call, Check::race, collision.origin, name_of(kernel_.pointers, collision.pointer),
         text("{} of {} write different values to byte {} of {}{}. Nothing orders the two.", collision.blocks,
              kernel_.call->name, static_cast<intptr_t>(collision.address - collision.pointer),
-             name_of(collision.pointer),
+             name_of(kernel_.pointers, collision.pointer),
              collision.earlier_origin == collision.origin
                  ? ""
                  : text(", the first at {}", describe(collision.earlier_origin))),
@@ -99,7 +99,7 @@ class KernelCheck {
   Call call_of(const Line& line) const {
     Call call{.name = kernel_.call->name,
               .origin = line.origin != nullptr ? line.origin : kernel_.call->origin};
-    call.arguments.push_back({.name = std::string(name_of(line.pointer))});
+    call.arguments.push_back({.name = std::string(name_of(kernel_.pointers, line.pointer))});
     for (const View& view : views_of(line.runs))
       call.accesses.push_back(
           {.view = view, .access = line.writes ? Access::write : Access::read, .argument = 0});
@@ -107,23 +107,14 @@ class KernelCheck {
   }
 
  private:
-  const KernelPointer* parameter_at(uintptr_t pointer) const {
-    const auto found = std::ranges::find(kernel_.pointers, pointer, &KernelPointer::address);
-    return found == kernel_.pointers.end() ? nullptr : &*found;
-  }
-
-  std::string_view name_of(uintptr_t pointer) const {
-    const KernelPointer* parameter = parameter_at(pointer);
-    return parameter != nullptr ? parameter->name : "a computed pointer";
-  }
-
   std::string access_of(const Line& line) const {
     return text("{} {} {}", kernel_.call->name, line.writes ? "stores to" : "loads from",
-                name_of(line.pointer));
+                name_of(kernel_.pointers, line.pointer));
   }
 
   void note(Check check, const Line& line, std::string message, std::string_view advice) const {
-    report(finding_in(*kernel_.call, check, line.origin, name_of(line.pointer), std::move(message), advice));
+    report(finding_in(*kernel_.call, check, line.origin, name_of(kernel_.pointers, line.pointer),
+                      std::move(message), advice));
   }
 
   const SubmittedKernel& kernel_;

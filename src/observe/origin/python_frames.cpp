@@ -9,7 +9,8 @@
 #include <memory>
 #include <mutex>
 #include <system_error>
-#include <thread>
+
+#include "base/host/threads.h"
 
 namespace foothill::observe {
 namespace {
@@ -99,7 +100,7 @@ std::string utf8(void* string) {
 class LockProxy {
  public:
   LockProxy() {
-    std::thread([shared = shared_] {
+    start_thread([shared = shared_] {
       const int state = python().take_lock();
       std::unique_lock lock(shared->mutex);
       shared->holds = true;

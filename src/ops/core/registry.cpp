@@ -8,11 +8,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
-#include <fstream>
 #include <map>
 #include <mutex>
-#include <sstream>
 
+#include "base/host/files.h"
 #include "base/log.h"
 #include "plan/descriptor.h"
 #include "plan/executable.h"
@@ -43,9 +42,7 @@ const Operator* built_in(std::string_view name) {
 }
 
 bool is_built_against_foothill(const std::string& library) {
-  std::ostringstream contents;
-  contents << std::ifstream(library).rdbuf();
-  return contents.view().find("_ZN8foothill") != std::string_view::npos;
+  return contents_of(library).find("_ZN8foothill") != std::string::npos;
 }
 
 // A library built against Foothill may override any built-in, so failing to load it is an error. One built

@@ -14,10 +14,6 @@ const Block& block_of(const std::shared_ptr<const void>& owner) {
   return *static_cast<const Block*>(owner.get());
 }
 
-std::shared_ptr<const Block> block_at(uintptr_t address) {
-  return allocations().find({address, address + 1});
-}
-
 [[noreturn]] void invalid_access(Status status, std::string_view name, ByteRange range,
                                  std::string_view problem) {
   throw InvalidAccess(status, text("{} {}", name, problem), name, range);
@@ -40,7 +36,7 @@ void AllocationRefs::add(ByteRange range, std::string_view name, Status status) 
   if (range.begin > range.end) fail(status, "{} runs past the end of the address space.", name);
   if (recently_added(range)) return;
 
-  std::shared_ptr<const Block> block = block_at(range.begin);
+  std::shared_ptr<const Block> block = allocations().at(range.begin);
   if (!block) {
     misplaced(status, name, range, "not in device memory: it is a host address, freed or out of bounds");
   }
@@ -49,7 +45,7 @@ void AllocationRefs::add(ByteRange range, std::string_view name, Status status) 
   }
   if (owners_.empty()) owners_.reserve(kUsualCount);
   while (block->range.end < range.end) {
-    std::shared_ptr<const Block> next = block_at(block->range.end);
+    std::shared_ptr<const Block> next = allocations().at(block->range.end);
     const bool joined = next && block->kind == MemoryKind::mapped && next->kind == MemoryKind::mapped;
     if (!joined) overrun(status, name, range, block->range.end);
     owners_.push_back(std::move(block));

@@ -26,6 +26,7 @@ class AllocationMap {
 
   // The lowest block that intersects `range`, or null.
   std::shared_ptr<const Block> find(ByteRange range) const;
+  std::shared_ptr<const Block> at(uintptr_t address) const { return find({address, address + 1}); }
 
  private:
   struct Entry {
