@@ -7,7 +7,7 @@ import runpy
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 TORCH_VERSION = "2.13.0"
 # These pass the short check in tests/clients/pytorch/releases.
@@ -64,27 +64,33 @@ def triton_folder() -> Path | None:
     return _folder("triton")
 
 
-def triton_problem() -> str | None:
+class Problem(NamedTuple):
+    cause: str
+    command: str  # which mends it
+
+
+def _triton_install(*options: str) -> str:
+    return shlex.join([sys.executable, "-m", "pip", "install", *options, f"triton-ascend=={TRITON_RELEASE}"])
+
+
+def triton_problem() -> Problem | None:
     """Why Triton kernels cannot be compiled, or None if nothing speaks against it."""
     folder = triton_folder()
     record = next(folder.parent.glob("triton_ascend-*.dist-info"), None) if folder else None
     if folder is None or record is None:
-        return "triton-ascend is not installed"
+        return Problem("triton-ascend is not installed", _triton_install())
     release = record.name.removeprefix("triton_ascend-").removesuffix(".dist-info")
     if release != TRITON_RELEASE:
-        return f"triton-ascend {release} is not the release that Foothill is tested with"
+        cause = f"triton-ascend {release} is not the release that Foothill is tested with"
+        return Problem(cause, _triton_install())
     # Both wheels own the package, and the one that is installed last wins.
     library = folder / "_C" / "libtriton.so"
     listed = f",{library.stat().st_size}" if library.exists() else "missing"
     entries = (record / "RECORD").read_text().splitlines()
     if not any(entry.startswith("triton/_C/libtriton.so,") and entry.endswith(listed) for entry in entries):
-        return "another triton has been installed over triton-ascend"
+        cause = "another triton has been installed over triton-ascend"
+        return Problem(cause, _triton_install("--force-reinstall", "--no-deps"))
     return None
-
-
-def triton_command() -> str:
-    again = ["--force-reinstall", "--no-deps"] if "over" in (triton_problem() or "").split() else []
-    return shlex.join([sys.executable, "-m", "pip", "install", *again, f"triton-ascend=={TRITON_RELEASE}"])
 
 
 def is_installed(client: str) -> bool:

@@ -93,8 +93,8 @@ def _check_mindiesd() -> Finding:
 
 def _check_triton() -> Finding:
     if problem := clients.triton_problem():
-        text = f"{problem}; Triton kernels and the default torch.compile need {clients.TRITON_RELEASE}"
-        return Finding("note", "triton", text, clients.triton_command())
+        text = f"{problem.cause}; Triton kernels and the default torch.compile need {clients.TRITON_RELEASE}"
+        return Finding("note", "triton", text, problem.command)
     if shutil.which(os.environ.get("CC") or "g++") is None:
         return Finding(
             "note", "triton", "it needs a C++ compiler, and none is found", "sudo apt-get install g++"

@@ -1,11 +1,11 @@
 """What the toolkit's ld.lld and recompile run. src/kernel/binary.h describes the file that they write."""
 
-import ctypes
 import json
 import sys
 from pathlib import Path
 
-from foothill.environment import LIBRARIES, TOOLKIT
+from foothill.environment import TOOLKIT
+from foothill.settings import SettingsError, read_settings
 from foothill.triton.ir import NotBuiltError, parse_module
 from foothill.triton.lowering import lower
 from foothill.triton.toolchain import Toolchain, ToolError
@@ -13,17 +13,8 @@ from foothill.triton.toolchain import Toolchain, ToolError
 MAGIC = b"FOOTHILL"
 
 
-def _target() -> str:
-    core = ctypes.CDLL(str(LIBRARIES / "libfoothill.so"))
-    core.foothill_describe.restype = ctypes.c_char_p
-    description = json.loads(core.foothill_describe())
-    if "error" in description:
-        raise ToolError(description["error"])
-    return str(description["settings"]["kernel_target"])
-
-
 def binary_of(linalg: str) -> bytes:
-    tools, target = Toolchain(), _target()
+    tools, target = Toolchain(), read_settings().kernel_target
     module, manifest = lower(parse_module(tools.generic_form(linalg)))
     compiler = (TOOLKIT / "share/kernel_compiler.id").read_text()
     trailer = json.dumps(manifest | {"compiler": compiler, "target": target, "source": linalg}).encode()
@@ -50,5 +41,5 @@ def main(command: str, output: str = "") -> None:
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
-    except (NotBuiltError, ToolError) as error:
+    except (NotBuiltError, SettingsError, ToolError) as error:
         sys.exit(f"error: foothill: {error}")

@@ -76,16 +76,17 @@ class _Analysis:
             and memory.intersection(op.operands)
         ]
 
+    def copies_into(self, tile: Value) -> list[Operation]:
+        made = tile.made_by("bufferization.to_tensor")
+        copies = (load for load in self.loads if load.name == "memref.copy")
+        return [copy for copy in copies if made and _root(copy.operands[1]) is made.operands[0]]
+
     def loads_of(self, tile: Value) -> list[Operation]:
         """The loads that fill a tensor, which nothing but one operation uses."""
         if sum(user.name != "annotation.mark" for user in tile.users) != 1:
             return []
-        if made := tile.made_by("bufferization.to_tensor"):
-            return [
-                load
-                for load in self.loads
-                if load.name == "memref.copy" and _root(load.operands[1]) is made.operands[0]
-            ]
+        if tile.made_by("bufferization.to_tensor"):
+            return self.copies_into(tile)
         loop = tile.made_by("scf.for")
         if loop is None or "ExtractedLoadOrStore" not in loop.attributes:
             return []
@@ -101,12 +102,7 @@ class _Analysis:
         select = (part.operands[0] if part else tile).made_by("arith.select")
         if select is None or not select.operands[0].type.kind or len(select.result.users) != 1:
             return
-        old = select.operands[2].made_by("bufferization.to_tensor")
-        loads = [
-            load
-            for load in self.loads
-            if old and load.name == "memref.copy" and _root(load.operands[1]) is old.operands[0]
-        ]
+        loads = self.copies_into(select.operands[2])
         if (
             len(loads) != 1
             or not _same_view(loads[0].operands[0], target)

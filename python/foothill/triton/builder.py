@@ -21,7 +21,8 @@ from foothill.triton.ir import (
     unquoted,
 )
 
-I1, I32, I64, F32, INDEX = Type("i1"), Type("i32"), Type("i64"), Type("f32"), Type("index")
+I32, I64, F32, INDEX = Type("i32"), Type("i64"), Type("f32"), Type("index")
+BYTES = Type("i8", "memref", (DYNAMIC,))
 # As aclDataType numbers them.
 DTYPES = {
     "f32": 0,
@@ -84,7 +85,7 @@ class Builder:
         self.accesses = analyze(self.kernel)
         self.replacements: dict[Value, Value] = {}
         self.unrounded: dict[Value, Value] = {}  # the results of bf16 arithmetic, in fp32
-        self.memory = Value(Type("i8", "memref", (DYNAMIC,)))  # all of it, as bytes from address 0
+        self.memory = Value(BYTES)  # all of it, as bytes from address 0
         self.operations: list[Operation] = []
         self.location = ""
         self.calls: list[dict[str, Any]] = []  # for the manifest; src/kernel/triton runs them

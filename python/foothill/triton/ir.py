@@ -58,9 +58,6 @@ class Type:
     def of(self, element: str) -> "Type":
         return replace(self, element=element)
 
-    def as_tensor(self) -> "Type":
-        return Type(self.element, "tensor", self.shape)
-
     def as_memref(self) -> "Type":
         return Type(self.element, "memref", self.shape)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from foothill.triton import indirect, memory, reductions  # noqa: F401
 from foothill.triton.accesses import STORE, VIEWS
-from foothill.triton.builder import I32, I64, RULES, Builder, source_line
+from foothill.triton.builder import BYTES, I32, I64, RULES, Builder, source_line
 from foothill.triton.ir import (
     DYNAMIC,
     Block,
@@ -39,7 +39,6 @@ INHERENT = {
 }
 # The operations that may be handed global memory without touching it.
 PASS_POINTERS = (*VIEWS, "memref.dim", "arith.select")
-BYTES = Type("i8", "memref", (DYNAMIC,))
 
 
 def _afresh(b: Builder, tile: Value) -> Value:

@@ -1,7 +1,6 @@
 """Runs the MLIR and LLVM of the installed triton-ascend wheel."""
 
 import importlib
-import importlib.util
 import os
 import platform
 import subprocess
@@ -65,8 +64,9 @@ def _run(command: list[str | Path], text: str = "") -> str:
 class Toolchain:
     def __init__(self) -> None:
         folder, problem = clients.triton_folder(), clients.triton_problem()
-        if folder is None or problem:
-            raise ToolError(f"{problem}. Run: {clients.triton_command()}")
+        if problem:
+            raise ToolError(f"{problem.cause}. Run: {problem.command}")
+        assert folder is not None
         self.folder = folder
 
     def generic_form(self, linalg: str) -> str:
