@@ -5,8 +5,8 @@ import functools
 import json
 import multiprocessing
 import os
+import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tomllib
@@ -30,7 +30,7 @@ def main():
     if not files or set(options.files) - set(files):
         parser.error(f"{folder} has no {', '.join(sorted(set(options.files) - set(files))) or 'tests'}")
 
-    results_file = options.results and options.results.resolve()
+    results_file = (options.results or Path(os.devnull)).open("w")
     os.chdir(options.checkout)
     sys.path += [str(Path(each).resolve()) for each in expected.get("path", [])]
     os.environ.update(expected.get("variables", {}))
@@ -42,14 +42,16 @@ def main():
     }
     framework = frameworks[expected.get("framework", "unittest")]
     run = functools.partial(runner.run_file, framework=framework, left_out=left_out(expected), limits=limits)
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+    # Leaving the pool ends its workers, and they end their tests.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with multiprocessing.get_context("fork").Pool(options.jobs) as pool, results_file:
         chosen = [files[name] for name in options.files or files]
         results = []
-        for path, news in zip(chosen, pool.map(run, chosen)):
+        for path, news in zip(chosen, pool.imap(run, chosen)):
             print(f"{path.stem}: {summary(news, 0)}", flush=True)
             results += news
-            if results_file:
-                results_file.write_text("".join(json.dumps(vars(result)) + "\n" for result in results))
+            results_file.writelines(json.dumps(vars(result)) + "\n" for result in news)
+            results_file.flush()
     is_whole_suite = not options.files and not options.sample
     print(summary(results, len(left_out(expected)) if is_whole_suite else 0))
     found = list(surprises(expected, results, is_whole_suite))

@@ -169,6 +169,7 @@ def run_pytest(path, done, send, sample=0):
 def serve(framework, path, done, connection):
     """Sends each test's name as it starts, then its result, and None at the end."""
     os.setsid()
+    multiprocessing.current_process().daemon = False  # as a pool's worker it could start no ranks
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.path.insert(0, str(path.parent))
     for stream in 0, 1, 2:
