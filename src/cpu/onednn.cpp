@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 
@@ -35,13 +36,19 @@ int part_count() {
 }
 
 class Threads final : public dnnl::threadpool_interop::threadpool_iface {
-  int get_num_threads() const override { return part_count(); }
+ public:
+  explicit Threads(int parts) : parts_(parts) {}
+
+  int get_num_threads() const override { return parts_; }
   bool get_in_parallel() const override { return in_parallel(); }
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
   void parallel_for(int count, const std::function<void(int, int)>& body) override {
     parallel_parts(count, [&](int64_t part) { body(static_cast<int>(part), count); });
   }
+
+ private:
+  int parts_;
 };
 
 struct Library {
@@ -63,7 +70,8 @@ struct Library {
 
   DTypeSet native;
   dnnl::engine engine;
-  Threads threads;
+  Threads threads{part_count()};
+  Threads calling_thread{1};
 };
 
 // Never destroyed: stream threads may still run while the process exits.
@@ -94,8 +102,8 @@ memory::desc layout_of(const View& view) {
 }
 
 // oneDNN sizes a primitive by this thread's setting. Scratchpads are ours, so that any thread may run it.
-dnnl::primitive_attr new_attributes() {
-  dnnl_threadpool_interop_set_max_concurrency(part_count());
+dnnl::primitive_attr new_attributes(int parts = part_count()) {
+  dnnl_threadpool_interop_set_max_concurrency(parts);
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   return attributes;
@@ -273,6 +281,52 @@ struct Matmul final : PreparedKernel {
   Primitive primitive;
 };
 
+// On the calling thread. Making oneDNN's objects takes as long as a small product, so they are reused.
+class TileProduct {
+ public:
+  explicit TileProduct(const dnnl::matmul::primitive_desc& description)
+      : description_(description), primitive_(description) {}
+
+  void run(std::byte* a, std::byte* b, std::byte* c) {
+    std::unique_ptr<Arguments> arguments = take();
+    const Scratch<std::byte> scratchpad(scratchpad_bytes_);
+    arguments->operands[DNNL_ARG_SRC].set_data_handle(a);
+    arguments->operands[DNNL_ARG_WEIGHTS].set_data_handle(b);
+    arguments->operands[DNNL_ARG_DST].set_data_handle(c);
+    arguments->operands[DNNL_ARG_SCRATCHPAD].set_data_handle(scratchpad.get());
+    dnnl_threadpool_interop_set_max_concurrency(1);
+    primitive_.execute(arguments->stream, arguments->operands);
+    const std::lock_guard lock(mutex_);
+    spare_.push_back(std::move(arguments));
+  }
+
+ private:
+  struct Arguments {
+    dnnl::stream stream = dnnl::threadpool_interop::make_stream(library().engine, &library().calling_thread);
+    std::unordered_map<int, memory> operands;
+  };
+
+  std::unique_ptr<Arguments> take() {
+    if (const std::lock_guard lock(mutex_); !spare_.empty()) {
+      std::unique_ptr<Arguments> arguments = std::move(spare_.back());
+      spare_.pop_back();
+      return arguments;
+    }
+    auto arguments = std::make_unique<Arguments>();
+    for (const int argument : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
+      arguments->operands[argument] =
+          memory(description_.query_md(dnnl::query::exec_arg_md, argument), library().engine, nullptr);
+    }
+    return arguments;
+  }
+
+  const dnnl::matmul::primitive_desc description_;
+  const dnnl::primitive primitive_;
+  const size_t scratchpad_bytes_ = description_.scratchpad_desc().get_size();
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Arguments>> spare_;
+};
+
 // Operands that oneDNN cannot take in their own dtype go through fp32.
 class Convolution final : public PreparedKernel {
  public:
@@ -347,6 +401,22 @@ Prepared prepare_matmul(const Launch& launch, bool forced) {
   matmul->primitive.add(DNNL_ARG_BIAS, bias);
   matmul->primitive.add(DNNL_ARG_DST, views[2], true);
   return matmul;
+}
+
+TileMath::Product prepare_tile_product(const View& a, const View& b, const View& c, bool accumulate) {
+  // In multiply-adds. A kernel's few shapes repay their code, but each run costs a microsecond or two.
+  constexpr int64_t kLeastTile = 1 << 17;
+  if (c.numel() * a.shape.back() < kLeastTile || !is_native(a, b, prim::Precision::full, false))
+    return nullptr;
+  dnnl::primitive_attr attributes = new_attributes(1);
+  dnnl::post_ops sum;
+  if (accumulate) sum.append_sum();
+  attributes.set_post_ops(sum);
+  const dnnl::matmul::primitive_desc description(library().engine, layout_of(a), layout_of(b), layout_of(c),
+                                                 attributes, true);
+  if (!is_optimized(description)) return nullptr;
+  return [product = std::make_shared<TileProduct>(description)](
+             std::byte* left, std::byte* right, std::byte* sums) { product->run(left, right, sums); };
 }
 
 Prepared prepare_convolution(const Launch& launch, bool forced) {

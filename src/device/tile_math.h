@@ -1,6 +1,7 @@
 // What users' kernels borrow from the back end. They run on the host, so these addresses are the host's.
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "base/function_ref.h"
@@ -20,6 +21,7 @@ class TileMath {
  public:
   using BlockFunction = void (*)(void* result, const void* const* arguments, int64_t count);
   using Converter = void (*)(void* to, const void* from, int64_t count);
+  using Product = std::function<void(std::byte* a, std::byte* b, std::byte* c)>;
 
   virtual ~TileMath() = default;
 
@@ -39,8 +41,9 @@ class TileMath {
 
   // The two have one shape and width, and do not overlap.
   virtual void copy(const View& to, const View& from) const = 0;
-  // c = a b, or c += a b, for matrices with dense rows or columns. c is f32, with dense rows.
-  virtual void matmul(const View& a, const View& b, const View& c, bool accumulate, bool hf32) const = 0;
+  // c = a b, or c += a b, for matrices with dense rows or columns. c is f32, with dense rows. The result
+  // multiplies any matrices that are laid out as these.
+  virtual Product product(const View& a, const View& b, const View& c, bool accumulate, bool hf32) const = 0;
   // Sorts each row of a dense tile. NaN counts as the largest value.
   virtual void sort(const View& tile, bool descending) const = 0;
 };

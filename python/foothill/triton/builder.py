@@ -83,6 +83,8 @@ class Builder:
             if op.name == "func.func"
         }
         self.accesses = analyze(self.kernel)
+        self.direct_loads: dict[Operation, Operation] = {}  # direct.py finds these two
+        self.direct_stores: set[Operation] = set()
         self.replacements: dict[Value, Value] = {}
         self.unrounded: dict[Value, Value] = {}  # the results of bf16 arithmetic, in fp32
         self.memory = Value(BYTES)  # all of it, as bytes from address 0

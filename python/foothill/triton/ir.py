@@ -2,6 +2,7 @@
 which is read here, and parses and verifies what is written back."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,10 @@ class Type:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def is_float(self) -> bool:

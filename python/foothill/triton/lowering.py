@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foothill.triton import indirect, memory, reductions  # noqa: F401
+from foothill.triton import direct, indirect, memory, reductions  # noqa: F401
 from foothill.triton.accesses import STORE, VIEWS
 from foothill.triton.builder import BYTES, I32, I64, RULES, Builder, source_line
 from foothill.triton.ir import (
@@ -152,6 +152,7 @@ def lower(module: Operation) -> tuple[str, dict[str, Any]]:
     (kernel,) = (op for op in module.body.operations if "mix_mode" in op.attributes)
     chip = unquoted(module.keyword("hacc.target"))
     b = Builder(_lower, module, kernel)
+    direct.find_accesses(b)
     *parameters, x, y, z = kernel.body.arguments
     block = Value(BYTES)
     # Before the 950, the address for synchronizing cores comes first.

@@ -3,6 +3,7 @@ local tile inside that tile."""
 
 from collections.abc import Callable, Sequence
 
+from foothill.triton import direct
 from foothill.triton.accesses import ATOMICS, SLICE, STORE, inserted_at
 from foothill.triton.arithmetic import constant_of
 from foothill.triton.builder import I64, Builder, rule
@@ -29,12 +30,12 @@ def _how_to_load(b: Builder, op: Operation) -> dict[str, bool]:
     return {"speculative": op in b.accesses.speculative}
 
 
-def _same_part(b: Builder, view: Operation | None, mask: Value) -> Value:
-    """The part of a mask that `view` takes of a tile."""
+def _same_part(b: Builder, view: Operation | None, tile: Value) -> Value:
+    """The part of a tile that `view` takes of another."""
     if view is None:
-        return b.buffer(mask, dense=False)
-    whole = b.buffer(mask) if view.name == "memref.subview" else mask
-    result = Value(view.result.type.of("i1"))
+        return b.buffer(tile, dense=False)
+    whole = b.buffer(tile) if view.name == "memref.subview" else tile
+    result = Value(view.result.type.of(tile.type.element))
     b.operations.append(Operation(view.name, [whole, *view.operands[1:]], [result], view.attributes))
     return b.buffer(result, dense=False)
 
@@ -55,6 +56,11 @@ def _copy(b: Builder, op: Operation) -> Sequence[Value] | None:
     elif op in b.accesses.masks:
         mask = _same_part(b, target.made_by("memref.subview"), b.current(b.accesses.masks[op]))
         b.call("move_masked", source, target, mask)
+    elif op in b.direct_loads:
+        operands = b.direct_loads[op].operands
+        operands[0], is_local = direct.located(b, source, b.current(operands[0]))
+        with b.when(is_local):
+            b.call("move", source, target)
     elif op not in b.accesses.needless:
         b.call("move", source, target, **_how_to_load(b, op))
     return []
@@ -68,6 +74,14 @@ def _store(b: Builder, op: Operation) -> Sequence[Value] | None:
     if op in b.accesses.masks:
         mask = _same_part(b, tile.made_by(SLICE), b.current(b.accesses.masks[op]))
         b.call("move_masked", target, b.buffer(tile, dense=False), mask, writes=True)
+    elif op in b.direct_stores:
+        part = tile.made_by(SLICE)
+        whole = part.operands[0] if part else tile
+        local = b.allocate(whole.type)
+        buffer, is_local = direct.located(b, target, local, writes=True)
+        direct.compute_into(b, whole, buffer)
+        with b.when(is_local):
+            b.call("move", target, _same_part(b, part, b.contents(local, whole.type)), writes=True)
     else:
         b.call("move", target, b.buffer(tile, dense=False), writes=True)
     return []

@@ -9,6 +9,7 @@
 #include "cpu/copy/tile_copy.h"
 #include "cpu/gemm/gemm.h"
 #include "cpu/kernel.h"
+#include "cpu/onednn.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
 #include "cpu/simd/functions.h"
@@ -39,9 +40,9 @@ void copy_from_axis(std::byte* to, const View& to_view, const std::byte* from, c
             left > 0 ? to_view.shape.back() : 1, width);
 }
 
-Matrix matrix_of(const View& view, bool hf32) {
+Matrix matrix_at(const std::byte* first, const View& view, bool hf32) {
   const bool transposed = view.strides[1] != 1;
-  return {.data = data(view),
+  return {.data = first,
           .stride = view.strides[transposed ? 1 : 0],
           .transposed = transposed,
           .dtype = view.dtype,
@@ -97,10 +98,13 @@ class CpuTileMath final : public TileMath {
     if (to.numel() > 0) copy_from_axis(data(to), to, data(from), from, 0);
   }
 
-  void matmul(const View& a, const View& b, const View& c, bool accumulate, bool hf32) const override {
-    gemm<float>({.rows = c.shape[0], .columns = c.shape[1], .depth = a.shape[1]}, matrix_of(a, hf32),
-                matrix_of(b, hf32),
-                {.data = data<float>(c), .stride = c.strides[0], .accumulate = accumulate});
+  Product product(const View& a, const View& b, const View& c, bool accumulate, bool hf32) const override {
+    if (Product native = onednn::prepare_tile_product(a, b, c, accumulate)) return native;
+    return [=](const std::byte* left, const std::byte* right, std::byte* sums) {
+      gemm<float>({.rows = c.shape[0], .columns = c.shape[1], .depth = a.shape[1]}, matrix_at(left, a, hf32),
+                  matrix_at(right, b, hf32),
+                  {.data = reinterpret_cast<float*>(sums), .stride = c.strides[0], .accumulate = accumulate});
+    };
   }
 
   void sort(const View& tile, bool descending) const override {

@@ -95,6 +95,7 @@ class TritonFunction final : public Function {
     program.index = index;
     program.id = id_of(index, grid_of(launch));
     program.flags.clear();
+    program.lent.clear();
     const auto [x, y, z] = program.id;
     reinterpret_cast<Entry*>(entry_.get())(nullptr, launch.arguments.data(), 0, std::ssize(launch.arguments),
                                            1, nullptr, nullptr, 0, INT64_MAX, 1, x, y, z);

@@ -1,4 +1,5 @@
 // The arithmetic that a kernel leaves to the back end. Operand 0 is the result.
+#include <mutex>
 #include <unordered_map>
 
 #include "kernel/triton/program.h"
@@ -45,25 +46,31 @@ RuntimeCall convert_call(const CallSpec& spec) {
   };
 }
 
-View matrix_at(const View& batch, int64_t index) {
-  if (batch.rank() == 2) return batch;
-  return {.base = batch.base,
-          .offset = batch.offset + index * batch.strides[0],
-          .shape = batch.shape.last(2),
-          .strides = batch.strides.last(2),
-          .dtype = batch.dtype};
+View matrix_of(const View& batch) {
+  return {.shape = batch.shape.last(2), .strides = batch.strides.last(2), .dtype = batch.dtype};
 }
 
 // The product, a, b, and what the sums start from unless that is zero. There may be an axis of batches.
 RuntimeCall matmul_call(const CallSpec& spec) {
+  struct Prepared {
+    std::once_flag once;
+    TileMath::Product multiply;  // each call has the same layouts
+  };
   const bool accumulates = spec.size() > 3;
   return [product = spec[0], a = spec[1], b = spec[2], start = spec[accumulates ? 3 : 0], accumulates,
-          hf32 = spec.flag("hf32")](Program& program, const int64_t* words) {
+          hf32 = spec.flag("hf32"),
+          prepared = std::make_shared<Prepared>()](Program& program, const int64_t* words) {
     const View sums = product.view(words);
+    std::call_once(prepared->once, [&] {
+      prepared->multiply = program.math.product(matrix_of(a.view(words)), matrix_of(b.view(words)),
+                                                matrix_of(sums), accumulates, hf32);
+    });
     if (accumulates) program.math.copy(sums, start.view(words));
     for (int64_t batch = 0; batch < (sums.rank() == 2 ? 1 : sums.shape[0]); ++batch) {
-      program.math.matmul(matrix_at(a.view(words), batch), matrix_at(b.view(words), batch),
-                          matrix_at(sums, batch), accumulates, hf32);
+      const auto matrix = [&](const CallSpec::Operand& operand) {
+        return operand.data(words) + bytes_of(operand.dtype, batch * operand.view(words).strides[0]);
+      };
+      prepared->multiply(matrix(a), matrix(b), matrix(product));
     }
     return 0;
   };

@@ -75,6 +75,22 @@ class Accessor {
     for_each_index(global.shape, global.rank() - (by_rows ? 1 : 0), move_run, global, local);
   }
 
+  // The host's address of a tile that the kernel may compute on without a copy, or else 0.
+  uintptr_t locate(Program& program, const View& global, int64_t count) const {
+    if (program.scheduler != nullptr || global.numel() != count || !global.is_dense()) return 0;
+    const ByteRange range = extent_of(global);
+    if (!program.memory.reaches(pointer_of(global), range)) return 0;
+    auto& lent = program.lent;
+    if (site_->writes) {
+      if (std::ranges::any_of(lent, [&](const Loan& loan) { return loan.range.intersects(range); })) return 0;
+    } else if (const auto known = std::ranges::find(lent, site_.get(), &Loan::site); known != lent.end()) {
+      known->range = {std::min(known->range.begin, range.begin), std::max(known->range.end, range.end)};
+    } else {
+      lent.push_back({.site = site_.get(), .range = range});
+    }
+    return range.begin + program.memory.shift(*site_, pointer_of(global), range);
+  }
+
   // Before a load in a loop that may be waiting for another program. An atomic's load and store stay
   // together.
   void poll(Program& program, const View& global) const {
@@ -186,6 +202,12 @@ RuntimeCall memory_call(const CallSpec& spec) {
   if (spec.name() == "move") return tile_call(spec);
   if (spec.name() == "move_masked") return masked_call(spec);
   if (spec.name() == "move_indexed") return indexed_call(spec);
+  if (spec.name() == "locate") {
+    return [accessor = Accessor(spec), global = spec[0], count = spec.number("count")](Program& program,
+                                                                                       const int64_t* words) {
+      return accessor.locate(program, global.view(words), count);
+    };
+  }
   if (spec.name() == "address") return [](Program& /*program*/, const int64_t* words) { return words[0]; };
   if (spec.name() == "overlaps_itself") {
     return [tile = spec[0]](Program& /*program*/, const int64_t* words) {

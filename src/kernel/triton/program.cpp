@@ -45,6 +45,7 @@ CallSpec::CallSpec(const nlohmann::json& entry)
 }
 
 bool CallSpec::flag(const char* key) const { return entry_.value(key, false); }
+int64_t CallSpec::number(const char* key) const { return entry_.at(key); }
 std::string CallSpec::text(const char* key) const { return entry_.at(key); }
 
 // The compiled code links against these. A fault unwinds through it.

@@ -18,6 +18,12 @@ struct Program;
 // strides.
 using RuntimeCall = std::function<int64_t(Program& program, const int64_t* words)>;
 
+// Spans the tiles that a load has let the program read where they lie.
+struct Loan {
+  const AccessSite* site;
+  ByteRange range;
+};
+
 // A thread reuses one for the programs that it runs in turn.
 struct Program {
   Program(const KernelLaunch& launch, std::span<const RuntimeCall> kernel_calls);
@@ -32,6 +38,7 @@ struct Program {
   int64_t index = 0;
   std::array<int32_t, 3> id{};
   std::vector<LocalBlock> buffers;
+  std::vector<Loan> lent;
   std::map<const AccessSite*, size_t> last_polled;           // a hash of the address and the value
   std::map<std::pair<std::string, int64_t>, int64_t> flags;  // sets, less waits
 };
@@ -44,6 +51,7 @@ class CallSpec {
   std::string_view name() const { return name_; }
   Origin origin() const { return origin_; }
   bool flag(const char* key) const;
+  int64_t number(const char* key) const;
   std::string text(const char* key) const;
 
   size_t size() const { return operands_.size(); }

@@ -65,12 +65,22 @@ def matmul_kernel(a, b, out, m, n, k, BLOCK: tl.constexpr, SUMS: tl.constexpr):
     tl.store(out + rows * n + columns[None, :], sums, mask=(rows < m) & (columns[None, :] < n))
 
 
-def matmul(dtype):
+def matmul(dtype, block="32"):
+    """Large tiles of bf16 go to oneDNN, on a processor that multiplies them natively."""
     whole = dtype == "int8"
     a, b = ((normal(rows, 150) * 20).to(getattr(torch, dtype)) for rows in (70, 45))
     out = torch.empty(70, 45, dtype=torch.int32 if whole else torch.float32)
     got = run(
-        matmul_kernel, (3, 2), a, b, out, 70, 45, 150, BLOCK=32, SUMS=tl.int32 if whole else tl.float32
+        matmul_kernel,
+        (3, 2),
+        a,
+        b,
+        out,
+        70,
+        45,
+        150,
+        BLOCK=int(block),
+        SUMS=tl.int32 if whole else tl.float32,
     )[2]
     want = a.double() @ b.double().T
     same(got.double(), want) if whole else close(got, want, 150)

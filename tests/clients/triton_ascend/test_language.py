@@ -4,6 +4,7 @@ FLOATS = ["float32", "float16", "bfloat16"]
 CASES = [
     *[("softmax", dtype) for dtype in FLOATS],
     *[("matmul", dtype) for dtype in [*FLOATS, "int8"]],
+    ("matmul", "bfloat16", "64"),
     *[(name, dtype) for name in ("narrow_sums", "casts") for dtype in FLOATS[1:]],
     *[(name,) for name in ("integer_edges", "floats_to_integers", "nans_and_powers", "scans_and_sorts")],
     *[
@@ -34,6 +35,11 @@ def cases():
 @pytest.mark.parametrize(("chip", "case"), list(cases()))
 def test_values(on, chip, case):
     on(chip)(f"language:{case[0]}", *case[1:])
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("bfloat16", marks=SLOW)])
+def test_stores_leave_loaded_tiles_alone(on, dtype):
+    on()("overlaps:check", dtype)
 
 
 def test_atomics_give_the_same_bits_on_any_threads(on):
