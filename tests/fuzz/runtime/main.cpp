@@ -19,7 +19,7 @@ extern "C" [[gnu::weak]] void AnnotateBenignRaceSized(const char*, int, const vo
 
 // Two replays of one graph race on its outputs, and Nonzero keeps one of those on the heap: the length.
 // NOLINTNEXTLINE(readability-identifier-naming, bugprone-reserved-identifier): ThreadSanitizer's
-extern "C" const char* __tsan_default_suppressions() { return "race:cpu/nonzero.cpp"; }
+extern "C" const char* __tsan_default_suppressions() { return "race:index/nonzero.cpp"; }
 
 namespace fuzz {
 
