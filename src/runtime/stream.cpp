@@ -390,14 +390,17 @@ void Stream::await(const Mark& mark) {
 }
 
 void Stream::catch_fault(std::string_view culprit, const Call* call, FunctionRef<void()> body) {
+  std::exception_ptr fault;
   try {
-    body();
+    return body();
   } catch (const std::exception& cause) {
-    faults().add(running(), culprit, std::current_exception());
+    fault = std::current_exception();
     if (call != nullptr) notify(&Observer::faulted, *call, cause);
   } catch (...) {
-    faults().add(running(), culprit, std::current_exception());
+    fault = std::current_exception();
   }
+  // After the handler, so that this thread keeps no share of it: TSan cannot see libstdc++'s count of those.
+  faults().add(running(), culprit, std::move(fault));
 }
 
 // Wakes sleepers only when one of them can go on. The others then name their positions again.
