@@ -234,8 +234,9 @@ def run_fork(framework, path, done, limits):
 def run_file(path, framework, left_out, limits):
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the fork and its ranks would live on
     results = []
-    while True:
+    while f"{path.stem}::{LOADING}" not in left_out:
         news = run_fork(framework, path, {*left_out, *(result.test for result in results)}, limits)
         results += news
         if not news or news[-1].verdict not in ("crashed", "stopped") or news[-1].test.endswith(LOADING):
-            return results
+            break
+    return results
