@@ -42,5 +42,8 @@ def test_no_export_switches_on_an_unbuilt_feature(acl):
 
 def test_a_call_that_only_exists_for_the_linker_fails_by_name(acl):
     acl.aclGetRecentErrMsg.restype = ctypes.c_char_p
+    binary = ctypes.c_void_p()
+    assert acl.rtDevBinaryRegister(b"for a card", ctypes.byref(binary)) == 0
+    assert acl.rtFunctionRegister(binary, b"stub", b"name", b"name", 0) == 0
     assert acl.rtKernelLaunch() == NOT_BUILT
     assert b"rtKernelLaunch: Running a device binary is not built in Foothill" in acl.aclGetRecentErrMsg()

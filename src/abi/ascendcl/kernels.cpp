@@ -107,3 +107,15 @@ aclError aclrtGetHardwareSyncAddr(void** addr) {
   static uint64_t unused = 0;
   return abi::answer(__func__, addr, "addr", [] { return &unused; });
 }
+
+// Clients register their binaries for a card as they start, and do not survive a failure. Only the launch
+// fails.
+extern "C" aclError rtDevBinaryRegister(const void* /*binary*/, void** handle) {
+  static char unused = 0;
+  return abi::answer(__func__, handle, "handle", [] { return &unused; });
+}
+
+extern "C" aclError rtFunctionRegister(void* /*handle*/, const void* /*stub*/, const char* /*stubName*/,
+                                       const void* /*kernelInfo*/, uint32_t /*mode*/) {
+  return ACL_SUCCESS;
+}

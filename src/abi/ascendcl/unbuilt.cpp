@@ -14,8 +14,6 @@ UNBUILT(aclmdlSetDump, "Dumping operator data")
 UNBUILT(aclmdlFinalizeDump, "Dumping operator data")
 
 UNBUILT(aclrtGetFunctionAddr, "Running a device binary")
-UNBUILT(rtDevBinaryRegister, "Running a device binary")
-UNBUILT(rtFunctionRegister, "Running a device binary")
 UNBUILT(rtGetC2cCtrlAddr, "Running a device binary")
 UNBUILT(rtKernelLaunch, "Running a device binary")
 
