@@ -51,5 +51,6 @@ if(NOT FOOTHILL_SANITIZE)
   set(sources attention/attention_head conv/convolution conv/max_pool conv/resample copy/tile_copy
               gemm/gemm_plain simd/convert simd/functions)
   list(TRANSFORM sources REPLACE ".+" "src/cpu/\\0.cpp")
+  list(APPEND sources src/kernel/ascendc/elements.cpp src/kernel/ascendc/checks/local_checker.cpp)
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()

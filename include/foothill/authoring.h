@@ -15,8 +15,19 @@ extern "C++" {
 #include <tuple>
 
 #include "foothill/l0op.h"
+#include "foothill/library_tiling.h"
 #include "foothill/macros.h"
-#include "foothill/registration.h"
+#include "foothill/op_def.h"
+
+namespace ops {
+using foothill::authoring::DependScope;
+using foothill::authoring::DYNAMIC;
+using foothill::authoring::OpAICoreConfig;
+using foothill::authoring::OpDef;
+using foothill::authoring::Option;
+using foothill::authoring::OPTIONAL;
+using foothill::authoring::REQUIRED;
+}  // namespace ops
 }
 
 #define ACLNN_API ACL_FUNC_VISIBILITY

@@ -90,7 +90,7 @@ class UniqueExecutor {
 };
 
 using Argument = std::variant<const aclTensor*, const aclTensorList*, const aclIntArray*, const aclScalar*,
-                              bool, int64_t, double, std::string, op::DataType>;
+                              bool, int64_t, double, std::string, op::DataType, const aclFloatArray*>;
 
 struct Group {
   enum class Role { none, inputs, outputs, attributes, attribute_names } role = Role::none;

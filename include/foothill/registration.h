@@ -2,6 +2,7 @@
 // and replaces a built-in's of the same name. C++17.
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <type_traits>
 #include <vector>
@@ -14,6 +15,9 @@ namespace gert {
 struct Tensor {
   const Shape& GetStorageShape() const { return shape; }
   const Shape& GetOriginShape() const { return shape; }
+  const Tensor& GetShape() const { return *this; }
+  ge::Format GetStorageFormat() const { return ge::FORMAT_ND; }
+  ge::Format GetOriginFormat() const { return ge::FORMAT_ND; }
   int64_t GetShapeSize() const { return shape.GetShapeSize(); }
   ge::DataType GetDataType() const { return dtype; }
   template <class T>
@@ -26,22 +30,29 @@ struct Tensor {
   void* data = nullptr;
 };
 
+struct ContinuousVector;
+template <class T>
+struct TypedContinuousVector;
+struct TilingContext;
+struct TilingParseContext;
+
 // Attributes, in the order in which they were given. A number can be read as any type of number.
 struct RuntimeAttrs {
   struct Value {
-    enum class Kind { number, text, list } kind = Kind::number;
+    enum class Kind { number, text, list, floats } kind = Kind::number;
     bool truth = false;
     int32_t narrow = 0;  // saturated
     int64_t wide = 0;
     float single = 0;
     double precise = 0;
-    std::string text;
+    std::string text;  // or the bytes of floats
     std::vector<int64_t> list;
   };
 
   size_t GetAttrNum() const { return values.size(); }
 
-  // T is a number's type, char for text, or std::vector<int64_t>. Null if there is no such attribute.
+  // T is a number's type, char for text, or a list: std::vector<int64_t>, or a ContinuousVector.
+  // Null if there is no such attribute.
   template <class T>
   const T* GetAttrPointer(size_t index) const {
     if (index >= values.size()) return nullptr;
@@ -50,10 +61,19 @@ struct RuntimeAttrs {
       return value.kind == Value::Kind::text ? value.text.c_str() : nullptr;
     } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
       return value.kind == Value::Kind::list ? &value.list : nullptr;
+    } else if constexpr (std::is_class_v<T>) {
+      return value.kind >= Value::Kind::list ? static_cast<const T*>(&value) : nullptr;
     } else {
       return value.kind == Value::Kind::number ? reinterpret_cast<const T*>(number<T>(value)) : nullptr;
     }
   }
+
+  const int64_t* GetInt(size_t index) const { return GetAttrPointer<int64_t>(index); }
+  const float* GetFloat(size_t index) const { return GetAttrPointer<float>(index); }
+  const bool* GetBool(size_t index) const { return GetAttrPointer<bool>(index); }
+  const char* GetStr(size_t index) const { return GetAttrPointer<char>(index); }
+  const TypedContinuousVector<int64_t>* GetListInt(size_t index) const;
+  const TypedContinuousVector<float>* GetListFloat(size_t index) const;
 
   std::vector<Value> values;
 
@@ -67,6 +87,27 @@ struct RuntimeAttrs {
   }
 };
 
+// A view of a list among the attributes.
+struct ContinuousVector : RuntimeAttrs::Value {
+  size_t GetSize() const { return kind == Kind::list ? list.size() : text.size() / sizeof(float); }
+  const void* GetData() const {
+    return kind == Kind::list ? static_cast<const void*>(list.data()) : text.data();
+  }
+};
+
+template <class T>
+struct TypedContinuousVector : ContinuousVector {
+  const T* GetData() const { return static_cast<const T*>(ContinuousVector::GetData()); }
+};
+
+inline const TypedContinuousVector<int64_t>* RuntimeAttrs::GetListInt(size_t index) const {
+  return GetAttrPointer<TypedContinuousVector<int64_t>>(index);
+}
+
+inline const TypedContinuousVector<float>* RuntimeAttrs::GetListFloat(size_t index) const {
+  return GetAttrPointer<TypedContinuousVector<float>>(index);
+}
+
 // What inference and kernels are given. Pointers are null for an index that the call does not have.
 struct OpContext {
   size_t GetComputeNodeInputNum() const { return inputs.size(); }
@@ -79,6 +120,11 @@ struct OpContext {
     return GetInputTensor(index) == nullptr ? nullptr : &inputs[index].shape;
   }
   const Shape* GetOptionalInputShape(size_t index) const { return GetInputShape(index); }
+  const Shape* GetRequiredInputShape(size_t index) const { return GetInputShape(index); }
+  const Tensor* GetInputDesc(size_t index) const { return GetInputTensor(index); }
+  const char* GetNodeName() const { return "the operator"; }
+  ge::DataType GetRequiredInputDataType(size_t index) const { return GetInputDataType(index); }
+  ge::DataType GetOptionalInputDataType(size_t index) const { return GetInputDataType(index); }
   ge::DataType GetInputDataType(size_t index) const {
     return index < inputs.size() ? inputs[index].dtype : ge::DT_UNDEFINED;
   }
@@ -93,6 +139,9 @@ struct InferShapeContext : OpContext {
 };
 
 struct InferDataTypeContext : OpContext {
+  ge::DataType GetOutputDataType(size_t index) const {
+    return index < outputs.size() ? outputs[index].dtype : ge::DT_UNDEFINED;
+  }
   ge::graphStatus SetOutputDataType(size_t index, ge::DataType dtype) {
     if (index >= outputs.size()) return ge::GRAPH_FAILED;
     outputs[index].dtype = dtype;
@@ -132,6 +181,9 @@ struct KernelContext : gert::OpContext {
 
 namespace authoring {
 
+// As platform_ascendc::CoreMemType numbers them.
+uint64_t memory_bytes(int memory);
+
 class Registration {
  public:
   explicit Registration(const char* name) : name_(name) {}
@@ -139,8 +191,20 @@ class Registration {
   Registration& InferShape(ge::graphStatus (*infer)(gert::InferShapeContext*));
   Registration& InferDataType(ge::graphStatus (*infer)(gert::InferDataTypeContext*));
   Registration& HostKernel(void (*kernel)(const KernelContext&));
+  Registration& Tiling(ge::graphStatus (*tile)(gert::TilingContext*), size_t capacity = 0);
+  // `parse` fills in an Info, which the tiling function then reads.
+  template <class Info>
+  Registration& TilingParse(ge::graphStatus (*parse)(gert::TilingParseContext*)) {
+    return TilingParse(parse, [] { return std::shared_ptr<void>(std::make_shared<Info>()); });
+  }
+  // A constant's values can always be read.
+  Registration& InputsDataDependency(std::initializer_list<int32_t> /*inputs*/) { return *this; }
+  Registration& TilingInputsDataDependency(std::initializer_list<int32_t> /*inputs*/) { return *this; }
 
  private:
+  Registration& TilingParse(ge::graphStatus (*parse)(gert::TilingParseContext*),
+                            std::shared_ptr<void> (*make_info)());
+
   const char* name_;
 };
 

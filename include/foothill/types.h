@@ -68,6 +68,33 @@ enum UnknowShapeOpType { DEPEND_IN_SHAPE = 1, DEPEND_CONST_VALUE, DEPEND_SHAPE_R
 using graphStatus = uint32_t;
 inline constexpr graphStatus GRAPH_SUCCESS = 0;
 inline constexpr graphStatus GRAPH_FAILED = 0xFFFFFFFF;
+inline constexpr graphStatus GRAPH_PARAM_INVALID = 50331649;
+
+// In bytes, or -1.
+constexpr int GetSizeByDataType(DataType dtype) {
+  switch (dtype) {
+    case DT_BOOL:
+    case DT_INT8:
+    case DT_UINT8:
+    case DT_HIFLOAT8:
+    case DT_FLOAT8_E5M2:
+    case DT_FLOAT8_E4M3FN:
+    case DT_FLOAT8_E8M0: return 1;
+    case DT_FLOAT16:
+    case DT_BF16:
+    case DT_INT16:
+    case DT_UINT16: return 2;
+    case DT_FLOAT:
+    case DT_INT32:
+    case DT_UINT32:
+    case DT_COMPLEX32: return 4;
+    case DT_DOUBLE:
+    case DT_INT64:
+    case DT_UINT64:
+    case DT_COMPLEX64: return 8;
+    default: return dtype == DT_COMPLEX128 ? 16 : -1;
+  }
+}
 
 class AscendString {
  public:
@@ -86,6 +113,7 @@ namespace gert {
 class Shape {
  public:
   static constexpr size_t kMaxDimNum = 25;
+  static constexpr int64_t kInvalidDimValue = INT64_MIN;
 
   Shape() { dims_.fill(-1); }
   Shape(std::initializer_list<int64_t> dims) : Shape() {

@@ -6,6 +6,7 @@ import sys
 import click
 
 from foothill import __version__
+from foothill.commands.build import build
 from foothill.commands.demo import demo
 from foothill.commands.doctor import doctor
 from foothill.commands.env import env
@@ -15,7 +16,8 @@ from foothill.commands.run import run
 
 
 @click.group(
-    commands=[demo, doctor, env, ops, port, run], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[build, demo, doctor, env, ops, port, run],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="foothill %(version)s")
 def main() -> None:

@@ -10,6 +10,18 @@ from typing import NoReturn
 TOOLKIT = Path(__file__).with_name("toolkit").resolve()
 LIBRARIES = TOOLKIT / "lib64"
 PACKAGES = TOOLKIT / "python" / "site-packages"
+HEADERS = [TOOLKIT / "include" / folder for folder in ("", "aclnn", "aclnnop", "level0")]
+COMPILER_FLAGS = [f"-I{folder}" for folder in HEADERS]
+LINKER_FLAGS = [
+    f"-L{LIBRARIES}",
+    f"-Wl,-rpath,{LIBRARIES}",
+    # An author's library may define an operator that Foothill exports too, and must call its own.
+    "-Wl,-Bsymbolic-functions",
+    "-lopapi",
+    "-lnnopbase",
+    "-lacl_op_compiler",
+    "-lascendcl",
+]
 
 
 def _leading(folder: Path, variable: str) -> str:

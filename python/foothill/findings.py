@@ -19,6 +19,7 @@ CHECKS = (
         "leak",
         "fault",
         "deadlock",
+        "alignment",
         "nan",
     ),
     *("refused", "out-of-memory", *ADVISORY),

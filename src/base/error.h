@@ -32,6 +32,7 @@ enum class Status : int32_t {
   wait_timed_out = 507046,
   rank_late = 507048,
   not_built = 561000,
+  tiling_failed = 561002,
   shape_inference_failed = 561103,
 };
 

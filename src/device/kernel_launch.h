@@ -31,6 +31,43 @@ inline std::string_view name_of(std::span<const KernelPointer> parameters, uintp
   return parameter != nullptr ? parameter->name : "a computed pointer";
 }
 
+// What a front end's own checks have found at a line of a kernel.
+struct KernelFinding {
+  enum class Kind : uint8_t { bounds, freed, uninitialized, race, fault, deadlock, alignment, unconfirmed };
+
+  Kind kind;
+  Origin origin;
+  Origin earlier_origin;  // of the other side of a race
+  std::string message;
+  std::string advice;
+};
+
+// As in "up to 8 bytes past the end of its tensor of 24 bytes."
+inline std::string describe_overrun(ByteRange touched, ByteRange bounds, std::string_view noun) {
+  const bool before = touched.begin < bounds.begin;
+  return text("up to {} bytes {} its {} of {} bytes.",
+              before ? bounds.begin - touched.begin : touched.end - bounds.end,
+              before ? "before the start of" : "past the end of", noun, bounds.size());
+}
+
+// A copy of whole blocks of 32 bytes may overrun by so much. Clients' allocators leave room for that.
+inline bool stays_in_last_block(ByteRange touched, ByteRange bounds) {
+  return touched.begin >= bounds.begin && touched.end < bounds.end + 32;
+}
+
+inline constexpr std::string_view kCopyBoundsAdvice =
+    "Copy only what the tensor holds, as with DataCopyPad, and check the offsets and the tiling.";
+
+inline constexpr int kNoCore = -1;
+
+// A call of the core that the trace shows.
+struct PipeCall {
+  std::string_view name;
+  Origin origin;
+  std::string pipe;
+  int step = 0;  // calls of one step may overlap on the chip
+};
+
 // What one launch did to global memory. It is known only once the kernel has run.
 struct KernelFootprint {
   // The accesses of one line through one pointer. Reads of what the launch itself wrote first are left out.
@@ -51,12 +88,16 @@ struct KernelFootprint {
 
   std::vector<Line> lines;
   std::vector<Collision> collisions;
+  std::vector<KernelFinding> findings;
+  int traced_core = kNoCore;  // set before the run
+  std::vector<PipeCall> pipe_calls;
+  bool copies_blocks = false;  // as Ascend C does, which may also go through a plain pointer unseen
 };
 
 // A fault at a line of a kernel's source.
 class KernelFault : public Error {
  public:
-  enum class Kind : uint8_t { bounds, deadlock, other };
+  enum class Kind : uint8_t { bounds, alignment, deadlock, other };
 
   KernelFault(Kind fault_kind, Origin line, const std::string& message)
       : Error(Status::vector_core_fault,

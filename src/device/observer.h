@@ -85,8 +85,12 @@ class Observer {
   virtual void finished(StreamId /*stream*/, const Task& /*task*/) {}
   // Whether it wants to hear what users' kernels touch, which makes their blocks run one at a time.
   virtual bool watches_kernels() const { return false; }
+  // The core whose pipes it wants to hear of, which also makes it watch kernels.
+  virtual int traced_core() const { return kNoCore; }
+  virtual void pipes_ran(StreamId /*stream*/, std::span<const PipeCall> /*calls*/) {}
   // After a kernel has run, or faulted, and before its task finishes.
   virtual void kernel_ran(StreamId /*stream*/, const KernelFootprint& /*footprint*/) {}
+  virtual void kernel_found(const Call& /*launch*/, const KernelFinding& /*finding*/) {}
   // The call's queued work has failed, whether or not anyone will wait for it.
   virtual void faulted(const Call& /*call*/, const std::exception& /*cause*/) {}
 

@@ -33,19 +33,21 @@ class GlobalMemory {
     return range.begin < range.end && window.range.contains(range);
   }
 
- private:
+  // The allocation that `reaches` last found for a pointer.
   struct Window {
     uintptr_t pointer = 0;
     ByteRange range;
     intptr_t shift = 0;
   };
+  Window& window_of(uintptr_t pointer) { return windows_[(pointer * kGoldenRatio) >> kSlotShift]; }
+  // For a range that it has just failed to reach.
+  [[noreturn]] void fault(const AccessSite& site, uintptr_t pointer, ByteRange range);
 
+ private:
   static constexpr uint64_t kGoldenRatio = 0x9E37'79B9'7F4A'7C15;
   static constexpr int kSlotShift = 59;
 
-  Window& window_of(uintptr_t pointer) { return windows_[(pointer * kGoldenRatio) >> kSlotShift]; }
   Window find(uintptr_t pointer, ByteRange range);
-  [[noreturn]] void fault(const AccessSite& site, uintptr_t pointer, ByteRange range);
   ByteRange allocation_at(uintptr_t address, ByteRange wanted);
 
   const KernelLaunch& launch_;

@@ -10,7 +10,6 @@
 namespace foothill::kernel {
 namespace {
 
-constexpr uint32_t kMaxBlocks = 65535;
 constexpr std::string_view kMaxBlocksSource = "github.com/vllm-project/vllm-ascend/pull/10138";
 
 // Stands in a stream for a launch that was refused. Without torch_npu's task queue, Triton's launcher crashes

@@ -6,6 +6,8 @@
 
 namespace foothill::kernel {
 
+inline constexpr uint32_t kMaxBlocks = 65535;
+
 // What the chip refuses is reported by the next synchronization, as a fault is.
 void launch(std::shared_ptr<const Function> function, uint32_t blocks, std::span<const std::byte> arguments,
             runtime::Stream& stream);

@@ -1,22 +1,41 @@
 #include "kernel/scheduler.h"
 
-#include "base/host/threads.h"
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include <utility>
+
+#include "base/host/pages.h"
 
 namespace foothill::kernel {
 namespace {
 
-constexpr int kNobody = -1;
-// A poll that hands over to another thread counts as many, so that either kind of deadlock is soon reported.
+// A poll that hands over to another fiber counts as many, so that either kind of deadlock is soon reported.
 constexpr int64_t kMaxStalls = int64_t{1} << 24;
-constexpr int64_t kStallsPerHandOver = 1024;
+constexpr int64_t kStallsPerHandOver = 64;
+constexpr size_t kStackBytes = size_t{2} << 20;
+
+// makecontext passes only integers.
+thread_local SerialScheduler* starting = nullptr;
+
+struct Unmap {
+  void operator()(void* stack) const { munmap(stack, kStackBytes); }
+};
 
 }  // namespace
 
+struct SerialScheduler::Fiber {
+  ucontext_t context{};
+  std::unique_ptr<void, Unmap> stack;
+};
+
+SerialScheduler::SerialScheduler(int64_t blocks, int64_t cores) : blocks_(blocks), cores_(cores) {}
+SerialScheduler::~SerialScheduler() = default;
+
 void SerialScheduler::run(FunctionRef<void()> work) {
   work_ = &work;
-  work_and_leave(work);
-  await_turn(kNobody);
-  for (std::thread& thread : threads_) thread.join();
+  running_ = fibers_.emplace_back(std::make_unique<Fiber>()).get();
+  work_and_leave();
   if (failure_) std::rethrow_exception(failure_);
 }
 
@@ -25,16 +44,36 @@ int64_t SerialScheduler::next_block() {
   return failure_ || started_ == blocks_ ? -1 : started_++;
 }
 
-void SerialScheduler::work_and_leave(FunctionRef<void()> work) {
+// Only the caller's fiber comes back from this, once all the others have left.
+void SerialScheduler::work_and_leave() {
   try {
-    work();
+    (*work_)();
   } catch (...) {
     if (!failure_) failure_ = std::current_exception();
   }
-  if (waiting_.empty()) return hand_over(kNobody);
-  const int next = waiting_.front();
+  if (waiting_.empty()) return switch_to(*fibers_.front());
+  Fiber* const next = waiting_.front();
   waiting_.pop_front();
-  hand_over(next);
+  switch_to(*next);
+}
+
+SerialScheduler::Fiber& SerialScheduler::start_fiber() {
+  Fiber& fiber = *fibers_.emplace_back(std::make_unique<Fiber>());
+  void* const stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  if (stack == MAP_FAILED)
+    fail(Status::out_of_memory, "The host has no room for the stack of a block that waits.");
+  fiber.stack.reset(stack);
+  mprotect(stack, small_page_bytes(), PROT_NONE);
+  getcontext(&fiber.context);
+  fiber.context.uc_stack = {.ss_sp = stack, .ss_size = kStackBytes};
+  starting = this;
+  makecontext(&fiber.context, [] { starting->work_and_leave(); }, 0);
+  return fiber;
+}
+
+void SerialScheduler::switch_to(Fiber& next) {
+  if (&next != running_) swapcontext(&std::exchange(running_, &next)->context, &next.context);
 }
 
 void SerialScheduler::yield(Origin line) {
@@ -47,45 +86,17 @@ void SerialScheduler::yield(Origin line) {
             ? "Every block that is left waits for something that none of them does."
             : text("All {} cores wait, so the other {} blocks can never start.", cores_, blocks_ - started_));
   }
-  const int self = turn_;
-  waiting_.push_back(self);
-  int next = 0;
-  if (started_ < blocks_ && under_way < cores_) {
-    next = static_cast<int>(threads_.size()) + 1;
-    try {
-      threads_.reserve(next);
-      threads_.push_back(start_thread([this, next] {
-        await_turn(next);
-        work_and_leave(*work_);
-      }));
-    } catch (const std::exception& error) {
-      waiting_.pop_back();
-      fail(Status::out_of_memory, "The host refused a thread for a block that waits: {}.", error.what());
-    }
-  } else {
-    next = waiting_.front();
-    waiting_.pop_front();
-  }
-  if (next == self) return;
-  hand_over(next);
-  await_turn(self);
+  if (started_ < blocks_ && under_way < cores_) waiting_.push_front(&start_fiber());
+  waiting_.push_back(running_);
+  Fiber* const next = waiting_.front();
+  waiting_.pop_front();
+  switch_to(*next);
   if (failure_) std::rethrow_exception(failure_);
 }
 
 void SerialScheduler::barrier(Origin line) {
   note_progress();
   for (const int64_t all = round_up(++arrivals_, blocks_); arrivals_ < all;) yield(line);
-}
-
-void SerialScheduler::hand_over(int worker) {
-  const std::lock_guard lock(mutex_);
-  turn_ = worker;
-  turn_changed_.notify_all();
-}
-
-void SerialScheduler::await_turn(int worker) {
-  std::unique_lock lock(mutex_);
-  turn_changed_.wait(lock, [&] { return turn_ == worker; });
 }
 
 }  // namespace foothill::kernel

@@ -13,9 +13,9 @@
 namespace foothill::observe {
 namespace {
 
-constexpr std::array<std::string_view, 12> kNames = {
-    "bounds", "freed", "uninitialized", "race", "wrong-device", "host-access",
-    "leak",   "fault", "deadlock",      "nan",  "refused",      "unconfirmed"};
+constexpr std::array<std::string_view, 13> kNames = {
+    "bounds", "freed",    "uninitialized", "race", "wrong-device", "host-access", "leak",
+    "fault",  "deadlock", "alignment",     "nan",  "refused",      "unconfirmed"};
 
 using Checks = std::bitset<kNames.size()>;
 

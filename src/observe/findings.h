@@ -18,6 +18,7 @@ enum class Check : uint8_t {
   leak,
   fault,
   deadlock,
+  alignment,
   nan,
   refused,
   unconfirmed,

@@ -19,7 +19,7 @@ constexpr std::string_view kUnshaped = "Its shape is not known, as no INFER_SHAP
 
 ops::Attribute attribute_from(const Argument& argument) {
   const auto convert = []<class T>(const T& value) -> ops::Attribute {
-    if constexpr (std::is_same_v<T, const aclIntArray*>) {
+    if constexpr (std::is_same_v<T, const aclIntArray*> || std::is_same_v<T, const aclFloatArray*>) {
       return live(value, "An attribute").values;
     } else if constexpr (std::is_same_v<T, const aclScalar*>) {
       const Scalar& number = value_of(value, "attribute");

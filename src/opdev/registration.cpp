@@ -1,10 +1,7 @@
 #include "opdev/registration.h"
 
-#include <dlfcn.h>
-
-#include <algorithm>
-
 #include "device/host_kernel.h"
+#include "opdev/context.h"
 #include "opdev/types.h"
 #include "ops/core/registry.h"
 #include "plan/descriptor.h"
@@ -13,57 +10,12 @@
 namespace foothill::opdev {
 namespace {
 
-// The registry outlives any dlclose, so the code that it points at must too.
-void keep_loaded(void* function) {
-  require(function != nullptr, "The function to register is null.");
-  Dl_info library{};
-  if (dladdr(function, &library) != 0) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
-gert::RuntimeAttrs::Value readable(const ops::Attribute& attribute) {
-  using Value = gert::RuntimeAttrs::Value;
-  const auto convert = []<class T>(const T& given) -> Value {
-    if constexpr (std::is_same_v<T, std::string>) {
-      return {.kind = Value::Kind::text, .text = given};
-    } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
-      return {.kind = Value::Kind::list, .list = given};
-    } else if constexpr (std::is_scalar_v<T>) {
-      const Scalar number = std::is_same_v<T, double> ? Scalar(static_cast<double>(given))
-                                                      : Scalar(static_cast<int64_t>(given));
-      return {.truth = !number.is_zero(),
-              .narrow = static_cast<int32_t>(std::clamp<int64_t>(number.integer(), INT32_MIN, INT32_MAX)),
-              .wide = number.integer(),
-              .single = static_cast<float>(number.real()),
-              .precise = number.real()};
-    } else {
-      not_built("Passing a list of floats or of lists to an author's function");
-    }
-  };
-  return std::visit(convert, attribute);
-}
-
-gert::RuntimeAttrs readable(const ops::Attributes& attributes) {
-  gert::RuntimeAttrs result;
-  for (const auto& [name, attribute] : attributes) result.values.push_back(readable(attribute));
-  return result;
-}
-
-gert::Tensor operand(const View& view, void* data) {
-  return {to_shape(view.shape), to_data_type(view.dtype), data};
-}
-
 template <class Context>
 Context run_inference(ge::graphStatus (*infer)(Context*), const ops::NamedCall& call,
                       std::span<const ops::TensorType> outputs) {
   Context context;
   context.attributes = readable(call.attributes);
-  for (const Descriptor* input : call.inputs) {
-    require(input == nullptr || input->defect.empty(), "Input {} is malformed. {}", context.inputs.size(),
-            input == nullptr ? "" : input->defect);
-    context.inputs.push_back(input == nullptr
-                                 ? gert::Tensor()
-                                 : operand(input->view, input->on_host ? input->view.base : nullptr));
-  }
+  context.inputs = readable(call.inputs, "Input");
   for (const ops::TensorType& output : outputs) context.outputs.push_back({{}, to_data_type(output.dtype)});
   const ge::graphStatus status = infer(&context);
   require(status == ge::GRAPH_SUCCESS, "The registered function returned {:#x}.", status);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/function_ref.h"
 #include "base/settings.h"
 #include "device/backend.h"
 #include "device/collective.h"
 #include "device/host_kernel.h"
 #include "device/map.h"
 #include "device/zero_fill.h"
+#include "runtime/kernel_watch.h"
 
 namespace foothill::runtime {
 namespace {
@@ -44,38 +46,71 @@ class Running {
   StreamId stream_;
 };
 
-void execute(const KernelLaunch& launch, StreamId stream) {
-  if (std::ranges::none_of(observers(), &Observer::watches_kernels))
-    return launch.function->run(launch, nullptr);
+// Who asked for some work, and where it runs.
+struct Site {
+  const Call* call = nullptr;
+  StreamId stream = kHostStream;
+};
+
+// `ran` hears of the footprint, even after a fault.
+void run_kernel(std::string_view name, Site site, FunctionRef<void(KernelFootprint*)> run,
+                FunctionRef<void(const KernelFootprint&)> ran) {
+  const KernelWatch watch(name);
   KernelFootprint footprint;
+  for (const Observer* observer : observers())
+    footprint.traced_core = std::max(footprint.traced_core, observer->traced_core());
+  if (footprint.traced_core == kNoCore && std::ranges::none_of(observers(), &Observer::watches_kernels))
+    return run(nullptr);
+  std::exception_ptr fault;
   try {
-    launch.function->run(launch, &footprint);
+    run(&footprint);
   } catch (...) {
-    notify(&Observer::kernel_ran, stream, footprint);
-    throw;
+    fault = std::current_exception();
   }
-  notify(&Observer::kernel_ran, stream, footprint);
+  for (const KernelFinding& finding : footprint.findings) {
+    if (site.call != nullptr) notify(&Observer::kernel_found, *site.call, finding);
+  }
+  if (!footprint.pipe_calls.empty()) notify(&Observer::pipes_ran, site.stream, footprint.pipe_calls);
+  ran(footprint);
+  if (fault) std::rethrow_exception(fault);
 }
 
-template <class Work>
-void execute(const Work& work, StreamId /*stream*/) {
-  runtime::execute(work);
+void run_launch(std::string_view name, const Launch& launch, Site site) {
+  if (const Exchange* exchange = exchange_in({&launch, 1})) return exchange->run(launch);
+  const auto* authors = launch.primitive == HostKernel::kName ? &launch.as<HostKernel>() : nullptr;
+  if (authors == nullptr || !authors->on_cores) return backend().run(launch);
+  if (authors->saturates) not_built("An Ascend C kernel in the mode that saturates fp16");
+  run_kernel(
+      name, site, [&](KernelFootprint* footprint) { authors->on_cores->run(launch, footprint); },
+      [](const KernelFootprint&) {});
 }
 
-}  // namespace
-
-void execute(const Compute& compute) {
+void execute(const Compute& compute, Site site) {
   for (std::span left = compute.launches; !left.empty(); left = left.subspan(1)) {
-    const Launch& launch = left.front();
     try {
-      const Exchange* exchange = exchange_in({&launch, 1});
-      exchange != nullptr ? exchange->run(launch) : backend().run(launch);
+      run_launch(compute.operator_name, left.front(), site);
     } catch (const std::exception& error) {
       if (const Exchange* awaited = exchange_in(left)) awaited->abort(compute.operator_name, error.what());
       throw;
     }
   }
 }
+
+void execute(const KernelLaunch& launch, Site site) {
+  run_kernel(
+      launch.function->name(), site,
+      [&](KernelFootprint* footprint) { launch.function->run(launch, footprint); },
+      [&](const KernelFootprint& footprint) { notify(&Observer::kernel_ran, site.stream, footprint); });
+}
+
+template <class Work>
+void execute(const Work& work, Site /*site*/) {
+  runtime::execute(work);
+}
+
+}  // namespace
+
+void execute(const Compute& compute) { execute(compute, Site()); }
 
 void execute(const Transfer& transfer) {
   for (size_t row = 0; row < transfer.rows; ++row) {
@@ -88,7 +123,7 @@ void execute(const Memset& memset) { backend().fill(memset.to, memset.value, mem
 
 void execute(const Task& task, StreamId stream) {
   const Running running(task, stream);
-  std::visit([&](const auto& work) { execute(work, stream); }, task.work);
+  std::visit([&](const auto& work) { execute(work, Site{task.call.get(), stream}); }, task.work);
 }
 
 Activity activity_of(const Task& task) {

@@ -12,6 +12,7 @@
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/exit.h"
+#include "runtime/kernel_watch.h"
 #include "runtime/memory/host_budget.h"
 
 namespace foothill::runtime {
@@ -178,6 +179,7 @@ bool Stream::wait_for(uint64_t position, Deadline deadline) {
     refuse_runtime_call("A host function cannot wait for the stream that runs it.");
   const Clock::time_point end = deadline.value_or(Clock::time_point::max());
   for (LongWait wait; !sleep_until(position, std::min(end, Clock::now() + LongWait::kInterval));) {
+    KernelWatch::review();
     if (Clock::now() >= end) return false;
     if (served_stream == nullptr) wait.review(*this);
   }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from foothill.commands.env import COMPILER_FLAGS, LINKER_FLAGS
+from foothill.environment import COMPILER_FLAGS, LINKER_FLAGS
 from harness.journal import checked, expect_one, marked_line, records
 
 SOURCE = Path(__file__).with_name("seeded.cpp")

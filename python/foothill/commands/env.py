@@ -4,19 +4,7 @@ import shlex
 
 import click
 
-from foothill.environment import LIBRARIES, TOOLKIT, variables
-
-COMPILER_FLAGS = [f"-I{TOOLKIT}/include{folder}" for folder in ("", "/aclnn", "/aclnnop", "/level0")]
-LINKER_FLAGS = [
-    f"-L{LIBRARIES}",
-    f"-Wl,-rpath,{LIBRARIES}",
-    # An author's library may define an operator that Foothill exports too, and must call its own.
-    "-Wl,-Bsymbolic-functions",
-    "-lopapi",
-    "-lnnopbase",
-    "-lacl_op_compiler",
-    "-lascendcl",
-]
+from foothill.environment import COMPILER_FLAGS, LINKER_FLAGS, variables
 
 
 def _escaped(flag: str) -> str:

@@ -95,6 +95,12 @@ def _watch(
 @click.option("--checks", metavar="NAMES", help="Run these checks: race,nan or all. [FOOTHILL_CHECK]")
 @suppress_option
 @file_option("trace", "Write a trace that Perfetto opens.")
+@click.option(
+    "--trace-core",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    help="Show that core's pipes in the trace of each Ascend C kernel. [FOOTHILL_TRACE_CORE]",
+)
 @file_option("report", "Write operator counts, peak memory and findings as JSON.")
 @command_argument
 def run(
@@ -103,6 +109,7 @@ def run(
     checks: str | None,
     suppress: Path | None,
     trace: Path | None,
+    trace_core: int | None,
     report: Path | None,
 ) -> None:
     """Run a script or a command with the CPU as its NPU.
@@ -114,6 +121,10 @@ def run(
         checking.ask_for_checks(checks)
     if check and not checking.is_checking():
         raise click.UsageError(f"--check asks for checks, but --checks {checks} names none.")
+    if trace_core is not None:
+        if not trace:
+            raise click.UsageError("--trace-core needs --trace.")
+        os.environ["FOOTHILL_TRACE_CORE"] = str(trace_core)
     read_settings()
     warn_of_conflict()
     if (checking.is_checking() or trace or report) and not _is_watched_already():

@@ -189,6 +189,9 @@ class Checker final : public Observer {
   void kernel_ran(StreamId stream, const KernelFootprint& footprint) override {
     Locked()->kernel_ran(stream, footprint);
   }
+  void kernel_found(const Call& launch, const KernelFinding& finding) override {
+    report_kernel_finding(launch, finding);
+  }
 
   // Foothill's own gap is no fault of the program's.
   void faulted(const Call& call, const std::exception& cause) override {
@@ -239,7 +242,7 @@ Observer* checker() {
   static auto& instance = *new Checker;
   for (const Check check :
        {Check::bounds, Check::freed, Check::uninitialized, Check::race, Check::wrong_device,
-        Check::host_access, Check::leak, Check::fault, Check::deadlock}) {
+        Check::host_access, Check::leak, Check::fault, Check::deadlock, Check::alignment}) {
     if (wanted(check)) return &instance;
   }
   return nullptr;

@@ -61,18 +61,18 @@ class KernelCheck {
     // Adjacent mappings count as one, and a pointer that the kernel has made may lead anywhere.
     if (bounds.contains(touched) || (!is_exact && (!is_parameter || region->kind == MemoryKind::mapped)))
       return true;
-    const bool before = touched.begin < bounds.begin;
-    note(Check::bounds, line,
-         text("{} up to {} bytes {} its {} of {} bytes.", access_of(line),
-              before ? bounds.begin - touched.begin : touched.end - bounds.end,
-              before ? "before the start of" : "past the end of", is_exact ? "storage" : "allocation",
-              bounds.size()),
-         kBoundsAdvice);
+    const bool copies_blocks = kernel_.footprint->copies_blocks;
+    note(copies_blocks && stays_in_last_block(touched, bounds) ? Check::unconfirmed : Check::bounds, line,
+         text("{} {}", access_of(line),
+              describe_overrun(touched, bounds, is_exact ? "storage" : "allocation")),
+         copies_blocks ? kCopyBoundsAdvice : kBoundsAdvice);
     return false;
   }
 
   void check_written(const Line& line, const UninitializedTracker& uninitialized) const {
-    for (const ByteRange run : line.runs) {
+    for (ByteRange run : line.runs) {
+      // The last block of a copy may be mostly padding.
+      if (kernel_.footprint->copies_blocks) run.end -= std::min<size_t>(31, run.size() - 1);
       const std::optional<Origin> allocated_at = uninitialized.unwritten_in(run);
       if (!allocated_at) continue;
       return note(
@@ -125,13 +125,14 @@ class KernelCheck {
 
 void check_kernel(const SubmittedKernel& kernel, const AllocationTracker& tracker,
                   UninitializedTracker& uninitialized, Races& races) {
-  if (!kernel.footprint) {
-    for (const KernelPointer& pointer : kernel.pointers) {
-      const Region* region = tracker.region_at(pointer.address);
-      if (pointer.may_write && region != nullptr) uninitialized.forget(region->range);
-    }
-    return;
+  for (const KernelPointer& pointer : kernel.pointers) {
+    const bool is_unseen = !kernel.footprint || (kernel.footprint->copies_blocks &&
+                                                 std::ranges::count(kernel.footprint->lines, pointer.address,
+                                                                    &Line::pointer) == 0);
+    const Region* region = tracker.region_at(pointer.address);
+    if (is_unseen && pointer.may_write && region != nullptr) uninitialized.forget(region->range);
   }
+  if (!kernel.footprint) return;
   const KernelCheck check(kernel, tracker);
   for (const Line& line : kernel.footprint->lines) {
     const Call call = check.call_of(line);
@@ -152,17 +153,27 @@ void check_kernel(const SubmittedKernel& kernel, const AllocationTracker& tracke
     check.report_collision(collision);
 }
 
+void report_kernel_finding(const Call& launch, const KernelFinding& finding) {
+  constexpr std::array kChecks = {Check::bounds, Check::freed,    Check::uninitialized, Check::race,
+                                  Check::fault,  Check::deadlock, Check::alignment,     Check::unconfirmed};
+  Finding found = finding_in(launch, kChecks[static_cast<int>(finding.kind)], finding.origin, "",
+                             finding.message, finding.advice);
+  found.rule = describe(finding.earlier_origin);
+  report(found);
+}
+
 void report_kernel_fault(const Call& launch, const KernelFault& fault) {
-  using Kind = KernelFault::Kind;
-  const std::string message = text("{} failed as it ran. {}", launch.name, fault.what());
-  if (fault.kind == Kind::bounds)
-    return report(finding_in(launch, Check::bounds, fault.origin, "", message, kBoundsAdvice));
-  if (fault.kind == Kind::deadlock) {
-    return report(
-        finding_in(launch, Check::deadlock, fault.origin, "", message,
-                   "Release each lock, and launch no more programs than cores if they all must meet."));
-  }
-  report(finding_in(launch, Check::fault, fault.origin, "", message, "Check what the kernel is given."));
+  // For each KernelFault::Kind.
+  constexpr std::array<std::pair<Check, std::string_view>, 4> kVerdicts = {{
+      {Check::bounds, "Check the offsets, lengths and masks of its accesses, and the grid or tiling."},
+      {Check::alignment, "Start each operand on a block, and give its rows whole blocks."},
+      {Check::deadlock,
+       "Pair each wait with what ends it, and launch no more blocks than cores if they all must meet."},
+      {Check::fault, "Check what the kernel is given."},
+  }};
+  const auto [check, advice] = kVerdicts[static_cast<int>(fault.kind)];
+  report(finding_in(launch, check, fault.origin, "",
+                    text("{} failed as it ran. {}", launch.name, fault.what()), advice));
 }
 
 }  // namespace foothill::observe

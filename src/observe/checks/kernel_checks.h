@@ -20,6 +20,7 @@ struct SubmittedKernel {
 void check_kernel(const SubmittedKernel& kernel, const AllocationTracker& tracker,
                   UninitializedTracker& uninitialized, Races& races);
 
+void report_kernel_finding(const Call& launch, const KernelFinding& finding);
 void report_kernel_fault(const Call& launch, const KernelFault& fault);
 
 }  // namespace foothill::observe

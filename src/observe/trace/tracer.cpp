@@ -31,8 +31,11 @@ namespace {
 
 // A stream's track takes the place of a thread, with a number above those of real ones.
 constexpr uint64_t kFirstStreamTrack = 10'000'000;
+constexpr uint64_t kFirstPipeTrack = 20'000'000;
 
 TraceFile* file = nullptr;  // a forked child appends to it too
+
+int core_to_trace() { return whole_number("FOOTHILL_TRACE_CORE", kNoCore, kNoCore, UINT16_MAX); }
 
 int64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -40,6 +43,11 @@ int64_t now() {
 
 uint64_t track_of(StreamId stream) {
   return stream.number == kHostStream.number ? gettid() : kFirstStreamTrack + stream.number;
+}
+
+std::string name_of(StreamId stream) {
+  return stream.number == kHostStream.number ? "host thread"
+                                             : text("device {}, stream {}", stream.device, stream.number);
 }
 
 std::string described(const CallArgument& argument) {
@@ -88,6 +96,28 @@ std::string details_of(const Task& task) {
 
 class Tracer final : public MemoryMeter {
  public:
+  int traced_core() const override { return core_; }
+
+  // The steps share the time that the task has taken so far.
+  void pipes_ran(StreamId stream, std::span<const PipeCall> calls) override {
+    const std::lock_guard lock(mutex_);
+    Track& parent = tracks_[stream.number];
+    const int64_t steps = std::ranges::max(calls, {}, &PipeCall::step).step + 1;
+    const int64_t length = (now() - parent.start) / steps;
+    std::string lines;
+    for (const PipeCall& call : calls) {
+      const auto [pipe, is_new] = parent.pipes.try_emplace(call.pipe, next_pipe_track_);
+      if (is_new)
+        lines += naming("thread", next_pipe_track_++,
+                        text("{}, core {}, pipe {}", name_of(stream), core_, call.pipe));
+      lines += event(
+          'X', pipe->second, parent.start + call.step * length,
+          text(R"(,"dur":{}.{:03},"name":{},"cat":"pipe","args":{{"where":{},"step":{}}})", length / 1000,
+               length % 1000, json_string(call.name), json_string(describe(call.origin)), call.step));
+    }
+    file->append(lines);
+  }
+
   void failed(std::string_view entry_point, const Error& error) override {
     const std::string details =
         text(R"(,"s":"t","name":{},"cat":"failure","args":{{"where":{},"message":{}}})",
@@ -113,6 +143,7 @@ class Tracer final : public MemoryMeter {
     const std::lock_guard lock(mutex_);
     const int64_t time = now();
     std::string lines = introduction(stream) + event('B', track_of(stream), time, details);
+    tracks_[stream.number].start = time;
     if (auto& queued = tracks_[stream.number].queued; !queued.empty()) {
       TracedTask& traced = *queued.front();
       traced.start = time;
@@ -142,6 +173,8 @@ class Tracer final : public MemoryMeter {
     std::deque<std::shared_ptr<TracedTask>> queued;
     std::shared_ptr<TracedTask> last;
     TracedTask next;
+    int64_t start = 0;                      // of its running task
+    std::map<std::string, uint64_t> pipes;  // their tracks
   };
 
   void memory_changed(int device, MemoryUse use) override {
@@ -163,11 +196,9 @@ class Tracer final : public MemoryMeter {
   std::string introduction(StreamId stream) {
     const uint64_t track = track_of(stream);
     if (!named_.insert(track).second) return {};
-    const std::string name = stream.number == kHostStream.number
-                                 ? "host thread"
-                                 : text("device {}, stream {}", stream.device, stream.number);
     const std::string process = text("{} on Foothill's {}", program_invocation_short_name, chip().name);
-    return (named_.size() == 1 ? naming("process", track, process) : "") + naming("thread", track, name);
+    return (named_.size() == 1 ? naming("process", track, process) : "") +
+           naming("thread", track, name_of(stream));
   }
 
   std::string arrow(const TracedTask& from, const TracedTask& to) {
@@ -179,10 +210,12 @@ class Tracer final : public MemoryMeter {
   }
 
   const pid_t pid_ = getpid();
+  const int core_ = core_to_trace();
   std::mutex mutex_;
   std::map<uint64_t, Track> tracks_;
   std::set<uint64_t> named_;
   uint64_t arrows_ = 0;
+  uint64_t next_pipe_track_ = kFirstPipeTrack;
 };
 
 }  // namespace
@@ -190,6 +223,7 @@ class Tracer final : public MemoryMeter {
 Observer* tracer() {
   const std::string path = path_variable("FOOTHILL_TRACE");
   if (path.empty()) return nullptr;
+  core_to_trace();  // refuses a malformed one before the file is touched
   if (file == nullptr) file = new TraceFile(path);
   return &per_process<Tracer>();
 }

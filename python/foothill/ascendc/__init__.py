@@ -1,0 +1,1 @@
+"""Compiles Ascend C with the host's g++."""
