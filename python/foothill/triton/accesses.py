@@ -60,7 +60,7 @@ class _Analysis:
         )
         memory = self.found.in_global_memory
         for op in self.operations:
-            if op.name == "hivm.hir.pointer_cast":
+            if op.name == "hivm.hir.pointer_cast" and op.result.type.rank > 0:
                 memory.add(op.result)
             memory.update(target for source, target in _passed_on(op) if source in memory)
         self.loads = [

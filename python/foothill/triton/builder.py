@@ -92,6 +92,7 @@ class Builder:
         self.location = ""
         self.calls: list[dict[str, Any]] = []  # for the manifest; src/kernel/triton runs them
         self.signatures: dict[tuple[Type, ...], str] = {}
+        self.is_cube: Value | None = None  # only in a kernel that is split into halves
         self.is_serial = False  # whether programs must run one at a time
         self.synchronizes = False  # whether they order their accesses among themselves
 

@@ -71,10 +71,13 @@ def _is_read_before_any_write(b: Builder, load: Operation, tile: Value, writes: 
     return True
 
 
+def writes_of(b: Builder) -> list[Operation]:
+    return [op for op in b.kernel.walk() if _may_write(b, op)]
+
+
 def find_accesses(b: Builder) -> None:
     """Each load is noted with the operation that makes a tensor of its buffer."""
-    operations = list(b.kernel.walk())
-    writes = [op for op in operations if _may_write(b, op)]
+    operations, writes = list(b.kernel.walk()), writes_of(b)
     special = {*b.accesses.masks, *b.accesses.needless, *b.accesses.speculative, *b.accesses.atomic}
     b.direct_stores = {op for op in writes if op.name == STORE and _can_store(b, op)}
     for load in operations if len(b.kernel.regions[0]) == 1 else ():

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
-from foothill.triton import libdevice
+from foothill.triton import halves, libdevice
 from foothill.triton.arithmetic import constant_of, widened
 from foothill.triton.builder import I64, Builder, rule
 from foothill.triton.ir import NotBuiltError, Operation, Type, Value
@@ -91,7 +92,8 @@ def _flag(b: Builder, op: Operation) -> Sequence[Value]:
     from_cube = (op.keyword("tcore_type") == "CUBE") == sets
     static = op.attributes.get("static_flag_id", "").partition(" ")[0]
     number = b.constant(int(static), I64) if static else op.operands[0]
-    b.call("set_flag" if sets else "wait_flag", number, flag="cube" if from_cube else "vector")
+    with nullcontext() if b.is_cube is None else b.when(halves.is_on(b, op.keyword("tcore_type"))):
+        b.call("set_flag" if sets else "wait_flag", number, flag="cube" if from_cube else "vector")
     return []
 
 
@@ -105,7 +107,7 @@ def _barrier(b: Builder, op: Operation) -> Sequence[Value]:
 
 @rule("hivm.hir.get_sub_block_idx")
 def _vector_core(b: Builder, op: Operation) -> Value:
-    if b.kernel.string("mix_mode") != "aiv":
+    if b.kernel.string("mix_mode") != "aiv" and not halves.only_places_words(op.result):
         raise NotBuiltError("sub_vec_id beside tl.dot")
     return b.constant(0, op.result.type)
 

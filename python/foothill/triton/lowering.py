@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foothill.triton import direct, indirect, memory, reductions  # noqa: F401
+from foothill.triton import direct, halves, indirect, memory, reductions  # noqa: F401
 from foothill.triton.accesses import STORE, VIEWS
 from foothill.triton.builder import BYTES, I32, I64, RULES, Builder, source_line
 from foothill.triton.ir import (
@@ -66,12 +66,23 @@ def _lower_block(b: Builder, block: Block) -> list[Operation]:
     return lowered.operations
 
 
+def _inline(b: Builder, scope: Operation) -> Sequence[Value]:
+    *inlined, end = scope.body.operations
+    operations = _lower_block(b, Block(operations=inlined))
+    if b.is_cube is None or "hivm.tcore_type" not in scope.attributes:
+        b.operations += operations
+    elif scope.results:
+        raise NotBuiltError("A result of one half of a kernel")
+    else:
+        with b.when(halves.is_on(b, scope.keyword("hivm.tcore_type"))):
+            b.operations += operations
+    return [b.current(value) for value in end.operands]
+
+
 def _lower(b: Builder, op: Operation) -> Value | Sequence[Value] | None:
     try:
         if op.name == "scope.scope":
-            *inlined, end = op.body.operations
-            b.operations += _lower_block(b, Block(operations=inlined))
-            return [b.current(value) for value in end.operands]
+            return _inline(b, op)
         replacement = RULES[op.name](b, op) if op.name in RULES else None
         if replacement is not None:
             return replacement
@@ -152,7 +163,10 @@ def lower(module: Operation) -> tuple[str, dict[str, Any]]:
     (kernel,) = (op for op in module.body.operations if "mix_mode" in op.attributes)
     chip = unquoted(module.keyword("hacc.target"))
     b = Builder(_lower, module, kernel)
-    direct.find_accesses(b)
+    if halves.is_split(kernel):
+        halves.start(b, direct.writes_of(b))
+    else:
+        direct.find_accesses(b)
     *parameters, x, y, z = kernel.body.arguments
     block = Value(BYTES)
     # Before the 950, the address for synchronizing cores comes first.
@@ -187,6 +201,7 @@ def lower(module: Operation) -> tuple[str, dict[str, Any]]:
         "chip": chip,
         "mix_mode": kernel.string("mix_mode"),
         "grid_offset": offsets[-3],
+        "split": b.is_cube is not None,
         "serial": b.is_serial,
         "synchronizes": b.synchronizes,
         "pointers": pointers,

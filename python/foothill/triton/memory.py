@@ -3,7 +3,7 @@ local tile inside that tile."""
 
 from collections.abc import Callable, Sequence
 
-from foothill.triton import direct
+from foothill.triton import direct, halves
 from foothill.triton.accesses import ATOMICS, SLICE, STORE, inserted_at
 from foothill.triton.arithmetic import constant_of
 from foothill.triton.builder import I64, Builder, rule
@@ -94,6 +94,8 @@ def _from_bits(b: Builder, bits: Value, type: Type) -> Value:
 @rule("memref.load")
 def _load_scalar(b: Builder, op: Operation) -> Value | None:
     memory, *indices = op.operands
+    if word := halves.word_of(memory):
+        return _from_bits(b, b.call("load_word", word.operands[0]), op.result.type)
     if not b.is_global(memory):
         _check_indices(b, memory, indices)
         return None
@@ -109,6 +111,9 @@ def _load_scalar(b: Builder, op: Operation) -> Value | None:
 @rule("memref.store")
 def _store_scalar(b: Builder, op: Operation) -> Sequence[Value] | None:
     value, memory, *indices = op.operands
+    if word := halves.word_of(memory):
+        b.call("store_word", word.operands[0], value)
+        return []
     if not b.is_global(memory):
         _check_indices(b, memory, indices)
         return None
@@ -119,6 +124,9 @@ def _store_scalar(b: Builder, op: Operation) -> Sequence[Value] | None:
 @rule("bufferization.to_tensor")
 def _to_tensor(b: Builder, op: Operation) -> Value:
     (memory,) = op.operands
+    if b.is_cube is not None and memory.made_by("memref.memory_space_cast") and not b.is_global(memory):
+        shared, memory = memory, b.allocate(memory.type, like=memory)  # the other half will fill it again
+        b.write(f"memref.copy {shared}, {memory} : {shared.type} to {memory.type}")
     return b.contents(_staged(b, memory) if b.is_global(memory) else memory, op.result.type)
 
 
@@ -132,6 +140,8 @@ def _to_memref(b: Builder, op: Operation) -> Value:
 @rule("memref.alloc")
 def _allocate(b: Builder, op: Operation) -> Value:
     """Lanes that nothing loads are zeros, so that they are the same in every run."""
+    if shared := halves.shared_buffer(b, op):
+        return shared
     type = op.result.type
     local = b.value(f"memref.alloc({listed(op.operands)}) : {type}", type)
     fills = [user for user in op.result.users if user.name in ("linalg.fill", "memref.copy")]
@@ -159,6 +169,8 @@ def _address(b: Builder, op: Operation) -> Value:
 
 @rule("hivm.hir.pointer_cast")
 def _pointer_cast(b: Builder, op: Operation) -> Value:
+    if halves.word_of(op.result):
+        return op.result  # only its address is used
     if op.result.type.shape != (DYNAMIC,):
         raise NotBuiltError("A buffer at a fixed address")
     return pointer_to(b, op.operands[0], op.result.type)

@@ -59,13 +59,45 @@ RuntimeCall fault_call(const CallSpec& spec) {
   };
 }
 
-// A program's cube and vector parts run in the order in which they are written, which must suit their flags.
+// Unless a kernel is split, its cube and vector parts run in the order in which they are written, which must
+// suit their flags.
 RuntimeCall flag_call(const CallSpec& spec, int64_t change) {
   return [flag = spec.text("flag"), id = spec[0], change, origin = spec.origin()](Program& program,
                                                                                   const int64_t* words) {
-    if ((program.flags[{flag, id.scalar(words)}] += change) < 0)
+    int64_t& count = program.flags[{flag, id.scalar(words)}];
+    if (program.halves != nullptr) {
+      while (count + change < 0) program.halves->yield(origin);
+      program.halves->note_progress();
+    }
+    if ((count += change) < 0)
       not_built("A sync_block_wait that comes before its sync_block_set, as at {},", describe(origin));
     return 0;
+  };
+}
+
+RuntimeCall call_of_a_half(const CallSpec& spec) {
+  // The words of the second vector core, which does not run, mirror the first's.
+  constexpr int64_t kSecondCore = 1024;
+  if (spec.name() == "is_cube")
+    return [](Program& program, const int64_t* /*words*/) { return program.starts_as_cube ? 1 : 0; };
+  if (spec.name() == "load_word") {
+    return [origin = spec.origin()](Program& program, const int64_t* words) {
+      program.halves->yield(origin);
+      return program.words[words[0] % kSecondCore];
+    };
+  }
+  if (spec.name() == "store_word") {
+    return [](Program& program, const int64_t* words) {
+      if (words[0] < kSecondCore) program.words[words[0]] = words[1];
+      program.halves->note_progress();
+      return 0;
+    };
+  }
+  if (spec.name() != "shared_buffer") return nullptr;
+  return [number = spec.number("number"), bytes = spec.number("bytes")](Program& program, const int64_t*) {
+    std::byte*& buffer = program.shared_buffers[number];
+    if (buffer == nullptr) buffer = program.allocate(bytes);
+    return reinterpret_cast<int64_t>(buffer);
   };
 }
 
@@ -76,7 +108,7 @@ RuntimeCall control_call(const CallSpec& spec) {
   if (spec.name() == "fault") return fault_call(spec);
   if (spec.name() == "set_flag") return flag_call(spec, 1);
   if (spec.name() == "wait_flag") return flag_call(spec, -1);
-  if (spec.name() != "barrier") return nullptr;
+  if (spec.name() != "barrier") return call_of_a_half(spec);
   return [origin = spec.origin()](Program& program, const int64_t* /*words*/) {
     program.scheduler->barrier(origin);
     return 0;

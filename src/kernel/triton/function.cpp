@@ -39,6 +39,7 @@ class TritonFunction final : public Function {
     const nlohmann::json& manifest = binary.manifest();
     name_ = interned(manifest.at("name").get<std::string>());
     grid_offset_ = manifest.at("grid_offset");
+    is_split_ = manifest.at("split");
     is_serial_ = manifest.at("serial");
     programs_synchronize_ = manifest.at("synchronizes");
     cores_ = manifest.at("mix_mode") == "aiv" ? chip().vector_cores : chip().cube_cores;
@@ -96,6 +97,19 @@ class TritonFunction final : public Function {
     program.id = id_of(index, grid_of(launch));
     program.flags.clear();
     program.lent.clear();
+    if (!is_split_) return enter(launch, program);
+    SerialScheduler halves(2, 2);
+    program.halves = &halves;
+    program.words.clear();
+    halves.run([&] {
+      for (int64_t half = 0; (half = halves.next_block()) >= 0;) {
+        program.starts_as_cube = half == 1;
+        enter(launch, program);
+      }
+    });
+  }
+
+  void enter(const KernelLaunch& launch, const Program& program) const {
     const auto [x, y, z] = program.id;
     reinterpret_cast<Entry*>(entry_.get())(nullptr, launch.arguments.data(), 0, std::ssize(launch.arguments),
                                            1, nullptr, nullptr, 0, INT64_MAX, 1, x, y, z);
@@ -130,6 +144,7 @@ class TritonFunction final : public Function {
   std::shared_ptr<void> entry_;
   std::string_view name_;
   size_t grid_offset_;
+  bool is_split_;
   bool is_serial_;
   bool programs_synchronize_;
   int cores_;

@@ -32,6 +32,11 @@ Program::~Program() {
   running = nullptr;
 }
 
+std::byte* Program::allocate(size_t bytes) {
+  if (buffers.size() == buffers.capacity()) buffers.reserve(2 * buffers.size() + 16);
+  return buffers.emplace_back(math.borrow(bytes)).address;
+}
+
 CallSpec::CallSpec(const nlohmann::json& entry)
     : entry_(entry),
       name_(entry.at("name")),
@@ -52,14 +57,15 @@ std::string CallSpec::text(const char* key) const { return entry_.at(key); }
 extern "C" {
 
 int64_t foothill_triton_call(int64_t call, const int64_t* words) {
-  return running->calls[call](*running, words);
+  Program* const program = running;
+  const int64_t result = program->calls[call](*program, words);
+  running = program;  // if it has waited, others have run on this thread
+  return result;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the names are MLIR's
 void* _mlir_memref_to_llvm_aligned_alloc(size_t /*alignment*/, size_t bytes) {
-  std::vector<LocalBlock>& buffers = running->buffers;
-  if (buffers.size() == buffers.capacity()) buffers.reserve(2 * buffers.size() + 16);
-  return buffers.emplace_back(running->math.borrow(bytes)).address;
+  return running->allocate(bytes);
 }
 
 void _mlir_memref_to_llvm_free(void* address) {

@@ -30,6 +30,9 @@ struct Program {
   Program(const Program&) = delete;
   ~Program();
 
+  // It lasts until it is freed, or the Program ends.
+  std::byte* allocate(size_t bytes);
+
   std::span<const RuntimeCall> calls;
   GlobalMemory memory;
   const TileMath& math = tile_math();
@@ -41,6 +44,12 @@ struct Program {
   std::vector<Loan> lent;
   std::map<const AccessSite*, size_t> last_polled;           // a hash of the address and the value
   std::map<std::pair<std::string, int64_t>, int64_t> flags;  // sets, less waits
+
+  // For a kernel that is split, as python/foothill/triton/halves.py describes.
+  SerialScheduler* halves = nullptr;
+  bool starts_as_cube = false;
+  std::map<int64_t, int64_t> words;
+  std::map<int64_t, std::byte*> shared_buffers;  // they are among `buffers`
 };
 
 // One entry of the manifest's `calls`.

@@ -87,6 +87,33 @@ def matmul(dtype, block="32"):
 
 
 @triton.jit
+def attention_kernel(q, k, v, out, n, BLOCK: tl.constexpr, WIDTH: tl.constexpr):
+    tile = tl.arange(0, BLOCK)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
+    mine = tile + tl.program_id(0) * BLOCK * WIDTH
+    queries = tl.load(q + mine)
+    largest = tl.full((BLOCK,), -float("inf"), tl.float32)
+    total, sums = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK, WIDTH), tl.float32)
+    for first in range(0, n, BLOCK):
+        scores = tl.dot(queries, tl.trans(tl.load(k + tile + first * WIDTH))) / 8
+        new_largest = tl.maximum(largest, tl.max(scores, 1))
+        weights, kept = tl.exp(scores - new_largest[:, None]), tl.exp(largest - new_largest)
+        total = total * kept + tl.sum(weights, 1)
+        sums = sums * kept[:, None] + tl.dot(weights.to(queries.dtype), tl.load(v + tile + first * WIDTH))
+        largest = new_largest
+    tl.store(out + mine, sums / total[:, None])
+
+
+def attention(dtype="float16"):
+    """On 950 the wheel splits it into a cube half and a vector half."""
+    q, k, v = normal(3, 160, 64, dtype=getattr(torch, dtype))
+    *_, out = run(attention_kernel, (5,), q, k, v, torch.zeros_like(q), 160, BLOCK=32, WIDTH=64)
+    weights = torch.softmax(q.double() @ k.double().T / 8, 1)
+    # The kernel rounds each weight and each result once, after its sums in fp32.
+    error = torch.finfo(out.dtype).eps + 16 * torch.finfo(torch.float32).eps
+    assert ((out - weights @ v.double()).abs() <= error * weights @ v.double().abs()).all()
+
+
+@triton.jit
 def narrow_sum_kernel(x, out, N: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.arange(0, N)), 0))
 

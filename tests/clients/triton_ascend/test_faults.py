@@ -94,6 +94,11 @@ def test_a_sound_kernel_has_no_finding(findings, name):
     assert findings(f"language:{name}") == []
 
 
+def test_a_split_kernel_has_no_finding(on, tmp_path):
+    on("950", **checked(tmp_path))("language:attention")
+    assert records(tmp_path, "finding") == []
+
+
 def test_a_kernel_prints_and_is_traced(variables, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(variables["TRITON_CACHE_DIR"]))
     monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")

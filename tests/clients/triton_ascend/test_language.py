@@ -14,10 +14,11 @@ CASES = [
     *[(name,) for name in ("atomics", "atomics_on_one_address", "programs_that_wait", "graphs")],
     *[(name,) for name in ("strides_rounding_and_histograms", "programs_that_meet", "extremes_with_indices")],
     ("extremes_of_special_values",),
+    *[("attention", dtype) for dtype in ("float32", "bfloat16")],
 ]
 # The 950 has other forms of these.
 ON_950 = [("masks_that_are_no_prefix",), ("atomics",), ("matmul", "float16"), ("scans_and_sorts",)]
-ON_950 += [("strides_rounding_and_histograms",), ("indexed_extensions",)]
+ON_950 += [("strides_rounding_and_histograms",), ("indexed_extensions",), ("attention", "float16")]
 FP8 = [(name, dtype) for name in ("casts", "matmul") for dtype in ("float8_e4m3fn", "float8_e5m2")]
 SLOW = pytest.mark.slow
 
@@ -53,7 +54,7 @@ def test_a_kernel_that_was_cached_on_another_processor_runs(on, isa):
 
 
 # The wheel's own compiler fails on these kernels for the chip that they would get.
-OTHER_CHIP = {123: "910B", 155: "910B", 159: "910B"}
+OTHER_CHIP = dict.fromkeys((63, 107, 123, 155, 159), "910B") | dict.fromkeys((41, 73), "950")
 # And on this one for every chip.
 UNCOMPILABLE = 181
 SEEDS = [pytest.param(seed, marks=SLOW if seed >= 8 else ()) for seed in range(200) if seed != UNCOMPILABLE]
