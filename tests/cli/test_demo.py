@@ -27,6 +27,7 @@ def test_trains_times_five_operators_and_ends_as_the_readme_shows(foothill, pyte
     readme = (pytestconfig.rootpath / "README.md").read_text()
     race, refusal = re.findall(r"(?s)```console\n(.*?)```", readme)
     assert race in result.stdout and refusal in result.stdout
+    assert "Put SetFlag<HardEvent::V_MTE3> after the first" in result.stdout
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from foothill.settings import read_settings
 @click.command()
 @click.option("--steps", type=click.IntRange(min=1), default=500, show_default=True, help="Training steps.")
 def demo(steps: int) -> None:
-    """Train a small transformer on npu:0, time five operators, and find two bugs.
+    """Train a small transformer on npu:0, time five operators, and find three bugs.
 
     The exit status is 1 if a result is wrong or torch-npu is missing.
     """
