@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from bench._verdict import verdict
-from foothill.commands.env import COMPILER_FLAGS, LINKER_FLAGS
+from foothill.environment import COMPILER_FLAGS, LINKER_FLAGS
 
 TARGET_MICROSECONDS = 2
 
