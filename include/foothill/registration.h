@@ -97,6 +97,7 @@ struct ContinuousVector : RuntimeAttrs::Value {
 
 template <class T>
 struct TypedContinuousVector : ContinuousVector {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the API has both
   const T* GetData() const { return static_cast<const T*>(ContinuousVector::GetData()); }
 };
 

@@ -84,6 +84,7 @@ void record(const OpDef& definition, const ops::NamedCall& call, Plan& plan, asc
   std::vector<Tensor> reads;
   std::vector<Tensor> updates;
   const auto bound = [&](const OpParamDef& parameter, Descriptor* descriptor) -> Tensor {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a whole std::string
     const ops::Name name{ops::intern(parameter.name).data()};
     return descriptor == nullptr ? ops::In(name) : ops::In(name, plan, *descriptor);
   };
