@@ -1,6 +1,8 @@
 """Triton's operations, each against PyTorch on the CPU."""
 
 import math
+import os
+from unittest import mock
 
 import torch
 import torch_npu  # noqa: F401
@@ -48,6 +50,12 @@ def softmax(dtype):
     close(
         run(softmax_kernel, (70,), x, torch.empty_like(x), 1000, BLOCK=1024)[1], x.double().softmax(1), 1000
     )
+
+
+def with_hash_seed(seed):
+    x = normal(1, 2)
+    with mock.patch.dict(os.environ, PYTHONHASHSEED=seed, TRITON_ALWAYS_COMPILE="1"):
+        close(run(softmax_kernel, (1,), x, torch.empty_like(x), 2, BLOCK=2)[1], x.double().softmax(1), 2)
 
 
 @triton.jit

@@ -53,6 +53,10 @@ def test_a_kernel_that_was_cached_on_another_processor_runs(on, isa):
     on(FOOTHILL_ISA=isa)("language:softmax", "float16")
 
 
+def test_a_kernel_compiles_after_the_program_has_set_a_wild_hash_seed(on):
+    on()("language:with_hash_seed", str(2**40))
+
+
 # The wheel's own compiler fails on these kernels for the chip that they would get.
 OTHER_CHIP = dict.fromkeys((63, 107, 123, 155, 159), "910B") | dict.fromkeys((41, 73), "950")
 # And on this one for every chip.
