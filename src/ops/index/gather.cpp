@@ -1,5 +1,6 @@
 // Reading by index.
 #include "ops/index/indexing.h"
+#include "prim/reduce/reduce.h"
 
 namespace foothill::ops {
 namespace {
@@ -63,6 +64,26 @@ ACLNN_OP(Take, "aclnn_take.h", In self, In index, Out out) {
   index.expect(kIndices);
   out.expect_dtype_of(self);
   out = prim::gather(with_an_axis(self), 0, prim::along(index, 0, 1), {.wraps = true}).as(index.shape());
+}
+
+// PointNet++'s interpolation: each of n points is the weighted sum of three of the m features.
+NAMED_OP(ThreeInterpolate, In features, In idx, In weight, Out y) {
+  features.expect(kModelFloats);
+  features.expect_rank(3);
+  weight.expect_dtype_of(features);
+  y.expect_dtype_of(features);
+  idx.expect(kIndices);
+  idx.expect_rank(3);
+  const int64_t batch = features.size(0);
+  const int64_t points = idx.size(1);
+  const int64_t channels = features.size(2);
+  idx.expect_shape({batch, points, 3});
+  weight.expect_shape(idx.shape());
+  // mmcv and DrivingSDK allocate [batch, channels, points], and then view it the other way.
+  y.expect_numel(checked_mul(checked_mul(batch, points), channels));
+  const Tensor index = idx.as({batch, points * 3, 1}).broadcast({batch, points * 3, channels});
+  const Tensor neighbors = prim::gather(features, 1, index, {.name = "idx"}).as({batch, points, 3, channels});
+  y = prim::sum(neighbors * weight.unsqueeze(3), {2}).as(y.shape());
 }
 
 ACLNN_OP(Embedding, "aclnn_embedding.h", In weight, In indices, Out out) {

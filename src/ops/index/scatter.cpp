@@ -210,6 +210,28 @@ ACLNN_OP(InplacePut, "aclnn_put.h", InOut selfRef, In index, In source, Flag acc
   selfRef = result;
 }
 
+// DrivingSDK's scatter_max gives ids beyond the last segment with check_ids, and expects them to be dropped.
+NAMED_OP(UnsortedSegmentSum, In x, In segment_ids, Number num_segments, Out y, Opt<Attr<Flag>> check_ids) {
+  x.expect(kReals);
+  y.expect_dtype_of(x);
+  segment_ids.expect(kIndices);
+  segment_ids.expect_rank(0, x.rank());
+  segment_ids.expect_shape(x.shape().first(segment_ids.rank()));
+  const int64_t segments = num_segments.integer();
+  require(segments >= 0, "num_segments is {}, but must not be negative.", segments);
+  const Dims slice = x.shape().last(x.rank() - segment_ids.rank());
+  y.expect_shape(Dims{segments}.joined(slice));
+
+  const prim::IndexRule rule{.name = "segment_ids", .skipped = prim::kNoIndex};
+  const Tensor ids = cast(segment_ids, DType::i64);
+  const Tensor is_kept = less_equal(0, ids) & less(ids, check_ids.or_else(false) ? segments : INT64_MAX);
+  const Tensor index = prim::along(where(is_kept, ids, prim::kNoIndex), 0, 2);
+  prim::check_index(index, segments, rule);
+  const Tensor sums = y.plan().copy(y.plan().full({segments, slice.product()}, 0, y.dtype()));
+  prim::scatter(sums, 0, index, x.as({ids.numel(), slice.product()}), Combine::add, rule);
+  y = sums.as(y.shape());
+}
+
 // The gradient of Tensor.unfold: each window is added back where it was cut.
 ACLNN_OP(UnfoldGrad, "aclnn_unfold_grad.h", In gradOut, Ints inputSizes, Int dim, Int size, Int step,
          Out out) {

@@ -353,8 +353,14 @@ def rotated_pairs(make):
     yield alike.mT.contiguous(), alike.mT.contiguous(), {"trans": False}
 
 
+def with_thresholds(make):
+    yield from rotated_pairs(make)
+    first, second, attributes = next(rotated_pairs(make))
+    yield first, second, {**attributes, "value": 1e-5}
+
+
 def pairwise(function):
-    def reference(first, second, trans):
+    def reference(first, second, trans, **_):
         first, second = (by_centers(each.mT) if trans else each.mT for each in (first, second))
         batches = zip(first.tolist(), second.tolist(), strict=True)
         return torch.tensor(
@@ -364,12 +370,22 @@ def pairwise(function):
     return reference
 
 
-def through(name):
-    return lambda first, second, trans: getattr(npu, name)(first.mT, second.mT, trans)
-
-
-op("RotatedOverlaps", pairwise(rotated_overlap), rotated_pairs, TAKEN, client=through("npu_rotated_overlaps"))
-op("RotatedIou", pairwise(rotated_iou), rotated_pairs, TAKEN, client=through("npu_rotated_iou"))
+op(
+    "RotatedOverlaps",
+    pairwise(rotated_overlap),
+    rotated_pairs,
+    TAKEN,
+    client=lambda first, second, trans: npu.npu_rotated_overlaps(first.mT, second.mT, trans),
+)
+op(
+    "RotatedIou",
+    pairwise(rotated_iou),
+    with_thresholds,
+    TAKEN,
+    client=lambda first, second, trans, value=0.0: npu.npu_rotated_iou(
+        first.mT, second.mT, trans, 0, True, value, value
+    ),
+)
 
 
 def survivors(boxes, scores, least, threshold):

@@ -1,7 +1,7 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import BOOL, C128, EVERY, F32, FLOATS, I32, I64, without
+from harness.dtypes import BOOL, C128, EVERY, F16, F32, FLOATS, I32, I64, without
 from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
 from harness.samples import BROADCASTS, LARGE, SHAPES
@@ -170,4 +170,34 @@ op(
     largest=lambda x: [(x.dim(), x.numel())],
     client=positions_by_mask,
     client_when=lambda x: x.dim() > 0 and x.numel() > 0,
+)
+
+
+def interpolated(features, idx, weight):
+    return (features[torch.arange(len(idx))[:, None, None], idx] * weight[..., None]).sum(2)
+
+
+def neighbors(make):
+    for batch, known, wanted, channels in (2, 4, 5, 3), (1, 1, 7, 33), (3, 5, 0, 2):
+        yield (
+            make((batch, known, channels)),
+            make.index((batch, wanted, 3), known, I32),
+            make((batch, wanted, 3)),
+        )
+
+
+def bad_neighbors(make):
+    features, out = make((1, 4, 2)), [make((1, 1, 2))]
+    yield refused("idx", features, make.index((1, 1, 2), 4, I32), make((1, 1, 2)), outputs=out)
+    yield faults("Index 4 in idx", features, make.of([[[0, 4, 1]]], I32), make((1, 1, 3)), outputs=out)
+
+
+op(
+    "ThreeInterpolate",
+    interpolated,
+    neighbors,
+    (F32, F16),
+    accuracy=SUMS,
+    bad=bad_neighbors,
+    no_client="DrivingSDK and mmcv call it from their extensions",
 )

@@ -227,3 +227,32 @@ op(
     accuracy=SUMS,
     bad=lambda make: [refused("gradOut", make((2, 2)), [4], 0, 2, 1, make((4,)))],
 )
+
+
+def segment_sums(x, ids, count, **_):
+    kept = (ids >= 0) & (ids < count[0])
+    return x.new_zeros(*count, *x.shape[ids.dim() :]).index_add_(0, ids[kept], x[kept])
+
+
+def segments(make):
+    yield make((7, 3)), make.index((7,), 4), [4], {}
+    yield make((2, 5)), make.index((2, 5), 4, I32) - 1, [6], {}
+    yield make((4, 2, 3)), make.index((4, 2), 9) - 2, [3], {"check_ids": True}
+    yield make((0, 3)), make.index((0,), 2), [2], {}
+
+
+def bad_segments(make):
+    yield refused("segment_ids", make((3, 2)), make.index((2,), 2), [2], outputs=[make((2, 2))])
+    yield refused("num_segments", make((3,)), make.index((3,), 2), [-1], outputs=[make((0,))])
+    yield faults("Index 2 in segment_ids", make((2,)), make.of([0, 2], I64), [2], outputs=[make((2,))])
+
+
+op(
+    "UnsortedSegmentSum",
+    segment_sums,
+    segments,
+    REALS,
+    accuracy=SUMS,
+    bad=bad_segments,
+    no_client="DrivingSDK calls it from its extension",
+)
