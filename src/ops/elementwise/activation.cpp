@@ -31,6 +31,17 @@ Tensor elu(const In& x, const Scalar& alpha, const Scalar& scale, const Scalar& 
   return scaled(where(greater(x, 0), x, below), scale);
 }
 
+Tensor elu_gradient(const In& gradient, const In& at, bool is_result, const Scalar& alpha,
+                    const Scalar& scale, const Scalar& input_scale) {
+  const Tensor x = floats(at);
+  const double depth = alpha.real() * scale.real();
+  const Tensor below = (is_result ? x + depth : exp(x * input_scale) * depth) * input_scale;
+  return floats(gradient) * where(less_equal(x, 0), below, scale);
+}
+
+constexpr double kSeluAlpha = 1.6732632423543772;
+constexpr double kSeluScale = 1.0507009873554805;
+
 Tensor hardtanh(const In& x, const Number& least, const Number& most) {
   const DType working = compute_type(reals(x).dtype());
   return minimum(maximum(x, x.plan().full({}, least, working)), x.plan().full({}, most, working));
@@ -133,10 +144,12 @@ ACLNN_OP(InplaceElu, "aclnn_elu.h", InOut selfRef, Number alpha, Number scale, N
 }
 ACLNN_OP(EluBackward, "aclnn_elu_backward.h", In gradOutput, Number alpha, Number scale, Number inputScale,
          Flag isResult, In selfOrResult, Out gradInput) {
-  const Tensor x = floats(selfOrResult);
-  const double depth = alpha.real() * scale.real();
-  const Tensor below = (isResult ? x + depth : exp(x * inputScale) * depth) * inputScale;
-  gradInput = floats(gradOutput) * where(less_equal(x, 0), below, scale);
+  gradInput = elu_gradient(gradOutput, selfOrResult, isResult, alpha, scale, inputScale);
+}
+
+ACLNN_OP(Selu, "aclnn_selu.h", In self, Out out) { out = elu(self, kSeluAlpha, kSeluScale, 1); }
+ACLNN_OP(SeluBackward, "aclnn_selu_backward.h", In gradOutput, In result, Out gradInput) {
+  gradInput = elu_gradient(gradOutput, result, /*is_result=*/true, kSeluAlpha, kSeluScale, 1);
 }
 
 ACLNN_OP(Hardtanh, "aclnn_hardtanh.h", In self, Number clipValueMin, Number clipValueMax, Out out) {

@@ -92,6 +92,18 @@ ACLNN_OP(InplaceAdds, "aclnn_add.h", InOut selfRef, Number other, Number alpha) 
 }
 NAMED_OP(Add, In x1, In x2, Out y) { add_into(y, x1, x2); }
 
+NAMED_OP(AddN, Ins x, Out y, Opt<Attr<Int>> N) {
+  x.expect_size(N.or_else(std::ssize(x)));
+  require(!x.empty(), "x has no tensors.");
+  Tensor total;
+  for (const In& term : x) {
+    term.expect(kReals);
+    term.expect_dtype_of(y);
+    total = &term == &x[0] ? Tensor(term) : total + term;
+  }
+  y = total;
+}
+
 ACLNN_OP(Sub, "aclnn_sub.h", In self, In other, Number alpha, Out out) {
   subtract_into(out, self, other, alpha);
 }

@@ -92,6 +92,11 @@ ACLNN_OP(InplaceGeTensor, "aclnn_ge_tensor.h", InOut selfRef, In other) {
 
 ACLNN_OP(IsFinite, "aclnn_isfinite.h", In self, Out out) { out = is_finite(self); }
 
+ACLNN_OP(IsInf, "aclnn_is_inf.h", In self, Out out) {
+  self.expect(kReals | kBool);
+  out = equal(self, INFINITY) | equal(self, -INFINITY);
+}
+
 ACLNN_OP(IsPosInf, "aclnn_isposinf.h", In self, Out out) {
   self.expect(kReals | kBool);
   out = equal(self, INFINITY);

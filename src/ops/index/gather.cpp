@@ -15,6 +15,18 @@ void select_into(const Out& out, const In& self, int axis, const In& index) {
   out = slices_at(source, axis, index, {.name = index.name().parameter}).as(shape);
 }
 
+void gather_by_coordinates(const Out& out, const In& self, const In& indices, bool wraps) {
+  indices.expect(kIndices);
+  indices.expect_rank(1, kMaxRank);
+  out.expect_dtype_of(self);
+  const int64_t depth = coordinates_in(indices, self);
+  const Dims slice = self.shape().last(self.rank() - depth);
+  out.expect_shape(indices.shape().first(indices.rank() - 1).joined(slice));
+  const Tensor places = merge_coordinates(indices, self, {.name = "indices", .wraps = wraps});
+  const Tensor rows = self.as({self.shape().first(depth).product(), slice.product()});
+  out = slices_at(rows, 0, places, {.in_range = true}).as(out.shape());
+}
+
 }  // namespace
 
 Tensor reached_by(const Tensor& index, const Tensor& self, int axis) {
@@ -30,6 +42,30 @@ Tensor reached_by(const Tensor& index, const Tensor& self, int axis) {
   }
   return part;
 }
+
+int64_t coordinates_in(const In& indices, const Tensor& self) {
+  const int64_t depth = indices.size(-1);
+  require(depth >= 1 && depth <= self.rank(),
+          "Tensor indices has shape {}, but its rows must hold from 1 to {} coordinates.", indices.shape(),
+          self.rank());
+  return depth;
+}
+
+Tensor merge_coordinates(const In& indices, const Tensor& self, const prim::IndexRule& rule) {
+  Tensor merged;
+  for (int axis = 0; axis < indices.size(-1); ++axis) {
+    Tensor coordinate = indices.select(-1, axis);
+    prim::check_index(coordinate, self.size(axis), rule);
+    if (rule.wraps) coordinate = where(less(coordinate, 0), coordinate + self.size(axis), coordinate);
+    merged = axis == 0 ? coordinate : merged * self.size(axis) + coordinate;
+  }
+  return merged;
+}
+
+ACLNN_OP(GatherNd, "aclnn_gather_nd.h", In self, In indices, Flag negativeIndexSupport, Out out) {
+  gather_by_coordinates(out, self, indices, negativeIndexSupport);
+}
+NAMED_OP(GatherNd, In x, In indices, Out y) { gather_by_coordinates(y, x, indices, /*wraps=*/false); }
 
 ACLNN_OP(Gather, "aclnn_gather.h", In self, Int dim, In index, Out out) {
   self.allow(not_on(kA2 | kA3, kC128), {"github.com/vllm-project/vllm-omni/pull/6571"});

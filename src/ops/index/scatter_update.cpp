@@ -79,21 +79,13 @@ ACLNN_OP(ScatterNdUpdate, "aclnn_scatter_nd_update.h", InOut varRef, In indices,
   updates.expect_dtype_of(varRef);
   indices.expect(kIndices);
   indices.expect_rank(2, kMaxRank);
-  const int64_t depth = indices.size(-1);
-  require(depth >= 1 && depth <= varRef.rank(),
-          "Tensor indices has shape {}, but its rows must hold from 1 to {} coordinates.", indices.shape(),
-          varRef.rank());
+  const int64_t depth = coordinates_in(indices, varRef);
   const Dims slice = varRef.shape().last(varRef.rank() - depth);
   updates.expect_shape(indices.shape().first(indices.rank() - 1).joined(slice));
   // vllm-ascend pads its column of cache slots with -1 (vllm_ascend/attention/sfa_v1.py).
   const prim::IndexRule rule{.name = "indices",
                              .skipped = depth == 1 ? std::optional(prim::kNoIndex) : std::nullopt};
-  Tensor merged;
-  for (int axis = 0; axis < depth; ++axis) {
-    const Tensor coordinate = indices.select(-1, axis);
-    prim::check_index(coordinate, varRef.size(axis), rule);
-    merged = axis == 0 ? coordinate : merged * varRef.size(axis) + coordinate;
-  }
+  const Tensor merged = merge_coordinates(indices, varRef, rule);
   const Tensor result = varRef.plan().copy(varRef);
   prim::scatter(result, 0, prim::along(merged, 0, slice.size() + 1),
                 updates.as(Dims{merged.numel()}.joined(slice)), prim::Combine::replace, rule);

@@ -127,6 +127,32 @@ ACLNN_OP(SplitWithSize, "aclnn_split_with_size.h", In self, Ints splitSize, Int 
   require(start == self.size(axis), "splitSize is {}, but must add up to {}.", splitSize, self.size(axis));
 }
 
+ACLNN_OP(SplitTensor, "aclnn_split_tensor.h", In self, UInt64 splitSections, Int dim, Outs out) {
+  self.expect_rank(1, kMaxRank);
+  const int axis = dim.axis_of(self);
+  const int64_t total = self.size(axis);
+  const int64_t length = splitSections.at_least(total == 0 ? 0 : 1);
+  out.expect_size(total == 0 ? 1 : (total - 1) / length + 1);
+  for (int64_t piece = 0; piece < std::ssize(out); ++piece) {
+    out[piece].expect_dtype_of(self);
+    out[piece] = self.narrow(axis, piece * length, std::min(length, total - piece * length));
+  }
+}
+
+ACLNN_OP(Expand, "aclnn_expand.h", In self, Ints size, Out out) {
+  out.expect_dtype_of(self);
+  Dims shape = size.dims();
+  self.expect_rank(0, static_cast<int>(shape.size()));
+  for (int axis = 0; axis < self.rank(); ++axis) {
+    int64_t& length = shape[shape.size() - self.rank() + axis];
+    if (length == -1) length = self.size(axis);
+    require(self.size(axis) == 1 || self.size(axis) == length,
+            "Tensor self has shape {}, which cannot expand to size, {}.", self.shape(), size);
+  }
+  out.expect_shape(shape);
+  out = self.broadcast(shape);
+}
+
 ACLNN_OP(Repeat, "aclnn_repeat.h", In self, Ints repeats, Out out) {
   out.expect_dtype_of(self);
   Dims shape = repeats.dims();

@@ -61,6 +61,14 @@ NAMED_OP(Identity, In x, Out y) {
   assign_dense(y, x);
 }
 
+// MindSpore gives ref's own memory as the output.
+NAMED_OP(Assign, In ref, In value, Out output) {
+  value.expect_dtype_of(ref);
+  value.expect_shape(ref.shape());
+  output.expect_dtype_of(ref);
+  output = value;
+}
+
 // The descriptors decide both layouts, so the attributes must agree with them.
 NAMED_OP(TransData, In src, Out dst, Attr<Text> src_format, Attr<Text> dst_format, Opt<Attr<Int>> groups) {
   dst.expect_dtype_of(src);

@@ -122,6 +122,27 @@ ACLNN_OP(InplaceTriu, "aclnn_triu.h", InOut selfRef, Int diagonal) {
   keep_triangle(selfRef, diagonal, true, selfRef);
 }
 
+ACLNN_OP(Diag, "aclnn_diag.h", In self, Int diagonal, Out out) {
+  self.expect_rank(1, 2);
+  out.expect_dtype_of(self);
+  const int64_t distance = std::abs(diagonal.within(-kMaxElements, kMaxElements));
+  const auto shifted = [&](const Tensor& matrix) {
+    const int axis = diagonal > 0 ? 1 : 0;
+    const int64_t skipped = std::min(distance, matrix.size(axis));
+    const int64_t count = std::min(matrix.size(axis) - skipped, matrix.size(1 - axis));
+    const int64_t first = count == 0 ? 0 : skipped * (axis == 1 ? 1 : matrix.size(1));
+    return matrix.as({matrix.numel()}).narrow(0, first, count, matrix.size(1) + 1);
+  };
+  if (self.rank() == 2) {
+    out = shifted(self);
+    return;
+  }
+  out.expect_shape(Dims::filled(2, self.numel() + distance));
+  const Tensor result = out.plan().copy(full_like(out, 0));
+  out.plan().write(shifted(result), self);
+  out = result;
+}
+
 ACLNN_OP(Trace, "aclnn_trace.h", In self, Out out) {
   self.expect_rank(2);
   out = prim::sum(diagonal_of(self, std::ranges::min(self.shape())), {0});

@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import BOOL, FLOATS, REALS
+from harness.dtypes import BOOL, F16, F32, FLOATS, I32, REALS
 from harness.entries import op, refused
 from harness.formats import NCHW, NHWC
 from harness.samples import BROADCASTS, SHAPES, binary, unary, within
@@ -134,4 +134,22 @@ moving(
     lambda make: [(labelled(make((2, 3, 4, 5)), NCHW), {"src_format": "NCHW", "dst_format": "NHWC"})],
     bad=bad_conversions,
     no_client="torch_npu converts formats with Identity",
+)
+
+
+def terms(make):
+    yield make((3, 4)), make((3, 4)), make((3, 4)), {"N": 3}
+    yield make(()), make(()), {"N": 2}
+    yield make((0, 2)), {}
+
+
+op("AddN", lambda *x, **_: sum(x), terms, (F32, F16, I32), no_client="MindSpore calls it")
+op(
+    "Assign",
+    lambda ref, value: value,
+    lambda make: ((make(shape), make(shape)) for shape in ((), (3, 4), (0, 2))),
+    (F32, F16, I32),
+    accuracy=EXACT,
+    updates=(0,),
+    no_client="MindSpore calls it",
 )

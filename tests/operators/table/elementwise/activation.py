@@ -148,3 +148,14 @@ op(
     lambda make: ((make(x.shape), x, weight.flatten()) for x, weight in sloped(make)),
     accuracy=SUMS,
 )
+
+
+op("aclnnSelu", torch.selu, unary, no_client="MindSpore calls it")
+op(
+    "aclnnSeluBackward",
+    lambda gradient, result: aten.elu_backward(
+        gradient, 1.6732632423543772, 1.0507009873554805, 1, True, result
+    ),
+    lambda make: ((make(shape), make(shape, low=-1.7, high=3)) for shape in SHAPES),
+    no_client="MindSpore calls it",
+)

@@ -33,6 +33,7 @@ for name in ("Eq", "Ne", "Lt", "Le", "Gt", "Ge"):
         entry.in_place(f"aclnnInplace{name}{form}", getattr(torch.Tensor, f"{method}_"))
 
 op("aclnnIsFinite", torch.isfinite, unary, EVERY)
+op("aclnnIsInf", torch.isinf, unary, REALS, no_client="MindSpore calls it")
 op("aclnnIsPosInf", torch.isposinf, unary, REALS)
 op("aclnnIsNegInf", torch.isneginf, unary, REALS)
 

@@ -201,3 +201,33 @@ op(
     bad=bad_neighbors,
     no_client="DrivingSDK and mmcv call it from their extensions",
 )
+
+
+def coordinates(make):
+    yield make((4, 5, 3)), make.index((2, 6, 2), 4), False
+    yield make((4, 5)), make.index((2,), 4, I32) - 2, True
+    yield make((3, 2)), make.index((0, 1), 3), False
+
+
+def bad_coordinates(make):
+    yield refused("coordinates", make((4,)), make.index((1, 2), 4), False, make((1,)))
+    yield faults("Index -1", make((4,)), make.of([[-1]], I64), False, make((1,)))
+
+
+op(
+    "aclnnGatherNd",
+    lambda self, indices, _: self[indices.unbind(-1)],
+    coordinates,
+    (F32, F16, I64),
+    accuracy=EXACT,
+    bad=bad_coordinates,
+    no_client="MindSpore calls it",
+)
+op(
+    "GatherNd",
+    lambda x, indices: x[indices.unbind(-1)],
+    lambda make: (sample[:2] for sample in coordinates(make) if not sample[2]),
+    (F32, F16, I64),
+    accuracy=EXACT,
+    no_client="MindSpore calls it",
+)

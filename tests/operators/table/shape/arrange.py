@@ -134,3 +134,43 @@ op(
     accuracy=EXACT,
     bad=lambda make: [refused("numChunks", [make((2,))], 0, 0, make((1, 2)))],
 )
+
+
+def even_splits(make):
+    yield make((5, 7)), 3, -1
+    yield make((4, 2, 3)), 2, 0
+    yield make((3,)), 9, 0
+    yield make((0, 2)), 4, 0
+
+
+def bad_even_splits(make):
+    yield refused("splitSections", make((4,)), 0, 0, [make((4,))])
+    yield refused("out", make((4,)), 2, 0, [make((2,))])
+
+
+op(
+    "aclnnSplitTensor",
+    lambda self, length, dim: list(self.split(length, dim)),
+    even_splits,
+    EVERY,
+    accuracy=EXACT,
+    bad=bad_even_splits,
+    no_client="MindSpore calls it",
+)
+
+
+def expansions(make):
+    yield make((3, 1)), [2, -1, 4]
+    yield make(()), [5]
+    yield make((1, 2)), [0, 2]
+
+
+op(
+    "aclnnExpand",
+    lambda self, size: self.expand(size).clone(),
+    expansions,
+    EVERY,
+    accuracy=EXACT,
+    bad=lambda make: [refused("cannot expand", make((3,)), [4], make((4,)))],
+    no_client="MindSpore calls it",
+)

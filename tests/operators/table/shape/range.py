@@ -90,6 +90,14 @@ def exponents(make):
 op("aclnnLogSpace", samples=exponents, dtypes=(*FLOATS, I64), **made_by(torch.logspace))
 
 MATRICES = [(3, 3), (2, 5), (4, 3), (19, 4), (1, 1), (0, 2), (3, 0), LARGE]
+op(
+    "aclnnDiag",
+    torch.diag,
+    lambda make: ((make(shape), k) for shape in [(4,), (0,), (2, 5), (4, 3), (3, 0)] for k in (0, 2, -1, -7)),
+    (*FLOATS, I64),
+    accuracy=EXACT,
+    no_client="MindSpore calls it",
+)
 op("aclnnTrace", torch.trace, lambda make: map(make, MATRICES), (*FLOATS, I64), accuracy=SUMS)
 
 
