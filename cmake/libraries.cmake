@@ -16,8 +16,16 @@ endfunction()
 function(client_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "NEEDS;SOURCES")
   file(GLOB sources CONFIGURE_DEPENDS src/abi/${name}/*.cpp)
-  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-  toolkit_library(${name} client ${sources} ${arg_SOURCES} "${PROJECT_BINARY_DIR}/empty.cpp")
+  if("foothill" IN_LIST arg_NEEDS)
+    set(generated "${PROJECT_BINARY_DIR}/unbuilt_${name}.cpp")
+    add_custom_command(OUTPUT "${generated}" DEPENDS tools/generate_unbuilt.py src/abi/unbuilt.ini VERBATIM
+                       COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/tools/generate_unbuilt.py"
+                               "${PROJECT_SOURCE_DIR}/src/abi/unbuilt.ini" ${name} "${generated}")
+  else()
+    set(generated "${PROJECT_BINARY_DIR}/empty.cpp")
+    file(CONFIGURE OUTPUT "${generated}" CONTENT "")
+  endif()
+  toolkit_library(${name} client ${sources} ${arg_SOURCES} "${generated}")
   target_link_libraries(${name} PRIVATE ${arg_NEEDS})
 endfunction()
 
@@ -36,15 +44,30 @@ client_library(hcomm NEEDS foothill)
 client_library(hccl NEEDS foothill ascendcl hcomm)
 client_library(ms_tools_ext NEEDS foothill)
 client_library(c_sec)
-client_library(graph NEEDS foothill c_sec)
+client_library(acl_tdt_channel NEEDS foothill)
+client_library(graph NEEDS foothill c_sec ascendcl acl_tdt_channel)
+client_library(ascendsk NEEDS foothill)
+client_library(lcal NEEDS foothill)
+client_library(msprofiler NEEDS ascendcl)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)
 
-# torch_npu, its profilers, torchair and Triton's launcher load these, and need nothing from them.
-foreach(name ge_runner acl_tdt_channel mspti msprofiler runtime fmk_parser ascend_protobuf)
+# torch_npu, its profilers, torchair, Triton's launcher and MindSpore load these, and need nothing from them.
+foreach(name ge_runner mspti runtime platform fmk_parser ascend_protobuf)
   client_library(${name})
 endforeach()
+
+# MindSpore takes the toolkit to end at the word "latest" in libascendcl's path, and opens these under it. The
+# search path has such a detour, and a wheel can hold no links, so each is an empty library that needs the real one.
+function(add_libraries_under_latest)
+  foreach(name IN LISTS ARGN)
+    client_library(latest_${name} NEEDS ${name})
+    set_target_properties(latest_${name} PROPERTIES OUTPUT_NAME ${name} NO_SONAME ON
+      LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/latest/lib64" INSTALL_RPATH "$ORIGIN/../../lib64")
+  endforeach()
+endfunction()
+add_libraries_under_latest(ascendcl acl_op_compiler acl_tdt_channel hccl msprofiler nnopbase opapi)
 
 # Plain loops that only -O3 vectorizes. An unoptimized build could not use its precompiled header for them.
 if(NOT FOOTHILL_SANITIZE)

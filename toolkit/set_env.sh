@@ -11,11 +11,11 @@ export Foothill_ROOT="$ASCEND_HOME_PATH/lib64/cmake/Foothill"
 
 case "${PATH-}:" in
   "$ASCEND_HOME_PATH/bin:"*) ;;
-  *) export PATH="$ASCEND_HOME_PATH/bin${PATH:+:$PATH}" ;;
+  *) export PATH="$ASCEND_HOME_PATH/bin:$ASCEND_HOME_PATH/tools/profiler/bin${PATH:+:$PATH}" ;;
 esac
 case "${LD_LIBRARY_PATH-}:" in
-  "$ASCEND_HOME_PATH/lib64:"*) ;;
-  *) export LD_LIBRARY_PATH="$ASCEND_HOME_PATH/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" ;;
+  "$ASCEND_HOME_PATH/latest/../lib64:"*) ;;
+  *) export LD_LIBRARY_PATH="$ASCEND_HOME_PATH/latest/../lib64:$ASCEND_HOME_PATH/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" ;;
 esac
 case "${PYTHONPATH-}:" in
   "$ASCEND_HOME_PATH/python/site-packages:"*) ;;

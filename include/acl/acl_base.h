@@ -34,15 +34,21 @@ typedef struct aclTensorDesc aclTensorDesc;
 #define ACL_ERROR_RT_CONTEXT_NULL 107002
 #define ACL_ERROR_RT_STREAM_CONTEXT 107003
 #define ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID 107006
+#define ACL_ERROR_RT_STREAM_SUBSCRIBE 107011
+#define ACL_ERROR_RT_THREAD_SUBSCRIBE 107012
+#define ACL_ERROR_RT_STREAM_NO_CB_REG 107015
 #define ACL_ERROR_RT_DEVICE_TASK_ABORT 107022
 #define ACL_ERROR_RT_STREAM_CAPTURED 107027
 #define ACL_ERROR_RT_STREAM_CAPTURE_MODE_NOT_SUPPORT 107030
 #define ACL_ERROR_RT_FEATURE_NOT_SUPPORT 207000
 #define ACL_ERROR_RT_MEMORY_ALLOCATION 207001
+#define ACL_ERROR_RT_NO_PERMISSION 207006
 #define ACL_ERROR_INTERNAL_ERROR 500000
 #define ACL_ERROR_RT_EVENT_NOT_COMPLETE 507006
+#define ACL_ERROR_RT_REPORT_TIMEOUT 507012
 #define ACL_ERROR_RT_VECTOR_CORE_EXCEPTION 507035
 #define ACL_ERROR_RT_STREAM_SYNC_TIMEOUT 507046
+#define ACL_ERROR_RT_EVENT_SYNC_TIMEOUT 507047
 
 typedef enum {
   ACL_DT_UNDEFINED = -1,
@@ -121,6 +127,7 @@ typedef enum {
 /* Such as "Ascend910B4"; null if FOOTHILL_CHIP names no chip. */
 const char* aclrtGetSocName(void);
 
+aclError aclGetCannAttributeList(const aclCannAttr** cannAttrList, size_t* num);
 aclError aclGetCannAttribute(aclCannAttr attribute, int32_t* value);
 aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo info, int64_t* value);
 

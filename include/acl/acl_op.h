@@ -22,17 +22,21 @@ aclError aclSetTensorFormat(aclTensorDesc* desc, aclFormat format);
 aclError aclSetTensorShape(aclTensorDesc* desc, int numDims, const int64_t* dims);
 /* Marks an input whose buffer is host memory, which is read during the call. */
 aclError aclSetTensorPlaceMent(aclTensorDesc* desc, aclMemType placement);
-/* Not built, and not exported. An inline function in torch_npu's headers names it. */
+/* Copies an input's value from host memory. Its buffer is then not read. */
 aclError aclSetTensorConst(aclTensorDesc* desc, void* dataBuffer, size_t length);
 aclDataType aclGetTensorDescType(const aclTensorDesc* desc);
 aclFormat aclGetTensorDescFormat(const aclTensorDesc* desc);
 size_t aclGetTensorDescNumDims(const aclTensorDesc* desc);
 aclError aclGetTensorDescDimV2(const aclTensorDesc* desc, size_t index, int64_t* dimSize);
+/* -1 after a failure. */
+int64_t aclGetTensorDescDim(const aclTensorDesc* desc, size_t index);
+size_t aclDataTypeSize(aclDataType dataType);
 size_t aclGetTensorDescElementCount(const aclTensorDesc* desc);
 size_t aclGetTensorDescSize(const aclTensorDesc* desc);
 
 aclDataBuffer* aclCreateDataBuffer(void* data, size_t size);
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer);
+aclError aclUpdateDataBuffer(aclDataBuffer* buffer, void* data, size_t size);
 void* aclGetDataBufferAddr(const aclDataBuffer* buffer);
 size_t aclGetDataBufferSizeV2(const aclDataBuffer* buffer);
 

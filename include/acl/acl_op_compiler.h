@@ -30,7 +30,6 @@ typedef enum {
   ACL_OP_DEBUG_OPTION
 } aclCompileOpt;
 
-/* torch_npu's headers name these two. */
 typedef enum { ACL_OP_COMPILE_DEFAULT, ACL_OP_COMPILE_FUZZ } aclOpCompileFlag;
 typedef struct aclGraphDumpOption aclGraphDumpOption;
 
@@ -46,6 +45,8 @@ aclError aclopCompileAndExecuteV2(const char* opType, int numInputs, aclTensorDe
                                   aclDataBuffer* outputs[], aclopAttr* attr, aclopEngineType engineType,
                                   aclopCompileType compileFlag, const char* opPath, aclrtStream stream);
 
+/* It chooses how a card's kernels are compiled, and changes nothing here. */
+aclError aclopSetCompileFlag(aclOpCompileFlag flag);
 /* Options are kept and given back. The size counts the final NUL, and is 0 for an option that is not set. */
 aclError aclSetCompileopt(aclCompileOpt option, const char* value);
 size_t aclGetCompileoptSize(aclCompileOpt option);

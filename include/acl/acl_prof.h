@@ -1,4 +1,4 @@
-/* Profiling sessions. Foothill accepts them and collects no device data. */
+/* Profiling sessions. A stop writes the tables of every device's tasks, in the host's times. */
 #ifndef FOOTHILL_ACL_ACL_PROF_H_
 #define FOOTHILL_ACL_ACL_PROF_H_
 

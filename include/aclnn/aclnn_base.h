@@ -4,4 +4,16 @@
 
 #include "aclnn/acl_meta.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Neither is needed. */
+aclnnStatus aclnnInit(const char* configPath);
+aclnnStatus aclnnFinalize(void);
+
+#ifdef __cplusplus
+}
+#endif
+
 #endif

@@ -32,6 +32,14 @@ HcclResult HcclGetCommName(HcclComm comm, char* commName);
 /* The failure of a queued call, after which the communicator can only be destroyed. */
 HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult* asyncError);
 
+/* Gives that failure too. */
+HcclResult HcclCommResume(HcclComm comm);
+/* Hints for a card's links, which change nothing here. */
+HcclResult HcclCommSetMemoryRange(HcclComm comm, void* virPtr, size_t size, size_t alignment, uint64_t flags);
+HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void* virPtr);
+HcclResult HcclCommActivateCommMemory(HcclComm comm, void* virPtr, size_t size, size_t offset,
+                                      aclrtDrvMemHandle handle, uint64_t flags);
+HcclResult HcclCommDeactivateCommMemory(HcclComm comm, void* virPtr);
 /* Results are repeatable whatever is set. */
 HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue);
 /* The first HcclCommConfigCapability that is not understood. */

@@ -24,11 +24,12 @@ LINKER_FLAGS = [
 ]
 
 
-def _leading(folder: Path, variable: str) -> str:
-    """The search path in `variable`, with `folder` first and nowhere else."""
+def _leading(variable: str, *folders: Path) -> str:
+    """The search path in `variable`, with `folders` first and nowhere else."""
     current = os.environ.get(variable)
+    first = [str(folder) for folder in folders]
     others = current.split(os.pathsep) if current else []
-    return os.pathsep.join([str(folder), *(other for other in others if other != str(folder))])
+    return os.pathsep.join([*first, *(other for other in others if other not in first)])
 
 
 def variables() -> dict[str, str]:
@@ -44,9 +45,10 @@ def variables() -> dict[str, str]:
         # Without a kernel's lines, no fault or finding could cite them.
         "TRITON_DISABLE_LINE_INFO": os.environ.get("TRITON_DISABLE_LINE_INFO") or "0",
         "Foothill_ROOT": str(LIBRARIES / "cmake" / "Foothill"),
-        "PATH": _leading(TOOLKIT / "bin", "PATH"),
-        "LD_LIBRARY_PATH": _leading(LIBRARIES, "LD_LIBRARY_PATH"),
-        "PYTHONPATH": _leading(PACKAGES, "PYTHONPATH"),
+        "PATH": _leading("PATH", TOOLKIT / "bin", TOOLKIT / "tools" / "profiler" / "bin"),
+        # MindSpore needs the word "latest" in the path by which a library was found.
+        "LD_LIBRARY_PATH": _leading("LD_LIBRARY_PATH", TOOLKIT / "latest" / ".." / "lib64", LIBRARIES),
+        "PYTHONPATH": _leading("PYTHONPATH", PACKAGES),
     }
 
 

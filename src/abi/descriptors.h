@@ -45,6 +45,7 @@ template <>
 struct Object<aclTensorDesc> : aclTensorDesc, Cookie<0xF0071E08> {
   Descriptor descriptor;  // without an address, which the buffer brings
   std::string name;
+  mutable std::optional<std::vector<std::byte>> constant;  // its value, which stands for its buffer
 };
 
 template <>

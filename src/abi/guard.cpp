@@ -17,6 +17,7 @@ struct Texts {
 };
 
 thread_local Texts* this_threads_texts = nullptr;
+thread_local int32_t this_threads_status = 0;
 
 // Clients still call from static destructors, after this thread's own have run. They get a fresh set.
 Texts& texts() {
@@ -51,6 +52,8 @@ std::string error_text(std::string_view call, Status status, std::string_view me
     case Status::vector_core_fault:
     case Status::shape_inference_failed: return text("EZ9999: Inner Error!\n{} {}: {}", stamp, call, message);
     case Status::wait_timed_out:
+    case Status::event_timed_out:
+    case Status::task_aborted:
     case Status::stream_captured:
     case Status::forbidden_during_capture:
     case Status::stream_of_other_context:
@@ -60,6 +63,7 @@ std::string error_text(std::string_view call, Status status, std::string_view me
 }
 
 int32_t report(std::string_view call, Status status, std::string_view message) noexcept {
+  this_threads_status = static_cast<int32_t>(status);
   try {
     texts().pending.clear();
     texts().pending = error_text(call, status, message);
@@ -125,6 +129,8 @@ void add_error_text(std::string_view call, int32_t status, std::string_view mess
     log_line(LogLevel::error, "{}: {}", call, message);
   });
 }
+
+int32_t& last_failure() noexcept { return this_threads_status; }
 
 std::string_view pending_error_text() noexcept { return texts().pending; }
 

@@ -30,6 +30,9 @@ T guard_or(T on_failure, std::string_view call, const Body& body) noexcept {
 // Adds a failure that was not thrown to the text of the last one.
 void add_error_text(std::string_view call, int32_t status, std::string_view message) noexcept;
 
+// The status of this thread's last failure.
+int32_t& last_failure() noexcept;
+
 // The text of this thread's last failure, which reading clears; null if there is none. It stays valid until
 // the thread's next call of this function.
 const char* take_error_text() noexcept;

@@ -5,17 +5,19 @@
 #include "observe/checks/checker.h"
 #include "observe/op_counter.h"
 #include "observe/port/porting.h"
+#include "observe/trace/profiler.h"
 #include "observe/trace/tracer.h"
 
 namespace foothill {
 namespace {
 
-// Never destroyed: clients call from their static destructors.
+// Never destroyed: clients call from their static destructors. The profiler comes last.
 std::span<Observer* const> choose_observers() {
   std::vector<Observer*> chosen = {observe::op_counter(),  observe::checker(),
                                    observe::nan_checker(), observe::refusal_reporter(),
                                    observe::port_survey(), observe::tracer()};
   std::erase(chosen, nullptr);
+  chosen.push_back(&observe::profiler());
   static const auto& kept = *new std::vector(chosen);
   return kept;
 }
@@ -34,7 +36,7 @@ const TileMath& tile_math() {
 
 std::span<Observer* const> observers() {
   static const std::span<Observer* const> chosen = choose_observers();
-  return chosen;
+  return observe::is_profiling() ? chosen : chosen.first(chosen.size() - 1);
 }
 
 }  // namespace foothill

@@ -53,6 +53,7 @@ class CpuBackend final : public Backend {
   std::byte* allocate(size_t bytes) override { return map_pages(bytes); }
   void release(std::byte* address, size_t bytes) noexcept override { unmap_pages(address, bytes); }
   void move_pages(std::byte* to, std::byte* from, size_t bytes) override { remap_pages(to, from, bytes); }
+  void renew_pages(std::byte* address, size_t bytes) override { replace_pages(address, bytes); }
 
   void copy(std::byte* to, const std::byte* from, size_t bytes) override { transfer_bytes(to, from, bytes); }
   void fill(std::byte* to, uint8_t value, size_t bytes) override { set_bytes(to, value, bytes); }

@@ -21,9 +21,9 @@ constexpr size_t kMinSharedBytes = size_t{1} << 20;
 
 size_t mapped_size(size_t bytes) { return bytes < kLargePage ? bytes : round_up(bytes, kLargePage); }
 
-std::byte* map_anonymous(size_t bytes) {
-  void* address =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+std::byte* map_anonymous(size_t bytes, std::byte* place = nullptr) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (place == nullptr ? 0 : MAP_FIXED);
+  void* address = mmap(place, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (address == MAP_FAILED)
     fail(Status::out_of_memory, "The host refused to map {} bytes: see `ulimit -v`.", bytes);
   return static_cast<std::byte*>(address);
@@ -54,7 +54,12 @@ std::span<std::byte> bytes_in(ByteRange range) {
   return {reinterpret_cast<std::byte*>(range.begin), range.size()};
 }
 
-// All memory that can be filled is private and anonymous, so a page that is given back reads as zeros.
+// Only private, anonymous pages read as zeros once they are given back, and only those take MADV_FREE.
+bool give_back(std::span<std::byte> pages) {
+  return madvise(pages.data(), pages.size(), MADV_FREE) == 0 &&
+         madvise(pages.data(), pages.size(), MADV_DONTNEED) == 0;
+}
+
 void clear_committed(ByteRange range) {
   const size_t page = small_page_bytes();
   const ByteRange whole{(range.begin + page - 1) / page * page, range.end / page * page};
@@ -68,9 +73,7 @@ void clear_committed(ByteRange range) {
   clear_unless_zero({whole.end, range.end});
   for_page_runs(whole, [](ByteRange pages, bool committed) {
     const std::span bytes = bytes_in(pages);
-    if (committed || madvise(bytes.data(), bytes.size(), MADV_DONTNEED) != 0) {
-      std::memset(bytes.data(), 0, bytes.size());
-    }
+    if (committed || !give_back(bytes)) std::memset(bytes.data(), 0, bytes.size());
   });
 }
 
@@ -91,6 +94,12 @@ void remap_pages(std::byte* to, std::byte* from, size_t bytes) {
   // Linux refuses before 5.7, and for a range that it keeps as several mappings.
   transfer_bytes(to, from, bytes);
   madvise(from, bytes, MADV_DONTNEED);
+}
+
+void replace_pages(std::byte* address, size_t bytes) {
+  map_anonymous(bytes, address);
+  madvise(address, bytes, MADV_HUGEPAGE);
+  madvise(address, bytes, MADV_WIPEONFORK);
 }
 
 void transfer_bytes(std::byte* to, const std::byte* from, size_t bytes) {

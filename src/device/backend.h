@@ -21,6 +21,9 @@ class Backend {
   // Hands the contents of whole large pages to another address. `from` stays accessible and uncommitted.
   virtual void move_pages(std::byte* to, std::byte* from, size_t bytes) = 0;
 
+  // Replaces whatever is mapped over whole large pages of an allocation with new, uncommitted memory.
+  virtual void renew_pages(std::byte* address, size_t bytes) = 0;
+
   // Either side may be host memory.
   virtual void copy(std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void fill(std::byte* to, uint8_t value, size_t bytes) = 0;

@@ -23,6 +23,8 @@ struct Allocation {
   ByteRange range;
   MemoryKind kind;
   int device;  // kNoDevice for pinned memory
+  // Imported or registered: it takes none of a device's capacity, and the usual call does not free it.
+  bool is_borrowed = false;
 };
 
 struct StreamId {
@@ -69,6 +71,8 @@ class Observer {
 
   virtual void allocated(const Allocation& /*allocation*/) {}
   virtual void freed(const Allocation& /*allocation*/) {}
+  // From now on, what is unseen may write the allocation: another process, or a second mapping.
+  virtual void shared(ByteRange /*allocation*/) {}
   // How much of a device's capacity is now taken.
   virtual void usage_changed(int /*device*/, size_t /*bytes*/) {}
   // A client's own allocator hands out part of an allocation, or takes it back.

@@ -49,11 +49,13 @@ class MemoryFile {
   int descriptor_;
 };
 
+bool has_trailer(std::string_view bytes) {
+  return bytes.size() >= kMagic.size() + sizeof(uint64_t) && bytes.ends_with(kMagic);
+}
+
 nlohmann::json manifest_of(std::string_view bytes) {
   uint64_t length = 0;
-  if (bytes.size() < kMagic.size() + sizeof length || !bytes.ends_with(kMagic)) {
-    not_built("Running a device binary that was compiled for a card, and not by Foothill's bisheng,");
-  }
+  if (!has_trailer(bytes)) refuse_runtime_call("The kernel's binary is not from Foothill's bisheng.");
   bytes.remove_suffix(kMagic.size() + sizeof length);
   std::memcpy(&length, bytes.end(), sizeof length);
   if (length > bytes.size()) refuse_runtime_call("The kernel's binary is cut short.");
@@ -95,6 +97,10 @@ std::string compiled_again(std::string_view bytes) {
 }
 
 }  // namespace
+
+bool Binary::is_ours(std::span<const std::byte> bytes) {
+  return has_trailer({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
 
 Binary::Binary(std::span<const std::byte> bytes) {
   std::string_view code(reinterpret_cast<const char*>(bytes.data()), bytes.size());

@@ -10,6 +10,9 @@ namespace foothill::kernel {
 
 class Binary {
  public:
+  // Any other is taken to be a card's.
+  static bool is_ours(std::span<const std::byte> bytes);
+
   // As Module's constructor.
   explicit Binary(std::span<const std::byte> bytes);
 

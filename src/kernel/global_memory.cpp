@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/backend.h"
-#include "runtime/memory/allocations.h"
+#include "runtime/memory/registration.h"
 
 namespace foothill::kernel {
 namespace {
@@ -19,8 +19,8 @@ ByteRange GlobalMemory::allocation_at(uintptr_t address, ByteRange wanted) {
   for (const KernelPointer& pointer : launch_.pointers) {
     if (pointer.allocation.contains({address, address + 1})) return pointer.allocation;
   }
-  const auto block = runtime::allocations().at(address);
-  if (!block || block->kind == MemoryKind::pinned) return {};
+  const auto block = runtime::device_block_at(address);
+  if (!block) return {};
   if (std::ranges::find(held_, block) == held_.end()) held_.push_back(block);
   ByteRange range = block->range;
   for (auto next = block; is_mapped(next) && wanted.end > range.end;) {

@@ -5,7 +5,7 @@
 
 #include "base/chip.h"
 #include "base/host/per_process.h"
-#include "runtime/memory/allocations.h"
+#include "runtime/memory/registration.h"
 
 namespace foothill::kernel {
 namespace {
@@ -32,7 +32,7 @@ class Refusal final : public DeviceFunction {
 void hold_allocations(KernelLaunch& launch, Task& task) {
   task.keep_alive.reserve(launch.pointers.size());
   for (KernelPointer& pointer : launch.pointers) {
-    auto block = runtime::allocations().at(pointer.address);
+    auto block = runtime::device_block_at(pointer.address);
     if (!block || block->kind != MemoryKind::device) continue;
     pointer.allocation = block->range;
     task.keep_alive.push_back(std::move(block));

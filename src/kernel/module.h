@@ -21,14 +21,15 @@ class Module {
  public:
   static constexpr std::string_view kNoun = "kernel binary";
 
-  // Fails unless it is a binary from Foothill's compilers, for this family of chips. One that was compiled by
-  // another version, or for another processor, is compiled again from the source that it holds.
+  // A binary from Foothill's compilers must be for this family of chips. If another version compiled it, or
+  // for another processor, it is compiled again from the source that it holds. A card's binary loads, since
+  // clients load theirs as they start and do not survive a failure, and only its launches fail.
   explicit Module(std::span<const std::byte> binary);
 
   std::shared_ptr<const Function> function(std::string_view name) const;
 
  private:
-  std::shared_ptr<const Function> function_;
+  std::shared_ptr<const Function> function_;  // null for a card's binary
 };
 
 }  // namespace foothill::kernel

@@ -5,7 +5,7 @@
 namespace foothill::observe {
 
 void MemoryMeter::allocated(const Allocation& allocation) {
-  if (allocation.kind == MemoryKind::pinned) return;
+  if (allocation.kind == MemoryKind::pinned || allocation.is_borrowed) return;
   const std::lock_guard lock(mutex_);
   allocations_.insert_or_assign(allocation.range.begin, Span{allocation.range, allocation.device});
   MemoryUse& use = devices_[allocation.device];

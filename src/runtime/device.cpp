@@ -5,10 +5,12 @@
 #include <cstdlib>
 #include <deque>
 
+#include <numeric>
 #include "base/error.h"
 #include "base/host/per_process.h"
 #include "base/settings.h"
 #include "device/observer.h"
+#include "runtime/usage_board.h"
 
 namespace foothill::runtime {
 namespace {
@@ -21,18 +23,20 @@ struct Devices {
   std::deque<Device> all;
 };
 
-int count_from_environment() {
-  const char* list = std::getenv(kVisibleDevices);
-  return list == nullptr ? settings().devices : count_visible(list, settings().devices);
+std::vector<int> visible_by_environment() {
+  if (const char* list = std::getenv(kVisibleDevices)) return visible_devices(list, settings().devices);
+  std::vector<int> all(settings().devices);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 std::deque<Device>& settled_devices() {
   auto& devices = per_process<Devices>();
   if (devices.settled) return devices.all;
   observers();  // may fail, which it must not do once there is work or memory to undo
-  const int count = count_from_environment();
+  const std::vector<int> visible = visible_by_environment();
   std::call_once(devices.once, [&] {
-    for (int id = 0; id < count; ++id) devices.all.emplace_back(id);
+    for (int id = 0; id < visible.size(); ++id) devices.all.emplace_back(id, visible[id]);
     devices.settled = true;
   });
   return devices.all;
@@ -71,30 +75,37 @@ Charge::Charge(Device& device, size_t bytes) : device_(device), bytes_(bytes) {
            device.id(), capacity - used, capacity, bytes);
     }
   } while (!device.used_bytes_.compare_exchange_weak(used, used + bytes));
+  for (size_t peak = device.peak_bytes_;
+       peak < used + bytes && !device.peak_bytes_.compare_exchange_weak(peak, used + bytes);) {
+  }
+  post_usage(device.physical_id(), static_cast<int64_t>(bytes));
   notify(&Observer::usage_changed, device.id(), used + bytes);
 }
 
-Charge::~Charge() { notify(&Observer::usage_changed, device_.id(), device_.used_bytes_ -= bytes_); }
+Charge::~Charge() {
+  post_usage(device_.physical_id(), -static_cast<int64_t>(bytes_));
+  notify(&Observer::usage_changed, device_.id(), device_.used_bytes_ -= bytes_);
+}
 
 // torch_npu counts by the same rule in Python (pytorch:torch_npu/npu/__init__.py), and the two must agree.
-int count_visible(std::string_view list, int installed) {
+std::vector<int> visible_devices(std::string_view list, int installed) {
   const char* next = list.data();
   const char* const end = next + list.size();
-  int count = 0;
-  for (unsigned previous = 0, id = 0;; previous = id) {
+  for (std::vector<int> visible;;) {
+    unsigned id = 0;
     const auto [stop, error] = std::from_chars(next, end, id);
-    if (error != std::errc()) return count;
-    if (count > 0 && id <= previous) return 0;
-    if (id >= installed) return count;
-    ++count;
-    if (stop == end || *stop != ',') return count;
+    if (error != std::errc()) return visible;
+    if (!visible.empty() && id <= visible.back()) return {};
+    if (id >= installed) return visible;
+    visible.push_back(static_cast<int>(id));
+    if (stop == end || *stop != ',') return visible;
     next = stop + 1;
   }
 }
 
 int device_count() {
   const auto& devices = per_process<Devices>();
-  return devices.settled ? devices.all.size() : count_from_environment();
+  return devices.settled ? devices.all.size() : visible_by_environment().size();
 }
 
 Device& device(int64_t id) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "runtime/core_limits.h"
 #include "runtime/load_meter.h"
@@ -16,9 +17,11 @@ enum class OverflowMode : uint8_t { saturate, inf_nan };
 
 class Device {
  public:
-  explicit Device(int id) : id_(id) {}
+  Device(int id, int physical_id) : id_(id), physical_id_(physical_id) {}
 
   int id() const { return id_; }
+  // Its number among all devices, visible or not.
+  int physical_id() const { return physical_id_; }
 
   OverflowMode overflow_mode() const;
   // Fails if the chip lacks the mode.
@@ -29,17 +32,22 @@ class Device {
   void set_active(bool active) { active_ = active; }
 
   size_t free_bytes() const;
+  size_t used_bytes() const { return used_bytes_; }
+  size_t peak_bytes() const { return peak_bytes_; }
   LoadMeter& meter() { return meter_; }
 
-  CoreLimits core_limits{};
+  CoreLimits core_limits;
+  std::atomic<uint64_t> aborts = 0;  // how often its work has been aborted
 
  private:
   friend class Charge;
 
   int id_;
+  int physical_id_;
   std::atomic<std::optional<OverflowMode>> chosen_mode_;
   std::atomic<bool> active_ = false;
   std::atomic<size_t> used_bytes_ = 0;
+  std::atomic<size_t> peak_bytes_ = 0;
   LoadMeter meter_;
 };
 
@@ -58,8 +66,8 @@ class Charge {
   size_t bytes_;
 };
 
-// How many of `installed` devices a value of ASCEND_RT_VISIBLE_DEVICES leaves.
-int count_visible(std::string_view list, int installed);
+// Those of `installed` devices that a value of ASCEND_RT_VISIBLE_DEVICES leaves.
+std::vector<int> visible_devices(std::string_view list, int installed);
 
 // Follows the environment until a device is first used, as scripts set the variable after asking.
 int device_count();

@@ -10,6 +10,7 @@
 #include "device/map.h"
 #include "device/zero_fill.h"
 #include "runtime/kernel_watch.h"
+#include "runtime/memory/in_use.h"
 
 namespace foothill::runtime {
 namespace {
@@ -122,8 +123,18 @@ void execute(const Transfer& transfer) {
 void execute(const Memset& memset) { backend().fill(memset.to, memset.value, memset.bytes); }
 
 void execute(const Task& task, StreamId stream) {
+  const MemoryInUse in_use(activity_of(task) == Activity::collective ? &task : nullptr);
   const Running running(task, stream);
   std::visit([&](const auto& work) { execute(work, Site{task.call.get(), stream}); }, task.work);
+}
+
+void skip(const Task& task, StreamId stream) {
+  const Running running(task, stream);
+  if (std::holds_alternative<KernelLaunch>(task.work))
+    notify(&Observer::kernel_ran, stream, KernelFootprint());
+  const auto* compute = std::get_if<Compute>(&task.work);
+  if (const Exchange* awaited = compute == nullptr ? nullptr : exchange_in(compute->launches))
+    awaited->abort(compute->operator_name, "Its stream had stopped.");
 }
 
 Activity activity_of(const Task& task) {

@@ -10,8 +10,19 @@ void execute(const Transfer& transfer);
 void execute(const Memset& memset);
 void execute(const Task& task, StreamId stream);
 
+// In place of running it. Observers and other ranks are not left waiting.
+void skip(const Task& task, StreamId stream);
+
 // What occupies a stream. Anything but computing may wait for the very thread that queued it.
-enum class Activity : uint8_t { idle, computing, collective, host_kernel, host_function, external_wait };
+enum class Activity : uint8_t {
+  idle,
+  computing,
+  collective,
+  other_process,
+  host_kernel,
+  host_function,
+  external_wait
+};
 
 Activity activity_of(const Task& task);
 

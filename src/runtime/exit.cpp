@@ -18,6 +18,7 @@ thread_local bool in_exit_scope = false;
 const char* awaited_by(Activity activity) {
   switch (activity) {
     case Activity::collective: return "other ranks to join a collective (HCCL_EXEC_TIMEOUT)";
+    case Activity::other_process: return "an event of another process";
     case Activity::host_kernel: return "a host kernel";
     case Activity::host_function: return "a host function";
     case Activity::external_wait: return "an external event that nothing has recorded";

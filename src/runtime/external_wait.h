@@ -10,6 +10,9 @@
 
 namespace foothill::runtime {
 
+// They fail after two minutes, or after this if it is less and not 0.
+void limit_external_waits(std::chrono::seconds limit);
+
 // What streams wait on, and what a stream changes to release them. Both are for a host call's body.
 class Gate {
  public:

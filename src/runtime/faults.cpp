@@ -68,9 +68,21 @@ void Faults::pass_on(QueuePosition leader, QueuePosition follower) {
   }
 }
 
+bool Faults::is_pending(QueuePosition place) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(pending_, [&](const Fault& fault) {
+    return fault.place.stream.number == place.stream.number && fault.place.position == place.position;
+  });
+}
+
+void Faults::set_listener(Listener listener) {
+  const std::lock_guard lock(mutex_);
+  listener_ = std::move(listener);
+}
+
 void Faults::report(FunctionRef<bool(const QueuePosition&)> relevant) {
   if (!any_) return;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto found = std::ranges::find_if(pending_, relevant, &Fault::place);
   if (found == pending_.end()) return;
   const Fault first = std::move(*found);  // its place and serial stay
@@ -82,7 +94,14 @@ void Faults::report(FunctionRef<bool(const QueuePosition&)> relevant) {
     std::erase_if(pending_, [serial = next->serial](const Fault& fault) { return fault.serial == serial; });
   }
   any_ = !pending_.empty();
-  throw_with_culprit(first.culprit, first.cause);
+  const Listener listener = listener_;
+  lock.unlock();
+  try {
+    throw_with_culprit(first.culprit, first.cause);
+  } catch (const Error& error) {
+    if (listener) listener(first.place, error.status());
+    throw;
+  }
 }
 
 void Faults::report_on_device(int device) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,12 @@ class Faults {
   void pass_on(QueuePosition leader, QueuePosition follower);
 
   bool any() const { return any_; }
+  // Whether the fault at this very place has yet to be reported.
+  bool is_pending(QueuePosition place);
+
+  // It hears of each fault that is reported, on the thread that is told. It may be null.
+  using Listener = std::function<void(const QueuePosition&, Status)>;
+  void set_listener(Listener listener);
 
   // Throws the oldest fault at a `relevant` place, if there is one. It is then forgotten on every stream, and
   // so are its stream's other relevant faults, which mostly follow from it.
@@ -53,6 +60,7 @@ class Faults {
   std::atomic<bool> any_ = false;
   std::mutex mutex_;
   std::vector<Fault> pending_;
+  Listener listener_;
   size_t streams_ = 0;
   uint64_t serials_ = 0;
 };

@@ -14,6 +14,7 @@
 #include "runtime/exit.h"
 #include "runtime/kernel_watch.h"
 #include "runtime/memory/host_budget.h"
+#include "runtime/memory/in_use.h"
 
 namespace foothill::runtime {
 namespace {
@@ -114,7 +115,7 @@ bool Stream::run_if_idle(const Task& task) {
   if (captured_ || !reached(tail())) return false;
   // Holding the lock keeps later work behind this task.
   const std::lock_guard lock(mutex_);
-  if (!reached(tail())) return false;
+  if (!reached(tail()) || has_stopped()) return false;
   const uint64_t position = tail() + 1;
   catch_fault(name_of(task), task.call.get(), [&] { execute(task, id()); });
   completed_.store(position, std::memory_order_release);
@@ -330,8 +331,12 @@ bool Stream::take_batch(std::vector<Entry>& batch) {
 
 // Elementwise tasks that wait side by side go to the back end together. Returns how many entries ended.
 size_t Stream::perform_next(std::span<Entry> waiting) {
-  if (is_dropping()) {
+  if (completed_ < dropped_until_) {
     waiting.front().work = Task{};
+    return 1;
+  }
+  if (completed_ < aborted_until_ || has_stopped()) {
+    pass_over(std::move(waiting.front().work));
     return 1;
   }
   const auto end = std::ranges::find_if_not(waiting, [](const Entry& entry) {
@@ -349,10 +354,29 @@ size_t Stream::perform_next(std::span<Entry> waiting) {
       for (const Launch& map : std::get<Compute>(std::get<Task>(entry.work).work).launches)
         maps.push_back(&map);
     }
+    const MemoryInUse in_use;
     backend().run_maps(maps);
   });
   for (Entry& entry : joined) entry.work = Task{};
   return joined.size();
+}
+
+bool Stream::has_stopped() const {
+  return faults().any() && stops_on_failure && faults().is_pending({id(), failed_at_});
+}
+
+// Records and waits are still made, as other streams depend on them. Work that a fault has stopped is a fault
+// too, so that no wait for it succeeds.
+void Stream::pass_over(Work work) {
+  const auto* stored = std::get_if<std::shared_ptr<const StoredTask>>(&work);
+  const std::shared_ptr<const Task> current = stored == nullptr ? nullptr : (*stored)->current();
+  const Task* task = current ? current.get() : std::get_if<Task>(&work);
+  const auto* host = std::get_if<HostCallback>(&work);
+  if (task == nullptr && (host == nullptr || !host->is_clients)) return perform(std::move(work));
+  catch_fault("Queued work", nullptr, [&] {
+    if (task != nullptr) skip(*task, id());
+    if (completed_ >= aborted_until_) fault("It did not run, as its stream had stopped at an earlier fault.");
+  });
 }
 
 // Takes the work by value, so that what it kept alive is released before anyone learns that it ended.
@@ -403,6 +427,7 @@ void Stream::catch_fault(std::string_view culprit, const Call* call, FunctionRef
   }
   // After the handler, so that this thread keeps no share of it: TSan cannot see libstdc++'s count of those.
   faults().add(running(), culprit, std::move(fault));
+  failed_at_ = running().position;
 }
 
 // Wakes sleepers only when one of them can go on. The others then name their positions again.

@@ -35,6 +35,7 @@ struct HostCallback {
   std::function<void()> body;
   std::string_view name = "A host function";  // what a fault is blamed on; of static lifetime
   Activity activity = Activity::host_function;
+  bool is_clients = false;  // a stream that has stopped skips it
   // Both are set by the stream, if anyone observes.
   std::shared_ptr<const EventRecord> after;
   std::shared_ptr<const Call> call;
@@ -114,9 +115,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // For a process that is exiting: what is queued now never runs, and an external wait among it ends.
   void drop_queued_work() { dropped_until_ = tail(); }
+  // What is queued now is skipped, and its waits end.
+  void abort_queued_work() { aborted_until_ = tail(); }
   // These two are for the stream's own thread.
   QueuePosition running() const { return {id(), completed_ + 1}; }
-  bool is_dropping() const { return completed_ < dropped_until_; }
+  bool is_abandoning() const { return completed_ < std::max(dropped_until_.load(), aborted_until_.load()); }
 
   // Null except inside a host function or a kernel that was queued.
   static Stream* served_by_this_thread();
@@ -124,7 +127,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // The client's wish for overflow detection, which it reads back.
   std::atomic<bool> overflow_switch = false;
-  CoreLimits core_limits{};
+  // After a fault, work is then skipped until a wait has reported the fault.
+  std::atomic<bool> stops_on_failure = false;
+  CoreLimits core_limits;
 
  private:
   using Stamp = std::shared_ptr<Clock::time_point>;
@@ -146,6 +151,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool take_batch(std::vector<Entry>& batch);
   void settle(std::span<const Entry> ended, Duration taken);
   size_t perform_next(std::span<Entry> waiting);
+  bool has_stopped() const;
+  void pass_over(Work work);
   void perform(Work work);
   void perform(const Task& task);
   void await(const Mark& mark);
@@ -170,6 +177,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<const Stream> leader_;  // the one that it is waiting for
   std::atomic<int64_t> backlog_ = 0;      // the weight of what is queued, in nanoseconds
   std::atomic<uint64_t> dropped_until_ = 0;
+  std::atomic<uint64_t> aborted_until_ = 0;
+  std::atomic<uint64_t> failed_at_ = 0;  // the position of its own latest fault
 
   alignas(64) std::atomic<uint64_t> completed_ = 0;
   std::atomic<uint64_t> first_awaited_ = kNever;

@@ -6,6 +6,7 @@
 #include "device/backend.h"
 #include "runtime/external_wait.h"
 #include "runtime/memory/allocation_refs.h"
+#include "runtime/memory/in_use.h"
 
 namespace foothill::runtime {
 namespace {
@@ -36,6 +37,7 @@ struct Word {
     return value;
   }
   void write(uint64_t value) const {
+    const MemoryInUse in_use;
     backend().copy(address, reinterpret_cast<const std::byte*>(&value), sizeof value);
   }
 

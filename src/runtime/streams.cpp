@@ -31,6 +31,15 @@ void drain(const Device& device, Deadline deadline) {
   }
 }
 
+void abort_work(Device& device) {
+  refuse_in_host_function();
+  ++device.aborts;
+  std::vector<std::shared_ptr<Stream>> own = streams().all();
+  std::erase_if(own, [&](const auto& stream) { return &stream->device() != &device; });
+  for (const auto& stream : own) stream->abort_queued_work();
+  for (const auto& stream : own) stream->wait_while_running();
+}
+
 void drain_all() {
   refuse_in_host_function();
   for (const auto& stream : streams().all()) stream->finish();

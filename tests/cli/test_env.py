@@ -18,7 +18,9 @@ def test_run_env_and_set_env_agree(site, monkeypatch, others):
     exported = variables_after(site.foothill("env").stdout)
     assert exported["ASCEND_HOME_PATH"] == str(site.toolkit)
     # An empty entry would mean the current folder.
-    assert exported["LD_LIBRARY_PATH"] == f"{site.toolkit}/lib64" + (f":{others}" if others else "")
+    assert exported["LD_LIBRARY_PATH"] == f"{site.toolkit}/latest/../lib64:{site.toolkit}/lib64" + (
+        f":{others}" if others else ""
+    )
     assert site.foothill("run", "printenv", *NAMES).stdout.splitlines() == list(exported.values())
     source = f"source {shlex.quote(str(site.toolkit / 'set_env.sh'))}\n"
     assert variables_after(source * 2) == exported

@@ -28,17 +28,18 @@ int32_t device_of_new_thread() {
 }  // namespace
 
 TEST_CASE("ASCEND_RT_VISIBLE_DEVICES is read as torch_npu reads it") {
-  using foothill::runtime::count_visible;
-  CHECK(count_visible("0,1,2,3", 4) == 4);
-  CHECK(count_visible("1,3", 4) == 2);
-  CHECK(count_visible("2,", 4) == 1);
-  CHECK(count_visible("0,7,8", 4) == 1);
-  CHECK(count_visible("0;1", 4) == 1);
-  CHECK(count_visible("1,0", 4) == 0);
-  CHECK(count_visible("1,1", 4) == 0);
-  CHECK(count_visible("-1", 4) == 0);
-  CHECK(count_visible("", 4) == 0);
-  CHECK(count_visible("99999999999999999999", 4) == 0);
+  using foothill::runtime::visible_devices;
+  using Ids = std::vector<int>;
+  CHECK(visible_devices("0,1,2,3", 4) == Ids{0, 1, 2, 3});
+  CHECK(visible_devices("1,3", 4) == Ids{1, 3});
+  CHECK(visible_devices("2,", 4) == Ids{2});
+  CHECK(visible_devices("0,7,8", 4) == Ids{0});
+  CHECK(visible_devices("0;1", 4) == Ids{0});
+  CHECK(visible_devices("1,0", 4).empty());
+  CHECK(visible_devices("1,1", 4).empty());
+  CHECK(visible_devices("-1", 4).empty());
+  CHECK(visible_devices("", 4).empty());
+  CHECK(visible_devices("99999999999999999999", 4).empty());
 }
 
 TEST_CASE("a device that does not exist is refused") {

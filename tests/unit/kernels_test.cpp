@@ -27,8 +27,18 @@ uint32_t vector_cores(aclrtStream stream) {
 
 }  // namespace
 
-TEST_CASE("a binary that cannot run is refused when it is loaded") {
-  refused(load("\177ELF, for a card"), kNotBuilt, "compiled for a card");
+TEST_CASE("a card's binary loads, and its launch fails on the stream") {
+  const std::string_view bytes = "\177ELF, for a card";
+  aclrtBinHandle binary = nullptr;
+  aclrtFuncHandle function = nullptr;
+  ok(aclrtBinaryLoadFromData(bytes.data(), bytes.size(), nullptr, &binary));
+  ok(aclrtBinaryGetFunction(binary, "any", &function));
+  ok(aclrtLaunchKernelWithHostArgs(function, 1, nullptr, nullptr, nullptr, 0, nullptr, 0));
+  refused(aclrtSynchronizeStream(nullptr), kNotBuilt, "compiled for a card");
+  ok(aclrtBinaryUnLoad(binary));
+}
+
+TEST_CASE("a damaged binary, or one for another chip, is refused when it is loaded") {
   refused(load(with_trailer("{}", 3)), kInvalid, "cut short");
   for (const std::string manifest : {"{", "{}", "[1]", R"({"chip": 1})"})
     refused(load(with_trailer(manifest, manifest.size())), kInvalid, "damaged");

@@ -204,6 +204,25 @@ TEST_CASE("contents belong to physical memory, and follow it to another address"
   CHECK(free_memory() == before);
 }
 
+TEST_CASE("physical memory that is mapped twice is one, and its addresses are private again afterwards") {
+  const Addresses range(2 * kPage);
+  const Physical physical(kPage);
+  ok(aclrtMapMem(range, kPage, 0, physical, 0));
+  upload(range, pattern(100));
+  ok(aclrtMapMem(range.at(kPage), kPage, 0, physical, 0));
+  CHECK(download(range.at(kPage), 100) == pattern(100));
+  ok(aclrtMemset(range.at(kPage), 100, 3, 100));
+  CHECK(download(range, 100) == Bytes(100, 3));
+
+  ok(aclrtUnmapMem(range));
+  const Physical other(kPage);
+  ok(aclrtMapMem(range, kPage, 0, other, 0));
+  upload(range, pattern(100));
+  CHECK(download(range.at(kPage), 100) == Bytes(100, 3));
+  ok(aclrtUnmapMem(range));
+  ok(aclrtUnmapMem(range.at(kPage)));
+}
+
 TEST_CASE("a bad mapping is refused") {
   const Addresses range(2 * kPage);
   const Physical physical(kPage);
@@ -215,7 +234,6 @@ TEST_CASE("a bad mapping is refused") {
   refused(aclrtUnmapMem(range), kInvalid, "not the start of a mapping");
   ok(aclrtMapMem(range, kPage, 0, physical, 0));
   refused(aclrtMapMem(range, kPage, 0, other, 0), kInvalid, "already mapped");
-  refused(aclrtMapMem(range.at(kPage), kPage, 0, physical, 0), 561000, "not built in Foothill");
   refused(aclrtReleaseMemAddress(range), kInvalid, "still has memory mapped");
   refused(aclrtFree(range), kInvalid, "aclrtMalloc");
   ok(aclrtUnmapMem(range));

@@ -15,6 +15,11 @@ using namespace foothill::abi;
 
 namespace {
 
+std::span<std::byte> bytes_in(const aclDataBuffer* handle, const std::string& name) {
+  const auto& buffer = live(handle, "The buffer of " + name);
+  return {static_cast<std::byte*>(buffer.data), buffer.size};
+}
+
 // The inputs or the outputs of one call, each descriptor joined with its buffer.
 class Tensors {
  public:
@@ -25,18 +30,22 @@ class Tensors {
     for (const aclTensorDesc* desc : caller_array(descs, count, text("The array of {} descriptors", role))) {
       const std::string name = text("{} {}", role, descriptors_.size());
       const aclDataBuffer* given_buffer = given_buffers[descriptors_.size()];
-      Descriptor& descriptor = descriptors_.emplace_back(live(desc, "The descriptor of " + name).descriptor);
+      auto& given = live(desc, "The descriptor of " + name);
+      Descriptor& descriptor = descriptors_.emplace_back(given.descriptor);
       const bool left_out = !descriptor.view.present() && descriptor.defect.empty();
       pointers_.push_back(left_out ? nullptr : &descriptor);
       if (!descriptor.view.present()) continue;
-      const auto& buffer = live(given_buffer, "The buffer of " + name);
+      const bool is_constant = given.constant && role == "input";
+      descriptor.on_host |= is_constant;
+      const std::span<std::byte> buffer =
+          is_constant ? std::span(*given.constant) : bytes_in(given_buffer, name);
       const int64_t needed = bytes_of(descriptor.view.dtype, stored_numel(descriptor, name));
-      require(buffer.size >= needed,
-              "The buffer of {} has {} bytes, but shape {} of {} in format {} needs {}.", name, buffer.size,
+      require(buffer.size() >= needed,
+              "The buffer of {} has {} bytes, but shape {} of {} in format {} needs {}.", name, buffer.size(),
               descriptor.view.shape, descriptor.view.dtype, describe(descriptor.format), needed);
-      require(!descriptor.on_host || buffer.data != nullptr || needed == 0, "The buffer of {} is null.",
+      require(!descriptor.on_host || buffer.data() != nullptr || needed == 0, "The buffer of {} is null.",
               name);
-      descriptor.view.base = static_cast<std::byte*>(buffer.data);
+      descriptor.view.base = buffer.data();
     }
   }
 

@@ -50,3 +50,10 @@ aclError aclGetCompileopt(aclCompileOpt option, char* value, size_t length) {
     std::memcpy(value, held->c_str(), held->size() + 1);
   });
 }
+
+aclError aclopSetCompileFlag(aclOpCompileFlag flag) {
+  return guard(__func__, [&] {
+    if (code_of(flag) != ACL_OP_COMPILE_DEFAULT && code_of(flag) != ACL_OP_COMPILE_FUZZ)
+      fail(Status::invalid_argument, "flag is {}, but must be 0 or 1.", code_of(flag));
+  });
+}

@@ -3,7 +3,10 @@
 
 #include <cmath>
 
+#include <array>
+#include <cstring>
 #include "abi/ascendcl/entry.h"
+#include "abi/enum_code.h"
 #include "base/settings.h"
 #include "runtime/context.h"
 #include "runtime/streams.h"
@@ -83,6 +86,35 @@ const char* aclrtGetSocName() {
   return abi::guard_or<const char*>(nullptr, __func__, [] { return chip().name.data(); });
 }
 
+aclError aclrtGetLogicDevIdByUserDevId(int32_t userDevId, int32_t* logicDevId) {
+  return answer(__func__, logicDevId, "logicDevId", [&] { return runtime::device(userDevId).physical_id(); });
+}
+
+aclError aclrtGetPhyDevIdByUserDevId(int32_t userDevId, int32_t* phyDevId) {
+  return answer(__func__, phyDevId, "phyDevId", [&] { return runtime::device(userDevId).physical_id(); });
+}
+
+// The same in every process of a host.
+aclError aclrtDeviceGetUuid(int32_t deviceId, aclrtUuid* uuid) {
+  return answer(__func__, uuid, "uuid", [&] {
+    std::array<char, 256> host{};
+    gethostname(host.data(), host.size() - 1);
+    const size_t hash = std::hash<std::string_view>()(host.data());
+    aclrtUuid result{"Foothill"};
+    std::memcpy(&result.bytes[8], &hash, sizeof hash);
+    result.bytes[15] = static_cast<char>(runtime::device(deviceId).physical_id());
+    return result;
+  });
+}
+
+aclError aclGetCannAttributeList(const aclCannAttr** cannAttrList, size_t* num) {
+  static constexpr std::array kAll = {ACL_CANN_ATTR_INF_NAN, ACL_CANN_ATTR_BF16, ACL_CANN_ATTR_JIT_COMPILE};
+  return answer(__func__, cannAttrList, "cannAttrList", [&] {
+    abi::pointee(num, "num") = kAll.size();
+    return kAll.data();
+  });
+}
+
 aclError aclGetCannAttribute(aclCannAttr attribute, int32_t* value) {
   return answer(__func__, value, "value", [&] {
     switch (attribute) {
@@ -107,10 +139,14 @@ aclError aclGetDeviceCapability(uint32_t deviceId, aclDeviceInfo info, int64_t* 
 }
 
 aclError aclrtGetDeviceInfo(uint32_t deviceId, aclrtDevAttr attribute, int64_t* value) {
-  return answer(__func__, value, "value", [&] {
+  return answer(__func__, value, "value", [&]() -> int64_t {
     runtime::device(deviceId);
-    if (attribute != ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE) not_built("Device attribute {}", int(attribute));
-    return settings().memory_bytes;
+    switch (abi::code_of(attribute)) {
+      case ACL_DEV_ATTR_AICORE_CORE_NUM: return chip().cube_cores;
+      case ACL_DEV_ATTR_VECTOR_CORE_NUM: return chip().vector_cores;
+      case ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE: return static_cast<int64_t>(settings().memory_bytes);
+      default: not_built("Device attribute {}", abi::code_of(attribute));
+    }
   });
 }
 
@@ -131,7 +167,10 @@ aclError aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
     if (mode != ACL_RT_OVERFLOW_MODE_SATURATION && mode != ACL_RT_OVERFLOW_MODE_INFNAN) {
       refuse_runtime_call("{} is not an overflow mode.", int(mode));
     }
-    runtime::current_device().set_overflow_mode(static_cast<runtime::OverflowMode>(mode));
+    const auto chosen = static_cast<runtime::OverflowMode>(mode);
+    if (runtime::Device* device = runtime::find_current_device()) return device->set_overflow_mode(chosen);
+    // MindSpore sets it before it has chosen a device.
+    for (int id = 0; id < runtime::device_count(); ++id) runtime::device(id).set_overflow_mode(chosen);
   });
 }
 

@@ -1,8 +1,11 @@
 // Capturing, replaying and updating graphs.
+#include <cstdio>
+#include <fstream>
 #include "abi/ascendcl/entry.h"
 #include "abi/streams.h"
 #include "acl/acl_mdl.h"
 #include "runtime/graph/capture.h"
+#include "runtime/graph/dump.h"
 
 using namespace foothill;
 using abi::answer;
@@ -79,4 +82,21 @@ aclError aclmdlRICaptureTaskUpdateBegin(aclrtStream stream, aclrtTaskGrp handle)
 
 aclError aclmdlRICaptureTaskUpdateEnd(aclrtStream stream) {
   return guard(__func__, [&] { runtime::end_update(*stream_of(stream)); });
+}
+
+aclError aclmdlRIGetId(aclmdlRI modelRI, uint32_t* modelRIId) {
+  return answer(__func__, modelRIId, "modelRIId", [&] { return runtime::graphs().at(modelRI)->id(); });
+}
+
+aclError aclmdlRIDebugPrint(aclmdlRI modelRI) {
+  return guard(__func__, [&] { std::fputs(dump(*runtime::graphs().at(modelRI)).c_str(), stderr); });
+}
+
+// The flag asks for the arguments of a card's kernels too.
+aclError aclmdlRIDebugJsonPrint(aclmdlRI modelRI, const char* path, uint32_t /*flags*/) {
+  return guard(__func__, [&] {
+    const std::string json = dump(*runtime::graphs().at(modelRI));
+    if (!(std::ofstream(&abi::pointee(path, "path")) << json << std::flush))
+      fail(Status::invalid_file, "'{}' cannot be written.", path);
+  });
 }

@@ -103,6 +103,14 @@ aclError aclrtLaunchKernelWithHostArgs(aclrtFuncHandle funcHandle, uint32_t numB
   });
 }
 
+// torch_npu's DVM writes these into the arguments of a kernel, whose launch then fails.
+extern "C" aclError aclrtGetFunctionAddr(aclrtFuncHandle funcHandle, void** aicAddr, void** aivAddr) {
+  return abi::answer(__func__, aicAddr, "aicAddr", [&] {
+    handles().functions.at(funcHandle);
+    return abi::pointee(aivAddr, "aivAddr") = nullptr;
+  });
+}
+
 aclError aclrtGetHardwareSyncAddr(void** addr) {
   static uint64_t unused = 0;
   return abi::answer(__func__, addr, "addr", [] { return &unused; });

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <string>
 
+#include <utility>
 #include "abi/ascendcl/config.h"
 #include "abi/ascendcl/entry.h"
 #include "abi/compat/torch_npu.h"
@@ -11,6 +12,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "runtime/context.h"
+#include "runtime/external_wait.h"
 
 using namespace foothill;
 using abi::answer;
@@ -19,9 +21,15 @@ using abi::guard;
 namespace {
 
 // The CANN release whose behavior Foothill follows. torch_npu chooses its code paths by it.
-// As a driver's version it is too low to unlock any of the features that come with newer drivers.
 constexpr aclCANNPackageVersion kVersion = {
     .version = "9.2.0", .majorVersion = "9", .minorVersion = "2", .releaseVersion = "0", .patchVersion = "0"};
+
+// torch_npu registers host memory, and asks what a pointer is, only with a driver as new as this.
+constexpr aclCANNPackageVersion kDriverVersion = {.version = "26.0.0",
+                                                  .majorVersion = "26",
+                                                  .minorVersion = "0",
+                                                  .releaseVersion = "0",
+                                                  .patchVersion = "0"};
 
 std::atomic<int64_t>& option_in(runtime::SystemOptions& options, int option) {
   if (option < 0 || option >= options.size()) refuse_runtime_call("{} is not an aclSysParamOpt.", option);
@@ -45,6 +53,9 @@ aclError aclFinalize() {
 
 const char* aclGetRecentErrMsg() { return abi::take_error_text(); }
 
+aclError aclrtPeekAtLastError(aclrtLastErrLevel /*level*/) { return abi::last_failure(); }
+aclError aclrtGetLastError(aclrtLastErrLevel /*level*/) { return std::exchange(abi::last_failure(), 0); }
+
 aclError aclrtGetVersion(int32_t* majorVersion, int32_t* minorVersion, int32_t* patchVersion) {
   return guard(__func__, [&] {
     std::tie(abi::pointee(majorVersion, "majorVersion"), abi::pointee(minorVersion, "minorVersion"),
@@ -57,7 +68,7 @@ aclError aclsysGetCANNVersion(aclCANNPackageName name, aclCANNPackageVersion* ve
   return answer(__func__, version, "version", [&] {
     if (name < ACL_PKG_NAME_CANN || name > ACL_PKG_NAME_DRIVER)
       refuse_runtime_call("{} is not a package.", int(name));
-    return kVersion;
+    return name == ACL_PKG_NAME_DRIVER ? kDriverVersion : kVersion;
   });
 }
 
@@ -88,7 +99,13 @@ aclError aclrtCtxGetSysParamOpt(aclSysParamOpt option, int64_t* value) {
 
 // A limit that suits a card would stop healthy work on a CPU, so neither is enforced.
 aclError aclrtSetOpExecuteTimeOut(uint32_t /*seconds*/) { return ACL_SUCCESS; }
-aclError aclrtSetOpWaitTimeout(uint32_t /*seconds*/) { return ACL_SUCCESS; }
+aclError aclrtSetOpExecuteTimeOutV2(uint64_t microseconds, uint64_t* actualTimeout) {
+  return answer(__func__, actualTimeout, "actualTimeout", [&] { return microseconds; });
+}
+
+aclError aclrtSetOpWaitTimeout(uint32_t seconds) {
+  return guard(__func__, [&] { runtime::limit_external_waits(std::chrono::seconds(seconds)); });
+}
 
 void aclAppLog(aclLogLevel level, const char* function, const char* file, uint32_t line, const char* format,
                ...) {

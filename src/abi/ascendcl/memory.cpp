@@ -1,8 +1,11 @@
-// Device, pinned and virtual memory.
+// Device memory, and virtual memory.
 #include "abi/ascendcl/entry.h"
+#include "abi/enum_code.h"
+#include "abi/streams.h"
 #include "base/settings.h"
 #include "device/backend.h"
 #include "runtime/context.h"
+#include "runtime/memory/allocation_refs.h"
 #include "runtime/memory/allocations.h"
 #include "runtime/memory/virtual_memory.h"
 
@@ -19,10 +22,13 @@ aclError allocate(std::string_view call, void** devPtr, size_t size) {
                 [&] { return runtime::allocate_device_memory(runtime::current_device(), size); });
 }
 
-runtime::Device& device_in(const aclrtPhysicalMemProp* prop) {
+// Null for the host.
+runtime::Device* device_in(const aclrtPhysicalMemProp* prop) {
   const aclrtMemLocation& location = pointee(prop, "prop").location;
-  if (location.type != ACL_MEM_LOCATION_TYPE_DEVICE) not_built("Physical memory that is not on a device");
-  return runtime::device(location.id);
+  const int type = abi::code_of(location.type);
+  if (type == ACL_MEM_LOCATION_TYPE_HOST) return nullptr;
+  if (type != ACL_MEM_LOCATION_TYPE_DEVICE) not_built("Physical memory in a location of type {}", type);
+  return &runtime::device(location.id);
 }
 
 void check_no_flags(uint64_t flags) {
@@ -43,12 +49,27 @@ aclError aclrtFree(void* devPtr) {
   return guard(__func__, [&] { runtime::free_device_memory(devPtr); });
 }
 
-aclError aclrtMallocHost(void** hostPtr, size_t size) {
-  return answer(__func__, hostPtr, "hostPtr", [&] { return runtime::allocate_pinned_memory(size); });
+// The client's is the one module that holds any.
+aclError aclrtGetMemUsageInfo(uint32_t deviceId, aclrtMemUsageInfo* memUsageInfo, size_t inputNum,
+                              size_t* outputNum) {
+  return answer(__func__, outputNum, "outputNum", [&] {
+    const runtime::Device& device = runtime::device(deviceId);
+    if (inputNum == 0) refuse_runtime_call("inputNum is 0.");
+    pointee(memUsageInfo, "memUsageInfo") = {
+        .name = "APP", .curMemSize = device.used_bytes(), .memPeakSize = device.peak_bytes()};
+    return 1;
+  });
 }
 
-aclError aclrtFreeHost(void* hostPtr) {
-  return guard(__func__, [&] { runtime::free_pinned_memory(hostPtr); });
+// A prefetch changes no result, so it is only checked.
+aclError aclrtCmoAsync(void* src, size_t size, aclrtCmoType cmoType, aclrtStream stream) {
+  return guard(__func__, [&] {
+    abi::stream_of(stream);
+    if (const int type = abi::code_of(cmoType); type != ACL_RT_CMO_TYPE_PREFETCH)
+      not_built("Cache operation {}", type);
+    if (size == 0) refuse_runtime_call("size is 0.");
+    runtime::AllocationRefs().add(ByteRange::at(src, size), "src", Status::runtime_invalid_argument);
+  });
 }
 
 // A device has one pool, whichever part of it is asked about.

@@ -1,9 +1,8 @@
-// torch_npu.profiler opens a session here before it gathers its own host tables. No device data is
-// collected: only the vendor's msprof program could read it.
+// Profiling sessions, as torch_npu.profiler opens them.
 #include "abi/ascendcl/entry.h"
 #include "acl/acl_prof.h"
 #include "base/host/per_process.h"
-#include "base/log.h"
+#include "observe/trace/profiler.h"
 #include "runtime/device.h"
 #include "runtime/handles.h"
 
@@ -18,11 +17,19 @@ struct Config {
 };
 
 struct Session {
-  std::atomic<bool> open = false;
+  std::mutex mutex;
+  std::optional<std::string> folder;  // while it is open
   runtime::HandleTable<Config> configs;
 };
 
 Session& session() { return per_process<Session>(); }
+
+// Under the lock.
+const std::string& open_folder() {
+  const std::optional<std::string>& folder = session().folder;
+  if (!folder) refuse_runtime_call("Profiling is not initialized.");
+  return *folder;
+}
 
 runtime::Handle handle_of(const aclprofConfig* config) { return const_cast<aclprofConfig*>(config); }
 
@@ -31,14 +38,18 @@ runtime::Handle handle_of(const aclprofConfig* config) { return const_cast<aclpr
 aclError aclprofInit(const char* resultPath, size_t length) {
   return guard(__func__, [&] {
     const std::string_view path(&abi::pointee(resultPath, "resultPath"), length);
-    if (session().open.exchange(true)) refuse_runtime_call("Profiling is already initialized.");
-    log_line(LogLevel::warning, "Foothill collects no device profile, so it writes nothing to {}.", path);
+    const std::lock_guard lock(session().mutex);
+    if (session().folder) refuse_runtime_call("Profiling is already initialized.");
+    session().folder = path;
   });
 }
 
 aclError aclprofFinalize() {
   return guard(__func__, [] {
-    if (!session().open.exchange(false)) refuse_runtime_call("Profiling is not initialized.");
+    const std::lock_guard lock(session().mutex);
+    const std::string folder = open_folder();
+    session().folder.reset();
+    if (observe::is_profiling()) observe::stop_profile(folder);
   });
 }
 
@@ -57,10 +68,12 @@ aclError aclprofDestroyConfig(const aclprofConfig* config) {
 
 aclError aclprofStart(const aclprofConfig* config) {
   return guard(__func__, [&] {
-    if (!session().open) refuse_runtime_call("Profiling is not initialized.");
+    const std::lock_guard lock(session().mutex);
+    open_folder();
     if (session().configs.at(handle_of(config))->started.exchange(true)) {
       refuse_runtime_call("Profiling has already started.");
     }
+    observe::start_profile();
   });
 }
 
@@ -69,6 +82,8 @@ aclError aclprofStop(const aclprofConfig* config) {
     if (!session().configs.at(handle_of(config))->started.exchange(false)) {
       refuse_runtime_call("Profiling has not started.");
     }
+    const std::lock_guard lock(session().mutex);
+    if (observe::is_profiling()) observe::stop_profile(open_folder());
   });
 }
 

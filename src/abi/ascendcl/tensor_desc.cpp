@@ -56,6 +56,13 @@ aclError aclSetTensorPlaceMent(aclTensorDesc* desc, aclMemType placement) {
   });
 }
 
+aclError aclSetTensorConst(aclTensorDesc* desc, void* dataBuffer, size_t length) {
+  return guard(__func__, [&] {
+    const std::span bytes = caller_array(static_cast<const std::byte*>(dataBuffer), length, "dataBuffer");
+    live(desc, "desc").constant.emplace(bytes.begin(), bytes.end());
+  });
+}
+
 aclDataType aclGetTensorDescType(const aclTensorDesc* desc) {
   return guard_or(ACL_DT_UNDEFINED, __func__,
                   [&] { return static_cast<aclDataType>(live(desc, "desc").descriptor.view.dtype); });
@@ -79,6 +86,16 @@ aclError aclGetTensorDescDimV2(const aclTensorDesc* desc, size_t index, int64_t*
   });
 }
 
+int64_t aclGetTensorDescDim(const aclTensorDesc* desc, size_t index) {
+  int64_t size = -1;
+  aclGetTensorDescDimV2(desc, index, &size);
+  return size;
+}
+
+size_t aclDataTypeSize(aclDataType dataType) {
+  return guard_or<size_t>(0, __func__, [&] { return bytes_of(dtype_from_code(code_of(dataType)), 1); });
+}
+
 size_t aclGetTensorDescElementCount(const aclTensorDesc* desc) {
   return guard_or<size_t>(0, __func__, [&] { return live(desc, "desc").descriptor.view.numel(); });
 }
@@ -97,6 +114,14 @@ aclDataBuffer* aclCreateDataBuffer(void* data, size_t size) {
 
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer) {
   return guard(__func__, [&] { destroy(buffer); });
+}
+
+aclError aclUpdateDataBuffer(aclDataBuffer* buffer, void* data, size_t size) {
+  return guard(__func__, [&] {
+    auto& target = live(buffer, "buffer");
+    target.data = data;
+    target.size = size;
+  });
 }
 
 void* aclGetDataBufferAddr(const aclDataBuffer* buffer) {

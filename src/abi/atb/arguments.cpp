@@ -4,7 +4,7 @@
 
 #include "abi/descriptors.h"
 #include "plan/private_formats.h"
-#include "runtime/memory/allocations.h"
+#include "runtime/memory/registration.h"
 
 namespace foothill::abi {
 namespace {
@@ -128,8 +128,7 @@ SavedArguments save_function_arguments(const ops::Operator& op, const RawArgumen
     if (view.is_dense()) view.strides = dense_strides(view.shape);
     if (view.base == nullptr || view.numel() == 0) continue;
     // An aclTensor does not say where it lies, so the allocation map does.
-    const auto block = runtime::allocations().find(ByteRange::at(view.base, 1));
-    descriptor.on_host = !block || block->kind == MemoryKind::pinned;
+    descriptor.on_host = !runtime::device_block_at(reinterpret_cast<uintptr_t>(view.base));
   }
   finish(op, saved);
   return saved;

@@ -43,6 +43,13 @@ void join(uint32_t ranks, const HcclRootInfo* info, uint32_t rank, std::string n
       std::make_shared<Communicator>(root, ranks, rank, runtime::current_device(), std::move(name)));
 }
 
+HcclResult check_memory_hint(std::string_view call, HcclComm comm, void* address) {
+  return guarded(call, [&] {
+    communicators().at(comm);
+    non_null(address, "virPtr");
+  });
+}
+
 }  // namespace
 
 HcclResult HcclGetRootInfo(HcclRootInfo* rootInfo) {
@@ -118,3 +125,27 @@ HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue /*configValue*/) {
 }
 
 uint32_t HcclGetCommConfigCapability() { return HCCL_COMM_CONFIG_COMM_NAME + 1; }
+
+// Nothing suspends a communicator here, so a sound one is ready.
+HcclResult HcclCommResume(HcclComm comm) {
+  return guarded(__func__, [&] { communicators().at(comm)->repeat_failure(); });
+}
+
+// These four let a card's links reach memory without a copy. Ours reach any memory.
+HcclResult HcclCommSetMemoryRange(HcclComm comm, void* virPtr, size_t /*size*/, size_t /*alignment*/,
+                                  uint64_t /*flags*/) {
+  return check_memory_hint(__func__, comm, virPtr);
+}
+
+HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void* virPtr) {
+  return check_memory_hint(__func__, comm, virPtr);
+}
+
+HcclResult HcclCommActivateCommMemory(HcclComm comm, void* virPtr, size_t /*size*/, size_t /*offset*/,
+                                      aclrtDrvMemHandle /*handle*/, uint64_t /*flags*/) {
+  return check_memory_hint(__func__, comm, virPtr);
+}
+
+HcclResult HcclCommDeactivateCommMemory(HcclComm comm, void* virPtr) {
+  return check_memory_hint(__func__, comm, virPtr);
+}

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "foothill/macros.h"
 #include "opdev/types.h"
+#include "runtime/core_limits.h"
 
 using namespace foothill;
 using namespace foothill::abi;
@@ -85,11 +86,11 @@ SocVersion PlatformInfo::GetSocVersion() const {
 }
 
 uint32_t PlatformInfo::GetCubeCoreNum() const {
-  return guard_or(1, __func__, [] { return chip().cube_cores; });
+  return guard_or(1, __func__, [] { return cores_of_this_thread(runtime::CoreKind::cube); });
 }
 
 uint32_t PlatformInfo::GetVectorCoreNum() const {
-  return guard_or(1, __func__, [] { return chip().vector_cores; });
+  return guard_or(1, __func__, [] { return cores_of_this_thread(runtime::CoreKind::vector); });
 }
 
 ge::AscendString ToString(DataType dtype) {

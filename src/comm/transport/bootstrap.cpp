@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/host/random_bits.h"
 #include "base/host/threads.h"
-#include "comm/transport/random_bits.h"
 
 namespace foothill::comm {
 namespace {

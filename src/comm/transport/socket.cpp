@@ -8,44 +8,16 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <mutex>
-#include <set>
 #include <system_error>
 
 #include "base/error.h"
-#include "base/function_ref.h"
+#include "base/host/descriptors.h"
 #include "base/host/per_process.h"
 
 namespace foothill::comm {
 namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-
-// Every open socket, for a forked child to close.
-class Descriptors {
- public:
-  int add(FunctionRef<int()> create) {
-    const std::lock_guard lock(mutex_);
-    const int descriptor = create();
-    if (descriptor >= 0) open_.insert(descriptor);
-    return descriptor;
-  }
-
-  void remove(int descriptor) {
-    const std::lock_guard lock(mutex_);
-    if (open_.erase(descriptor) != 0) close(descriptor);
-  }
-
-  void lock() { mutex_.lock(); }
-  void unlock() { mutex_.unlock(); }
-  void release_in_child() {
-    for (const int descriptor : open_) close(descriptor);
-  }
-
- private:
-  std::mutex mutex_;
-  std::set<int> open_;
-};
 
 [[noreturn]] void refused_by_system(std::string_view what) {
   fail(Status::rank_lost, "The host refused to {}: {}.", what, std::generic_category().message(errno));

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/host/random_bits.h"
 #include "base/host/threads.h"
 #include "base/host/toolkit.h"
 #include "base/log.h"
-#include "comm/transport/random_bits.h"
 
 namespace foothill::comm {
 namespace {

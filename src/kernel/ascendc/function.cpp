@@ -5,7 +5,7 @@
 #include "base/chip.h"
 #include "kernel/ascendc/grid.h"
 #include "kernel/launch.h"
-#include "runtime/memory/allocations.h"
+#include "runtime/memory/registration.h"
 
 namespace foothill::ascendc {
 namespace {
@@ -53,7 +53,7 @@ class DirectFunction final : public kernel::Function {
 // A tensor's allocation may have been freed since it was queued. Only the tensor itself is then sure to be
 // there.
 KernelPointer pointer_to(std::string_view name, ByteRange tensor) {
-  const auto block = runtime::allocations().at(tensor.begin);
+  const auto block = runtime::device_block_at(tensor.begin);
   const ByteRange allocation = !block                              ? tensor
                                : block->kind == MemoryKind::mapped ? ByteRange()
                                                                    : block->range;

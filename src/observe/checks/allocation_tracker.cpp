@@ -50,6 +50,16 @@ void AllocationTracker::free(ByteRange range, Origin origin) {
   blocks_.erase(range);
 }
 
+void AllocationTracker::share(ByteRange range) {
+  if (Region* region = allocations_.at(range.begin)) region->is_shared = true;
+}
+
+bool AllocationTracker::is_written_unseen(ByteRange range) const {
+  return allocations_.any_in(range, [](ByteRange, const Region& region) {
+    return region.is_shared || region.is_borrowed || region.kind == MemoryKind::pinned;
+  });
+}
+
 void AllocationTracker::take_block(ByteRange block, Origin origin) {
   const Region* home = allocations_.at(block.begin);
   if (home == nullptr) return;
@@ -93,7 +103,8 @@ void AllocationTracker::check_devices(const Call& call, int device) const {
   if (devices_used_ == 1U << device) return;
   for (const MemoryAccess& access : call.accesses) {
     const Region* region = region_at(access.view.extent().begin);
-    if (region == nullptr || region->device == device || peers_.contains({device, region->device})) continue;
+    if (region == nullptr || region->device == device || region->device == kNoDevice) continue;
+    if (peers_.contains({device, region->device})) continue;
     const Party party = party_of(call, access.argument);
     report({.check = Check::wrong_device,
             .message = text("{} runs on a stream of device {}, but {} is on device {}.", call.name, device,
@@ -128,7 +139,7 @@ void AllocationTracker::check_leaks() const {
   };
   std::map<std::pair<MemoryKind, Origin>, Leak> leaks;
   allocations_.any_in({0, UINTPTR_MAX}, [&](ByteRange part, const Region& region) {
-    if (!region.live) return false;
+    if (!region.live || region.is_borrowed) return false;
     Leak& leak = leaks[{region.kind, region.allocated_at}];
     leak = {.count = leak.count + 1, .bytes = leak.bytes + part.size()};
     return false;

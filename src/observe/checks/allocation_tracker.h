@@ -16,18 +16,22 @@ struct Region : Allocation {
   Origin allocated_at;
   Origin freed_at = nullptr;
   bool live = true;
+  bool is_shared = false;
 };
 
 class AllocationTracker {
  public:
   void allocate(const Allocation& allocation, Origin origin);
   void free(ByteRange range, Origin origin);
+  void share(ByteRange range);
   void take_block(ByteRange block, Origin origin);
   void return_block(uintptr_t address, Origin origin);
   void set_peer_access(int device, int peer, bool enabled);
 
   // The block at the address, or else the allocation; null if there is neither.
   const Region* region_at(uintptr_t address) const;
+  // Whether the host or another process may write there.
+  bool is_written_unseen(ByteRange range) const;
   // That of the latest region.
   uint64_t serial() const { return serial_; }
 

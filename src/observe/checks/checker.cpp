@@ -140,8 +140,16 @@ class Checker final : public Observer {
     Locked()->in_turn([=](State& state) {
       state.tracker.allocate(allocation, origin);
       // A physical block keeps its contents from one mapping to the next, and the host writes pinned memory.
-      allocation.kind == MemoryKind::device ? state.uninitialized.allocate(allocation.range, origin)
-                                            : state.uninitialized.forget(allocation.range);
+      const bool is_new = allocation.kind == MemoryKind::device && !allocation.is_borrowed;
+      is_new ? state.uninitialized.allocate(allocation.range, origin)
+             : state.uninitialized.forget(allocation.range);
+    });
+  }
+
+  void shared(ByteRange allocation) override {
+    Locked()->in_turn([=](State& state) {
+      state.tracker.share(allocation);
+      state.uninitialized.forget(allocation);
     });
   }
 
@@ -158,7 +166,8 @@ class Checker final : public Observer {
     const Origin origin = current_origin();
     Locked()->in_turn([=](State& state) {
       state.tracker.take_block(block, origin);
-      state.uninitialized.allocate(block, origin);
+      state.tracker.is_written_unseen(block) ? state.uninitialized.forget(block)
+                                             : state.uninitialized.allocate(block, origin);
     });
   }
 

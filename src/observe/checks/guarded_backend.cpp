@@ -17,6 +17,7 @@ namespace {
 // Addresses are cut from an arena in turn, so that a stale pointer does not soon lead to new memory.
 constexpr size_t kArenaBytes = size_t{16} << 30;
 constexpr size_t kSmallPage = 4096;
+constexpr int kShadowFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 bool addresses_are_limited() {
   rlimit limit{};
@@ -82,7 +83,7 @@ class ShadowAddresses {
   }
 
   void start_arena(size_t bytes) {
-    void* address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* address = mmap(nullptr, bytes, PROT_NONE, kShadowFlags, -1, 0);
     if (address == MAP_FAILED) run_out_of_addresses(bytes);
     arena_.reset(address, [bytes](void* arena) { munmap(arena, bytes); });
     unused_ = ByteRange::at(address, bytes);
@@ -153,6 +154,13 @@ class GuardedBackend final : public Backend {
 
   void move_pages(std::byte* to, std::byte* from, size_t bytes) override {
     inner_.move_pages(real(to), real(from), bytes);
+  }
+
+  // Pinned physical memory is mapped over the shadow addresses too.
+  void renew_pages(std::byte* address, size_t bytes) override {
+    inner_.renew_pages(real(address), bytes);
+    if (mmap(address, bytes, PROT_NONE, kShadowFlags | MAP_FIXED, -1, 0) == MAP_FAILED)
+      run_out_of_addresses(bytes);
   }
 
   void copy(std::byte* to, const std::byte* from, size_t bytes) override {

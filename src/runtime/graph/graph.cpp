@@ -16,15 +16,20 @@ Graph::Point Graph::mark(Lane lane) {
   return point;
 }
 
-void Graph::replay(Stream& stream) {
+std::span<const Graph::Step> Graph::steps() const {
   if (!sealed_) fail(Status::stream_captured, "The graph is still being captured.");
+  return steps_;
+}
+
+void Graph::replay(Stream& stream) {
+  const size_t count = steps().size();
   stream.refuse_if_captured("replay a graph on");
   if (&stream.device() != &device_) {
     fail(Status::stream_of_other_context,
          "The graph was captured on device {}, but the stream is on device {}.", device_.id(),
          stream.device().id());
   }
-  const Stream::Burst burst(stream, steps_.size());
+  const Stream::Burst burst(stream, count);
   const std::lock_guard lock(replaying_);
   std::vector<std::shared_ptr<Stream>> lanes{stream.shared_from_this()};
   for (Handle side_stream : side_streams_) lanes.push_back(streams().at(side_stream));

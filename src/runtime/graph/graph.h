@@ -23,7 +23,19 @@ class Graph {
     size_t index;
   };
 
+  struct Follow {
+    Point point;
+  };
+  struct Step {
+    Lane lane;
+    std::variant<std::shared_ptr<StoredTask>, HostCallback, Point, Follow, Mark> action;
+  };
+
   explicit Graph(Device& device) : device_(device) {}
+
+  uint32_t id() const { return id_; }
+  // Fails while it is being captured.
+  std::span<const Step> steps() const;
 
   // Building is the capture's job, and ends with `seal`.
   Lane add_lane();
@@ -43,14 +55,9 @@ class Graph {
   static void destroy(Handle handle);
 
  private:
-  struct Follow {
-    Point point;
-  };
-  struct Step {
-    Lane lane;
-    std::variant<std::shared_ptr<StoredTask>, HostCallback, Point, Follow, Mark> action;
-  };
+  static inline std::atomic<uint32_t> next_id_ = 0;
 
+  const uint32_t id_ = next_id_++;
   Device& device_;
   std::vector<Step> steps_;
   size_t points_ = 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "runtime/memory/allocations.h"
+#include "runtime/memory/registration.h"
 
 namespace foothill::runtime {
 namespace {
@@ -12,6 +12,12 @@ constexpr size_t kUsualCount = 4;
 
 const Block& block_of(const std::shared_ptr<const void>& owner) {
   return *static_cast<const Block*>(owner.get());
+}
+
+// The mappings of one reserved range have its pages as their storage.
+bool are_joined(const Block& block, const Block& next) {
+  return block.kind == next.kind &&
+         (block.kind == MemoryKind::mapped || (block.storage && block.storage == next.storage));
 }
 
 [[noreturn]] void invalid_access(Status status, std::string_view name, ByteRange range,
@@ -36,18 +42,22 @@ void AllocationRefs::add(ByteRange range, std::string_view name, Status status) 
   if (range.begin > range.end) fail(status, "{} runs past the end of the address space.", name);
   if (recently_added(range)) return;
 
-  std::shared_ptr<const Block> block = allocations().at(range.begin);
+  std::shared_ptr<const Block> block = device_block_at(range.begin);
   if (!block) {
-    misplaced(status, name, range, "not in device memory: it is a host address, freed or out of bounds");
+    misplaced(status, name, range,
+              allocations().at(range.begin)
+                  ? "host memory and not device memory"
+                  : "not in device memory: it is a host address, freed or out of bounds");
   }
-  if (block->kind == MemoryKind::pinned) {
-    misplaced(status, name, range, "host memory and not device memory");
-  }
+  add_from(std::move(block), range, name, status);
+}
+
+void AllocationRefs::add_from(std::shared_ptr<const Block> block, ByteRange range, std::string_view name,
+                              Status status) {
   if (owners_.empty()) owners_.reserve(kUsualCount);
   while (block->range.end < range.end) {
     std::shared_ptr<const Block> next = allocations().at(block->range.end);
-    const bool joined = next && block->kind == MemoryKind::mapped && next->kind == MemoryKind::mapped;
-    if (!joined) overrun(status, name, range, block->range.end);
+    if (!next || !are_joined(*block, *next)) overrun(status, name, range, block->range.end);
     owners_.push_back(std::move(block));
     block = std::move(next);
   }
@@ -57,6 +67,8 @@ void AllocationRefs::add(ByteRange range, std::string_view name, Status status) 
 bool AllocationRefs::add_host(ByteRange range, std::string_view name) {
   std::shared_ptr<const Block> block = allocations().find(range);
   if (!block) return false;
+  // A client may register only part of a buffer.
+  if (!block->storage && !block->range.contains(range)) return false;
   if (block->range.begin > range.begin) {
     invalid_access(
         Status::runtime_invalid_argument, name, range,
@@ -65,8 +77,7 @@ bool AllocationRefs::add_host(ByteRange range, std::string_view name) {
   if (block->kind != MemoryKind::pinned) {
     misplaced(Status::runtime_invalid_argument, name, range, "device memory and not host memory");
   }
-  if (block->range.end < range.end) overrun(Status::runtime_invalid_argument, name, range, block->range.end);
-  owners_.push_back(std::move(block));
+  add_from(std::move(block), range, name, Status::runtime_invalid_argument);
   return true;
 }
 

@@ -10,6 +10,8 @@
 
 namespace foothill::runtime {
 
+struct Block;
+
 class AllocationRefs {
  public:
   // Fails with `status` unless `range` lies in one live allocation of device memory.
@@ -26,6 +28,7 @@ class AllocationRefs {
   std::vector<std::shared_ptr<const void>> release() && { return std::move(owners_); }
 
  private:
+  void add_from(std::shared_ptr<const Block> block, ByteRange range, std::string_view name, Status status);
   bool recently_added(ByteRange range) const;
 
   std::vector<std::shared_ptr<const void>> owners_;  // each is a Block

@@ -5,9 +5,12 @@
 
 #include "base/error.h"
 #include "base/host/limits.h"
+#include "base/host/pages.h"
 #include "base/host/per_process.h"
 #include "device/backend.h"
 #include "runtime/device.h"
+#include "runtime/memory/ipc.h"
+#include "runtime/memory/registration.h"
 #include "runtime/streams.h"
 
 namespace foothill::runtime {
@@ -28,14 +31,14 @@ void AllocationMap::insert(const Allocation& allocation, std::shared_ptr<const v
   by_end_.emplace(allocation.range.end, std::move(entry));
 }
 
-bool AllocationMap::remove(const void* address, MemoryKind kind) {
+bool AllocationMap::remove(const void* address, MemoryKind kind, bool is_borrowed) {
   const auto begin = reinterpret_cast<uintptr_t>(address);
   Entry removed;  // outlives the lock, as unmapping is slow
   std::unique_lock lock(mutex_);
   const auto found = by_end_.upper_bound(begin);
   if (found == by_end_.end()) return false;
   Block& block = *found->second.block;
-  if (block.range.begin != begin || block.kind != kind) return false;
+  if (block.range.begin != begin || block.kind != kind || block.is_borrowed != is_borrowed) return false;
   block.freed = true;
   removed = std::move(found->second);
   by_end_.erase(found);
@@ -73,23 +76,33 @@ void* allocate_device_memory(Device& device, size_t bytes) {
   return pages.get();
 }
 
-void free_device_memory(const void* address) { free_memory(address, MemoryKind::device, "aclrtMalloc"); }
+void free_device_memory(const void* address) {
+  const auto block =
+      allocations().at(reinterpret_cast<uintptr_t>(address));  // so no other takes its address yet
+  free_memory(address, MemoryKind::device, "aclrtMalloc");
+  withdraw_exports(address);
+}
 
 void* allocate_pinned_memory(size_t bytes) {
-  constexpr size_t kAlignment = 64;
+  // torch_npu rounds an address up to a page before it registers whole pages there.
+  const size_t alignment = bytes % small_page_bytes() == 0 ? small_page_bytes() : 64;
   if (bytes == 0) refuse_runtime_call("The size must not be 0.");
   // A client wants more when its blocks all wait to be copied, perhaps in a queue of its own.
   let_streams_catch_up();
   // A card's driver commits it at once.
   expect_spare(static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX)));
   void* address = nullptr;
-  if (posix_memalign(&address, kAlignment, bytes) != 0) {
+  if (posix_memalign(&address, alignment, bytes) != 0) {
     fail(Status::out_of_memory, "The host refused to allocate {} bytes.", bytes);
   }
   allocations().insert({ByteRange::at(address, bytes), MemoryKind::pinned, kNoDevice}, {address, std::free});
   return address;
 }
 
-void free_pinned_memory(const void* address) { free_memory(address, MemoryKind::pinned, "aclrtMallocHost"); }
+void free_pinned_memory(const void* address) {
+  const auto block = allocations().at(reinterpret_cast<uintptr_t>(address));
+  free_memory(address, MemoryKind::pinned, "aclrtMallocHost");
+  if (block) forget_registrations(block->range);
+}
 
 }  // namespace foothill::runtime

@@ -22,7 +22,7 @@ class AllocationMap {
   void insert(const Allocation& allocation, std::shared_ptr<const void> storage,
               std::shared_ptr<const void> charge = nullptr);
   // False unless a block of that kind begins at `address`.
-  bool remove(const void* address, MemoryKind kind);
+  bool remove(const void* address, MemoryKind kind, bool is_borrowed = false);
 
   // The lowest block that intersects `range`, or null.
   std::shared_ptr<const Block> find(ByteRange range) const;

@@ -88,6 +88,10 @@ bool is_empty(const Transfer& transfer) { return transfer.bytes == 0 || transfer
 
 }  // namespace
 
+void check_copy(const Transfer& transfer, Direction direction) {
+  if (!is_empty(transfer)) checked("aclrtMemcpyBatch", transfer, direction);
+}
+
 void copy_now(const Transfer& transfer, Direction direction) {
   if (!is_empty(transfer)) run_on_host(checked("aclrtMemcpy", transfer, direction).task);
 }

@@ -12,6 +12,9 @@ struct Direction {
   Side to;
 };
 
+// Fails as a copy would.
+void check_copy(const Transfer& transfer, Direction direction);
+
 // As on a card, the blocking forms do not wait for any stream.
 void copy_now(const Transfer& transfer, Direction direction);
 void memset_now(const Memset& memset);

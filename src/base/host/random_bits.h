@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace foothill::comm {
+namespace foothill {
 
 template <class T>
 T random_bits() {
@@ -14,4 +14,4 @@ T random_bits() {
   return value;
 }
 
-}  // namespace foothill::comm
+}  // namespace foothill
