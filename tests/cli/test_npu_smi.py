@@ -45,3 +45,37 @@ def test_every_device_is_listed(monkeypatch):
 def test_what_it_cannot_answer_fails(arguments):
     result = npu_smi(arguments)
     assert (result.returncode, result.stdout) == (2, "")
+
+
+HOLD_MEMORY = """
+import acl
+acl.rt.set_device(0)
+acl.rt.malloc(700 << 20, 0)
+print(flush=True)
+input()
+"""
+
+
+def test_a_process_and_its_memory_are_listed_while_it_lives(monkeypatch):
+    monkeypatch.setenv("FOOTHILL_DEVICES", "16")  # other tests use the first ones
+    monkeypatch.setenv("FOOTHILL_MEMORY", "1400M")
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "15")
+    with subprocess.Popen(
+        [sys.executable, "-c", HOLD_MEMORY], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        holder.stdout.readline()
+        rows = [line.replace("|", " ").split() for line in npu_smi("info").stdout.splitlines()]
+        (row,) = (row for row in rows if str(holder.pid) in row[2:3])
+        assert (row[0], row[-1]) == ("15", "700")
+        assert int(dict(fields("info -t usages -i 15"))["HBM Usage Rate(%)"]) >= 50
+        assert f"Process id:{holder.pid}\t" in npu_smi("info -t proc-mem -i 15").stdout
+        holder.kill()
+    assert f"Process id:{holder.pid}\t" not in npu_smi("info -t proc-mem -i 15").stdout
+
+
+def test_health_memory_and_topology(monkeypatch):
+    monkeypatch.setenv("FOOTHILL_DEVICES", "2")
+    monkeypatch.setenv("FOOTHILL_MEMORY", "3G")
+    assert dict(fields("info -i 1 -t health"))["Health"] == "OK"
+    assert dict(fields("info -t memory -i 0"))["HBM Capacity(MB)"] == "3072"
+    assert npu_smi("info -t topo").stdout.splitlines()[2].split()[:3] == ["NPU1", "HCCS", "X"]
