@@ -101,7 +101,7 @@ Status process_report(Deadline deadline) {
   const auto found = next();
   if (found == reports.waiting.end())
     return reports.is_subscribed(self) ? Status::report_timed_out : Status::thread_not_subscribed;
-  const std::shared_ptr<Report> report = *found;
+  const std::shared_ptr<Report> report = std::move(*found);
   reports.waiting.erase(found);
   lock.unlock();
   std::exception_ptr failure;

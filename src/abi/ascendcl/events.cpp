@@ -5,8 +5,8 @@
 #include "abi/ascendcl/waiting.h"
 #include "abi/streams.h"
 #include "runtime/context.h"
-#include "runtime/event.h"
-#include "runtime/stream_values.h"
+#include "runtime/events/event.h"
+#include "runtime/events/stream_values.h"
 
 using namespace foothill;
 using abi::answer;

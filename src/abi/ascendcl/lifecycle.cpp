@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "runtime/context.h"
-#include "runtime/external_wait.h"
+#include "runtime/events/external_wait.h"
 
 using namespace foothill;
 using abi::answer;

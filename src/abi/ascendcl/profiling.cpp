@@ -47,9 +47,9 @@ aclError aclprofInit(const char* resultPath, size_t length) {
 aclError aclprofFinalize() {
   return guard(__func__, [] {
     const std::lock_guard lock(session().mutex);
-    const std::string folder = open_folder();
-    session().folder.reset();
+    const std::string& folder = open_folder();
     if (observe::is_profiling()) observe::stop_profile(folder);
+    session().folder.reset();
   });
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/external_wait.h"
+#include "runtime/events/external_wait.h"
 
 namespace foothill::runtime {
 namespace {

@@ -1,10 +1,10 @@
-#include "runtime/stream_values.h"
+#include "runtime/events/stream_values.h"
 
 #include <unordered_map>
 
 #include "base/host/per_process.h"
 #include "device/backend.h"
-#include "runtime/external_wait.h"
+#include "runtime/events/external_wait.h"
 #include "runtime/memory/allocation_refs.h"
 #include "runtime/memory/in_use.h"
 

@@ -1,6 +1,6 @@
 // A process keeps all its events in one shared table. Records end in order only within a stream, so each
 // stream that has one under way takes a lane of the event's slot.
-#include "runtime/shared_event.h"
+#include "runtime/events/shared_event.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

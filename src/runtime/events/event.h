@@ -1,9 +1,9 @@
 // An event stands for the latest mark recorded in it. Work that already waits keeps the mark that it saw.
 #pragma once
 
-#include "runtime/external_wait.h"
+#include "runtime/events/external_wait.h"
+#include "runtime/events/shared_event.h"
 #include "runtime/graph/capture.h"
-#include "runtime/shared_event.h"
 
 namespace foothill::runtime {
 

@@ -1,4 +1,4 @@
-#include "runtime/event.h"
+#include "runtime/events/event.h"
 
 #include <map>
 
