@@ -15,6 +15,17 @@ from clients.outside import runner
 from clients.outside.expected import left_out, summary, surprises
 
 
+def run_files(run, files, jobs, results_file):
+    results = []
+    with multiprocessing.get_context("fork").Pool(jobs) as pool:
+        for file, news in zip(files, pool.imap(run, files)):
+            print(f"{file.name}: {summary(news, 0)}", flush=True)
+            results += news
+            results_file.writelines(json.dumps(vars(result)) + "\n" for result in news)
+            results_file.flush()
+    return results
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
@@ -25,16 +36,18 @@ def main():
     parser.add_argument("--results", type=Path, help="also write each test's result here, as JSON lines")
     options = parser.parse_intermixed_args()
     expected = tomllib.loads(options.expected.read_text())
-    folder = options.checkout.resolve() / expected["folder"]
-    files = {path.stem: path for path in runner.files_in(folder)}
+    checkout = options.checkout.resolve()
+    folder = checkout / expected["folder"]
+    files = {file.name: file for file in runner.files_in(folder, expected.get("files", ["test_*.py"]))}
     if not files or set(options.files) - set(files):
         parser.error(f"{folder} has no {', '.join(sorted(set(options.files) - set(files))) or 'tests'}")
 
     results_file = (options.results or Path(os.devnull)).open("w")
     os.chdir(options.checkout)
     sys.path += [str(Path(each).resolve()) for each in expected.get("path", [])]
-    os.environ.update(expected.get("variables", {}))
-    runner.preload(expected.get("preload", []))
+    os.environ.update(
+        {name: text.format(checkout=checkout) for name, text in expected.get("variables", {}).items()}
+    )
     limits = runner.Limits(**expected.get("limits", {}))
     frameworks = {
         "unittest": runner.run_unittest,
@@ -44,14 +57,12 @@ def main():
     run = functools.partial(runner.run_file, framework=framework, left_out=left_out(expected), limits=limits)
     # Leaving the pool ends its workers, and they end their tests.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with multiprocessing.get_context("fork").Pool(options.jobs) as pool, results_file:
-        chosen = [files[name] for name in options.files or files]
-        results = []
-        for path, news in zip(chosen, pool.imap(run, chosen)):
-            print(f"{path.stem}: {summary(news, 0)}", flush=True)
-            results += news
-            results_file.writelines(json.dumps(vars(result)) + "\n" for result in news)
-            results_file.flush()
+    chosen = [files[name] for name in options.files or files]
+    early = [file for file in chosen if file.name in expected.get("before_preload", [])]
+    with results_file:
+        results = run_files(run, early, options.jobs, results_file)
+        runner.preload(expected.get("preload", []))
+        results += run_files(run, [file for file in chosen if file not in early], options.jobs, results_file)
     is_whole_suite = not options.files and not options.sample
     print(summary(results, len(left_out(expected)) if is_whole_suite else 0))
     found = list(surprises(expected, results, is_whole_suite))

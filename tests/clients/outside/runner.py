@@ -15,6 +15,7 @@ import traceback
 import types
 import unittest
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import hypothesis
@@ -34,6 +35,12 @@ class Limits:
     seconds: float = 300
     gigabytes: float = 10
     processes: int = 40
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # as in test_add, or nn/test_pooling in a suite of several folders
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -61,8 +68,10 @@ def preload(modules):
     multiprocessing.context._concrete_contexts["spawn"] = Ranks()
 
 
-def files_in(folder):
-    return [path for path in sorted(folder.glob("test_*.py")) if FORBIDDEN_LICENCE not in path.read_bytes()]
+def files_in(folder, patterns):
+    paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    allowed = [path for path in paths if FORBIDDEN_LICENCE not in path.read_bytes()]
+    return [File(str(path.relative_to(folder).with_suffix("")), path) for path in allowed]
 
 
 def flattened(suite):
@@ -89,14 +98,14 @@ def sampled(names, count):
     }
 
 
-def load(path):
+def load(file):
     """Some files set a mode or a seed under `if __name__ == "__main__"`."""
     script = sys.modules["__main__"] = types.ModuleType("__main__")
-    script.__file__, sys.argv = str(path), [str(path)]
+    script.__file__, sys.argv = str(file.path), [str(file.path)]
     with mock.patch("unittest.main"):
-        exec(compile(path.read_bytes(), path, "exec"), vars(script))
+        exec(compile(file.path.read_bytes(), file.path, "exec"), vars(script))
     tests = flattened(unittest.defaultTestLoader.loadTestsFromModule(script))
-    return {f"{path.stem}::{test.id().removeprefix('__main__.')}": test for test in tests}
+    return {f"{file.name}::{test.id().removeprefix('__main__.')}": test for test in tests}
 
 
 def verdict_of(test):
@@ -108,15 +117,15 @@ def verdict_of(test):
     return "skipped" if result.skipped or result.expectedFailures else "passed", ""
 
 
-def run_unittest(path, done, send):
-    os.chdir(path.parent)
+def run_unittest(file, done, send):
+    os.chdir(file.path.parent)
     tests = {}
     try:
-        tests = load(path)
+        tests = load(file)
     except unittest.SkipTest:
-        send(Result(f"{path.stem}::{LOADING}", "skipped"))
+        send(Result(f"{file.name}::{LOADING}", "skipped"))
     except Exception:
-        send(Result(f"{path.stem}::{LOADING}", "failed", traceback.format_exc()))
+        send(Result(f"{file.name}::{LOADING}", "failed", traceback.format_exc()))
     for name, test in tests.items():
         if name not in done:
             send(name)
@@ -126,12 +135,12 @@ def run_unittest(path, done, send):
 class Reporter:
     """A plug-in for pytest."""
 
-    def __init__(self, path, done, send, sample):
-        self.path, self.done, self.send, self.sample = path, done, send, sample
+    def __init__(self, file, done, send, sample):
+        self.file, self.done, self.send, self.sample = file, done, send, sample
         self.reports = []
 
     def name(self, node):
-        return f"{self.path.stem}::{node.partition('::')[2] or LOADING}"
+        return f"{self.file.name}::{node.partition('::')[2] or LOADING}"
 
     def result(self, node, reports):
         for report in reports:
@@ -159,24 +168,24 @@ class Reporter:
         self.send(self.result(nodeid, self.reports))
 
 
-def run_pytest(path, done, send, sample=0):
+def run_pytest(file, done, send, sample=0):
     options = ["-p", "no:cacheprovider", "-c", os.devnull, "--rootdir=.", "--tb=short"]
-    status = pytest.main([*options, str(path)], plugins=[Reporter(path, done, send, sample)])
+    status = pytest.main([*options, str(file.path)], plugins=[Reporter(file, done, send, sample)])
     if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
-        send(Result(f"{path.stem}::{LOADING}", "failed", f"pytest ended with {status.name}."))
+        send(Result(f"{file.name}::{LOADING}", "failed", f"pytest ended with {status.name}."))
 
 
-def serve(framework, path, done, connection):
+def serve(framework, file, done, connection):
     """Sends each test's name as it starts, then its result, and None at the end."""
     os.setsid()
     multiprocessing.current_process().daemon = False  # as a pool's worker it could start no ranks
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    sys.path.insert(0, str(path.parent))
+    sys.path.insert(0, str(file.path.parent))
     for stream in 0, 1, 2:
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     seed()
     hypothesis.settings.load_profile("ci")  # the same examples each time
-    framework(path, done, connection.send)
+    framework(file, done, connection.send)
     connection.send(None)
 
 
@@ -213,17 +222,17 @@ def watch(child, connection, running, limits):
     yield Result(running, "stopped", cause) if cause else Result(running, "crashed", f"Status {child.wait()}")
 
 
-def run_fork(framework, path, done, limits):
+def run_fork(framework, file, done, limits):
     ours, theirs = multiprocessing.Pipe(duplex=False)
     if (pid := os.fork()) == 0:
         try:
-            serve(framework, path, done, theirs)
+            serve(framework, file, done, theirs)
         finally:
             os._exit(0)
     theirs.close()
     child = psutil.Process(pid)
     try:
-        return list(watch(child, ours, f"{path.stem}::{LOADING}", limits))
+        return list(watch(child, ours, f"{file.name}::{LOADING}", limits))
     finally:
         ours.close()
         with contextlib.suppress(ProcessLookupError):
@@ -231,11 +240,11 @@ def run_fork(framework, path, done, limits):
         child.wait()
 
 
-def run_file(path, framework, left_out, limits):
+def run_file(file, framework, left_out, limits):
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the fork and its ranks would live on
     results = []
-    while f"{path.stem}::{LOADING}" not in left_out:
-        news = run_fork(framework, path, {*left_out, *(result.test for result in results)}, limits)
+    while f"{file.name}::{LOADING}" not in left_out:
+        news = run_fork(framework, file, {*left_out, *(result.test for result in results)}, limits)
         results += news
         if not news or news[-1].verdict not in ("crashed", "stopped") or news[-1].test.endswith(LOADING):
             break
