@@ -23,6 +23,8 @@ def run_files(run, files, jobs, results_file):
             results += news
             results_file.writelines(json.dumps(vars(result)) + "\n" for result in news)
             results_file.flush()
+        pool.close()
+        pool.join()
     return results
 
 

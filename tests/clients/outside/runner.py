@@ -8,6 +8,7 @@ import importlib
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -108,13 +109,39 @@ def load(file):
     return {f"{file.name}::{test.id().removeprefix('__main__.')}": test for test in tests}
 
 
-def verdict_of(test):
-    result = unittest.TestSuite([test]).run(unittest.TestResult())
-    for _, text in result.errors + result.failures:
-        return "failed", text
-    if result.unexpectedSuccesses:
-        return "failed", "It is marked as an expected failure, but passes."
-    return "skipped" if result.skipped or result.expectedFailures else "passed", ""
+class Sender(unittest.TestResult):
+    """Tests run as one suite, so that a class is set up and torn down once."""
+
+    def __init__(self, file, tests, send):
+        super().__init__()
+        self.file, self.send = file, send
+        self.waiting = {id(test): name for name, test in tests.items()}
+
+    def startTest(self, test):
+        self.report_fixtures()
+        self.send(self.waiting[id(test)])
+
+    def stopTest(self, test):
+        self.send(Result(self.waiting.pop(id(test)), *self.take_verdict()))
+
+    def take_verdict(self):
+        failures = [text for _, text in self.errors + self.failures]
+        failures += ["It is marked as an expected failure, but passes."] * len(self.unexpectedSuccesses)
+        verdict = "failed" if failures else "skipped" if self.skipped or self.expectedFailures else "passed"
+        messages = failures or [reason for _, reason in self.skipped]
+        super().__init__()
+        return verdict, "".join(messages[:1])
+
+    def report_fixtures(self):
+        """A fixture that fails or skips is among the results, as `setUpClass (__main__.Cases)`."""
+        outcomes = [(holder, "failed", text) for holder, text in self.errors]
+        for holder, *outcome in outcomes + [(holder, "skipped", why) for holder, why in self.skipped]:
+            fixture, owner = re.fullmatch(r"(\w+) \((?:__main__\.?)?(.*)\)", holder.id()).groups()
+            prefix = f"{self.file.name}::{owner}{'.' if owner else ''}"
+            members = [key for key, name in self.waiting.items() if name.startswith(prefix)]
+            for name in [self.waiting.pop(key) for key in members] or [prefix + fixture]:
+                self.send(Result(name, *outcome))
+        super().__init__()
 
 
 def run_unittest(file, done, send):
@@ -126,10 +153,8 @@ def run_unittest(file, done, send):
         send(Result(f"{file.name}::{LOADING}", "skipped"))
     except Exception:
         send(Result(f"{file.name}::{LOADING}", "failed", traceback.format_exc()))
-    for name, test in tests.items():
-        if name not in done:
-            send(name)
-            send(Result(name, *verdict_of(test)))
+    tests = {name: test for name, test in tests.items() if name not in done}
+    unittest.TestSuite(tests.values()).run(Sender(file, tests, send)).report_fixtures()
 
 
 class Reporter:
@@ -195,7 +220,12 @@ def excess(child, began, limits):
         if len(family) > limits.processes:
             return f"It started more than {limits.processes} processes."
         sizes = [process.memory_info() for process in family]
-        if sum(size.rss - size.shared for size in sizes) > limits.gigabytes * 2**30:
+        most = limits.gigabytes * 2**30
+        # The quick sum counts again what a fork shares with its parent.
+        if (
+            sum(size.rss - size.shared for size in sizes) > most
+            and sum(process.memory_full_info().pss for process in family) > most
+        ):
             return f"It took more than {limits.gigabytes} GiB."
     return time.monotonic() - began > limits.seconds and f"It took more than {limits.seconds} seconds."
 

@@ -71,6 +71,41 @@ def test_only_a_failure_with_the_listed_cause_is_expected(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+FIXTURES = """
+import unittest
+
+class Broken(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): raise ValueError("before")
+    def test_a(self): pass
+    def test_b(self): pass
+
+class Shared(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): cls.runs = []
+    @classmethod
+    def tearDownClass(cls): raise ValueError(cls.runs)
+    def test_a(self): self.runs.append(1)
+    def test_b(self): assert self.runs == [1]
+"""
+
+
+def test_a_class_is_set_up_once(tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/test_all.py").write_text(FIXTURES)
+    (tmp_path / "expected.toml").write_text('folder = "."\nfiles = ["*/test_*.py"]\npassed = 2')
+    command = [sys.executable, HERE.parents[1] / "run_suite.py", ".", "expected.toml", "--results=results"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 1
+    results = map(json.loads, (tmp_path / "results").read_text().splitlines())
+    assert {result["test"].removeprefix("inner/test_all::"): result["verdict"] for result in results} == {
+        "Broken.test_a": "failed",
+        "Broken.test_b": "failed",
+        "Shared.test_a": "passed",
+        "Shared.test_b": "passed",
+        "Shared.tearDownClass": "failed",
+    }
+
+
 PYTEST_SUITE = """
 import os, pytest
 
