@@ -12,6 +12,7 @@
 #include "device/backend.h"
 #include "device/client_activity.h"
 #include "runtime/exit.h"
+#include "runtime/graph/capture.h"
 #include "runtime/kernel_watch.h"
 #include "runtime/memory/host_budget.h"
 #include "runtime/memory/in_use.h"
@@ -217,7 +218,8 @@ bool Stream::finish(Deadline deadline) {
 }
 
 void Stream::synchronize(Deadline deadline) {
-  refuse_if_captured("synchronize");
+  // With ASCEND_LAUNCH_BLOCKING=1, torch_npu synchronizes a stream that is updating a task group.
+  if (Capture::of(*this)) refuse_if_captured("synchronize");
   const uint64_t position = tail();
   if (!finish(deadline)) fail(Status::wait_timed_out, "The stream did not finish in time.");
   report_fault(position);

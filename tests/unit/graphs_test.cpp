@@ -151,6 +151,7 @@ TEST_CASE("an update reaches a replay that already waits for its external event"
     ok(aclmdlRIExecuteAsync(graph, stream));
     ok(aclmdlRICaptureTaskUpdateBegin(updates, group));
     fill(memory, value, updates);
+    ok(aclrtSynchronizeStream(updates));  // as torch_npu does with ASCEND_LAUNCH_BLOCKING=1
     ok(aclmdlRICaptureTaskUpdateEnd(updates));
     ok(aclrtRecordEvent(updated, updates));
     ok(aclrtSynchronizeStream(stream));
