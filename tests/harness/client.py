@@ -54,6 +54,7 @@ def watched():
 def client_mode(mode):
     npu = start().npu
     npu.config.allow_internal_format = False  # importing mindiesd allows them, which reroutes convolutions
+    npu.conv.allow_hf32 = False  # an entry that tests HF32 allows it itself
     switch = {"jit": npu.set_compile_mode, "compatible": npu.use_compatible_impl}.get(mode, lambda _: None)
     switch(True)
     try:

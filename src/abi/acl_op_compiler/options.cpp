@@ -7,6 +7,7 @@
 #include "abi/descriptors.h"
 #include "abi/guard.h"
 #include "acl/acl_op_compiler.h"
+#include "ops/linalg/cube.h"
 
 using namespace foothill;
 using namespace foothill::abi;
@@ -29,7 +30,12 @@ aclError aclSetCompileopt(aclCompileOpt option, const char* value) {
   return guard(__func__, [&] {
     if (value == nullptr) fail(Status::invalid_argument, "value is null.");
     const std::lock_guard lock(options_mutex);
-    if (*value != '\0') options[code_of(option)] = value;
+    if (*value == '\0') return;
+    options[code_of(option)] = value;
+    if (code_of(option) != ACL_ALLOW_HF32) return;
+    // A digit for convolutions, then one for products.
+    ops::allow_hf32_by_name(ops::CubeWork::convolution, value[0] == '1');
+    ops::allow_hf32_by_name(ops::CubeWork::matmul, value[1] == '1');
   });
 }
 

@@ -77,21 +77,24 @@ struct NamedLayer {
   Tensor forward(const In& x, const In& filter, const In& bias, const In& like) const {
     const std::vector<Window> windows = checked_windows(x, filter, like);
     expect_bias(bias, like);
-    return prim::convolve({windows, groups.or_else(1), cube_precision(x, filter)}, x, filter, bias, like);
+    return prim::convolve({windows, groups.or_else(1), cube_precision(CubeWork::convolution, x, filter)}, x,
+                          filter, bias, like);
   }
 
   Tensor transposed(const Ints& size, const In& y, const In& filter, const In& bias, const In& like) const {
     const std::vector<Window> windows = checked_windows(like, filter, y);
     like.expect_shape(size.dims());
     expect_bias(bias, like);
-    return prim::convolve_transposed({windows, groups.or_else(1), cube_precision(y, filter)}, y, filter, bias,
-                                     like);
+    return prim::convolve_transposed(
+        {windows, groups.or_else(1), cube_precision(CubeWork::convolution, y, filter)}, y, filter, bias,
+        like);
   }
 
   Tensor filter_gradient(const In& x, const Ints& size, const In& dy, const In& like) const {
     const std::vector<Window> windows = checked_windows(x, like, dy);
     like.expect_shape(size.dims());
-    return prim::weights_gradient({windows, groups.or_else(1), cube_precision(x, dy)}, x, dy, like);
+    return prim::weights_gradient({windows, groups.or_else(1), cube_precision(CubeWork::convolution, x, dy)},
+                                  x, dy, like);
   }
 
   std::vector<Window> checked_windows(const In& x, const In& filter, const In& y) const {

@@ -1,10 +1,15 @@
 #include "ops/linalg/cube.h"
 
+#include <array>
+#include <atomic>
+
 namespace foothill::ops {
 namespace {
 
 // op-plugin:docs/zh/custom_APIs/torch_npu-npu/torch_npu-npu-matmul-cubeMathType.md
 enum class CubeMath : uint8_t { keep_dtype, allow_down_precision, use_fp16, use_hf32, use_fp32_add };
+
+std::array<std::atomic<bool>, 3> allows_hf32;
 
 }  // namespace
 
@@ -25,9 +30,12 @@ prim::Precision cube_precision(const Int8& cubeMathType, const Tensor& a, const 
   }
 }
 
-prim::Precision cube_precision(const Tensor& a, const Tensor& b) {
-  const bool rounds = promote(a.dtype(), b.dtype()) == DType::f32 && chip().cube_floats != CubeFloats::hf32;
-  return rounds ? prim::Precision::f16 : prim::Precision::full;
+prim::Precision cube_precision(CubeWork work, const Tensor& a, const Tensor& b) {
+  if (promote(a.dtype(), b.dtype()) != DType::f32) return prim::Precision::full;
+  if (chip().cube_floats != CubeFloats::hf32) return prim::Precision::f16;
+  return allows_hf32[static_cast<int>(work)] ? prim::Precision::hf32 : prim::Precision::full;
 }
+
+void allow_hf32_by_name(CubeWork work, bool allowed) { allows_hf32[static_cast<int>(work)] = allowed; }
 
 }  // namespace foothill::ops

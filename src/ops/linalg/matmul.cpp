@@ -153,7 +153,7 @@ void multiply_by_name(const Out& y, const In& x1, const In& x2, const In& bias, 
   bias.expect_numel(b.size(-1));
   const DType dtype = y.present() ? y.dtype() : promote(a.dtype(), b.dtype());
   y.expect_castable_from(promote(a.dtype(), b.dtype()));
-  y = prim::matmul(a, b, bias.as({b.size(-1)}), dtype, cube_precision(a, b));
+  y = prim::matmul(a, b, bias.as({b.size(-1)}), dtype, cube_precision(CubeWork::matmul, a, b));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ CellGradients gru_step_back(std::span<const Tensor> gates, const Tensor& h_befor
 // The layer's own dtypes decide the precision, and not the wider one in which its states are carried.
 Tensor product(const RnnLayer& sweep, const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
   return prim::matmul(a, b, bias, compute_type(sweep.x.dtype()),
-                      cube_precision(sweep.x, sweep.weights.input));
+                      cube_precision(CubeWork::recurrence, sweep.x, sweep.weights.input));
 }
 
 // [T, B, n] as [T * B, n].

@@ -85,6 +85,21 @@ def check_convolutions():
         compare(getattr(nn, f"ConvTranspose{axes}d")(4, 8, 3, output_padding=1, **settings), shape)
 
 
+def check_hf32_by_name():
+    torch_npu = client.start()
+    x, weight = torch.randn(2, 8, 9, 9).npu(), torch.randn(4, 8, 3, 3).npu()
+    results = []
+    for allowed in True, False:
+        torch.npu.conv.allow_hf32 = allowed
+        results.append(torch_npu.npu_conv2d(x, weight, None, [1, 1], [0, 0], [1, 1], 1).cpu())
+        assert torch.equal(results[-1], torch.conv2d(x, weight).cpu())
+    assert not torch.equal(*results)
+
+
+def test_a_convolution_by_name_follows_allow_hf32():
+    run_fresh(check_hf32_by_name)
+
+
 @pytest.mark.parametrize("check", [check_recurrent_layers, check_convolutions])
 def test_modules_train(check):
     run_fresh(check)
