@@ -81,13 +81,16 @@ struct TilingParseContext {
   mutable fe::PlatFormInfos platform;
 };
 
-// Pointers are null for what the call does not have. A plain index counts only the inputs that are given.
+// Pointers are null for what the call does not have. A plain index counts only the inputs that are given, but
+// one past those is taken as the declared place, as DrivingSDK's DeformableConv2d needs.
 struct TilingContext : TilingParseContext {
   const RuntimeAttrs* GetAttrs() const { return &attributes; }
   size_t GetComputeNodeInputNum() const { return given.size(); }
   size_t GetComputeNodeOutputNum() const { return outputs.size(); }
 
-  const Tensor* GetInputTensor(size_t index) const { return index < given.size() ? given[index] : nullptr; }
+  const Tensor* GetInputTensor(size_t index) const {
+    return index < given.size() ? given[index] : GetOptionalInputTensor(index);
+  }
   const Tensor* GetInputShape(size_t index) const { return GetInputTensor(index); }
   const Tensor* GetInputDesc(size_t index) const { return GetInputTensor(index); }
   const Tensor* GetOptionalInputTensor(size_t index) const {

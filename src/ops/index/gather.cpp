@@ -122,6 +122,30 @@ NAMED_OP(ThreeInterpolate, In features, In idx, In weight, Out y) {
   y = prim::sum(neighbors * weight.unsqueeze(3), {2}).as(y.shape());
 }
 
+// Unlike the forward, it has the channels before the points, and a last axis of 1.
+ACLNN_OP(ThreeInterpolateBackward, "aclnn_three_interpolate_backward.h", In gradX, In idx, In weight, Int32 m,
+         Out gradY) {
+  gradX.expect(kModelFloats);
+  gradX.expect_rank(4);
+  weight.expect_dtype_of(gradX);
+  gradY.expect_dtype_of(gradX);
+  idx.expect(kIndices);
+  const int64_t batch = gradX.size(0);
+  const int64_t channels = gradX.size(1);
+  const int64_t points = gradX.size(2);
+  gradX.expect_shape({batch, channels, points, 1});
+  idx.expect_shape({batch, points, 3});
+  weight.expect_shape(idx.shape());
+  gradY.expect_shape({batch, channels, m.at_least(0), 1});
+  const Dims terms{batch, channels, points * 3};
+  prim::check_index(idx, *m, {.name = "idx"});
+  Plan& plan = gradY.plan();
+  const Tensor sums = plan.copy(plan.full({batch, channels, *m}, 0, DType::f32));
+  prim::scatter(sums, 2, idx.as({batch, 1, points * 3}).broadcast(terms),
+                cast(gradX * weight.unsqueeze(1), DType::f32).as(terms), prim::Combine::add, {.name = "idx"});
+  gradY = sums.unsqueeze(3);
+}
+
 ACLNN_OP(Embedding, "aclnn_embedding.h", In weight, In indices, Out out) {
   weight.expect_rank(2);
   select_into(out, weight, 0, indices);

@@ -231,3 +231,32 @@ op(
     accuracy=EXACT,
     no_client="MindSpore calls it",
 )
+
+
+def interpolation_gradient(grad, idx, weight, known):
+    sums = grad.new_zeros(*grad.shape[:2], known)
+    terms = (grad * weight[:, None]).flatten(2)
+    return sums.scatter_add(2, idx.flatten(1)[:, None].expand_as(terms), terms)[..., None]
+
+
+def neighbor_gradients(make):
+    for features, idx, weight in neighbors(make):
+        batch, known, channels = features.shape
+        yield make((batch, channels, idx.shape[1], 1)), idx, weight, known
+
+
+def bad_neighbor_gradients(make):
+    grad, weight, out = make((1, 2, 1, 1)), make((1, 1, 3)), make((1, 2, 4, 1))
+    yield refused("gradY", grad, make.index((1, 1, 3), 4, I32), weight, 5, out)
+    yield faults("Index 4 in idx", grad, make.of([[[0, 4, 1]]], I32), weight, 4, out)
+
+
+op(
+    "aclnnThreeInterpolateBackward",
+    interpolation_gradient,
+    neighbor_gradients,
+    (F32, F16),
+    accuracy=SUMS,
+    bad=bad_neighbor_gradients,
+    no_client="DrivingSDK and mmcv call it from their extensions",
+)
