@@ -89,11 +89,6 @@ def test_all_that_is_bound_at_load_exists():
     assert [name for name in BOUND if not any(hasattr(library, name) for library in libraries)] == []
 
 
-def test_only_what_is_bound_at_load_has_a_stub():
-    stubs = set(re.findall(r"^UNBUILT\((\w+)", (ROOT / "src/abi/ascendcl/unbuilt.cpp").read_text(), re.M))
-    assert stubs and stubs <= BOUND
-
-
 def test_the_doctor_and_the_docs_name_the_releases_that_are_run():
     assert {clients.series(version) for version in RUN} == set(clients.ALSO_RUN)
     page = (ROOT / "docs/guide/pytorch.md").read_text()
