@@ -49,12 +49,16 @@ client_library(graph NEEDS foothill c_sec ascendcl acl_tdt_channel)
 client_library(ascendsk NEEDS foothill)
 client_library(lcal NEEDS foothill)
 client_library(msprofiler NEEDS ascendcl)
+client_library(platform NEEDS foothill)
+client_library(ascend_dump NEEDS ascendcl)
 
 # torch_npu tells ms_tools_ext of its allocator's blocks only if LD_PRELOAD names a file like this empty one.
 client_library(ascend_kernel_hook)
 
-# torch_npu, its profilers, torchair, Triton's launcher and MindSpore load these, and need nothing from them.
-foreach(name ge_runner mspti runtime platform fmk_parser ascend_protobuf)
+# torch_npu, its profilers, torchair, Triton's launcher, MindSpore and vllm-ascend load these, and need nothing
+# from them.
+foreach(name ge_runner mspti runtime fmk_parser ascend_protobuf register ascendalog error_manager profapi
+             ge_common_base unified_dlog mmpa)
   client_library(${name})
 endforeach()
 

@@ -76,6 +76,9 @@ UPDATED_IN_GRAPHS = {
     "aclnnFusedInferAttentionScoreV4",
     "aclnnFusedInferAttentionScoreV5",
 }
+# vllm-ascend's package gives the rest of such a name another meaning. See src/abi/overrides.h.
+OVERRIDE_PREFIX = "aclnnVllmAscend"
+CALLER = "__builtin_return_address(0)"
 
 HEAD = re.compile(r"^(ACLNN_OP|NAMED_OP|ATB_OP|ATB_FUNCTION)\(([^)]*)\)", re.MULTILINE)
 PARAMETER = re.compile(r"(?P<optional>Opt<)?(?P<attribute>Attr<)?(?P<kind>\w+)>* (?P<name>\w+)")
@@ -191,19 +194,43 @@ def tables_text(operators: list[Operator]) -> str:
     return "\n".join([*lines, "}\n"])
 
 
+def phase_one(operator: Operator, size: str = "exact") -> str:
+    arguments = ", ".join(
+        f"foothill::abi::code_of({each.name})" if each.kind == "Type" else each.name
+        for each in operator.parameters
+    )
+    return (
+        f"foothill::abi::phase_one(foothill::ops::k{operator.name}, {{{arguments}}}, workspaceSize, "
+        f"executor, {CALLER}, foothill::abi::WorkspaceSize::{size})"
+    )
+
+
+def overridden_entry(operator: Operator, override: Operator) -> str:
+    """One symbol takes both prototypes, since floats have registers of their own on x86-64 and aarch64."""
+    added = [each for each in override.parameters if each not in operator.parameters]
+    kept = tuple(each for each in override.parameters if each not in added)
+    if kept != operator.parameters or any(each.kind != "Real" for each in added):
+        raise HeadError(f"{override.name} may add only Real parameters to those of {operator.name}")
+    head = prototypes(override)[0].replace(override.name, f"either_{operator.name}")
+    question = f"foothill::ops::k{operator.name}.name, {CALLER}, {int(bool(added))}"
+    is_overridden = f"foothill::abi::is_for_vllm_ascend({question})"
+    return (
+        f'{head} asm("{operator.name}GetWorkspaceSize");\n'
+        f"{head} {{ return {is_overridden} ? {phase_one(override)} : {phase_one(operator)}; }}\n"
+    )
+
+
 def aclnn_source(operators: list[Operator]) -> str:
-    source = f'{NOTICE}#include "abi/two_phase.h"\n#include "aclnn/aclnn_base.h"\n{tables_text(operators)}'
+    headers = ("abi/overrides.h", "abi/two_phase.h", "aclnn/aclnn_base.h")
+    source = NOTICE + "".join(f'#include "{name}"\n' for name in headers) + tables_text(operators)
+    named = {operator.name: operator for operator in operators}
     for operator in operators:
         *firsts, second = prototypes(operator)
-        arguments = ", ".join(
-            f"foothill::abi::code_of({each.name})" if each.kind == "Type" else each.name
-            for each in operator.parameters
-        )
-        for first, size in zip(firsts, ("exact", "most"), strict=False):
-            source += (
-                f'extern "C" {first} {{ return foothill::abi::phase_one(foothill::ops::k{operator.name}, '
-                f"{{{arguments}}}, workspaceSize, executor, foothill::abi::WorkspaceSize::{size}); }}\n"
-            )
+        if override := named.get(OVERRIDE_PREFIX + operator.name.removeprefix("aclnn")):
+            source += overridden_entry(operator, override)
+        else:
+            for first, size in zip(firsts, ("exact", "most"), strict=False):
+                source += f'extern "C" {first} {{ return {phase_one(operator, size)}; }}\n'
         source += (
             f'extern "C" {second} {{ return foothill::abi::phase_two('
             f'"{operator.name}", workspace, workspaceSize, executor, stream); }}\n'

@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ TORCH_VERSION = "2.13.0"
 ALSO_RUN = ("2.7", "2.9", "2.10", "2.12")
 # Where this wheel keeps a kernel's Linalg, and what that holds, are not documented.
 TRITON_RELEASE = "3.6.0.post4"
+VLLM_RELEASE = "0.35.0"
+TORCHVISION_VERSION = "0.28.0"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 # Module names and their requirements. mindiesd imports einops and safetensors without declaring them.
@@ -91,6 +94,34 @@ def triton_problem() -> Problem | None:
         cause = "another triton has been installed over triton-ascend"
         return Problem(cause, _triton_install("--force-reinstall", "--no-deps"))
     return None
+
+
+def has_vllm_ascend() -> bool:
+    return _folder("vllm_ascend") is not None
+
+
+def vllm_problems() -> Iterator[Problem]:
+    """Each thing that would stop vllm-ascend at its start."""
+    pip = [sys.executable, "-m", "pip", "install"]
+    vllm = _folder("vllm")
+    if vllm is None or any(vllm.glob("_C*.so")):
+        options = ["--force-reinstall", "--no-deps"] if vllm else []
+        command = shlex.join(
+            [*pip, *options, "--no-build-isolation", "--no-binary", "vllm", f"vllm=={VLLM_RELEASE}"]
+        )
+        variables = (
+            f"TORCH_DEVICE_BACKEND_AUTOLOAD=0 VLLM_TARGET_DEVICE=empty VLLM_VERSION_OVERRIDE={VLLM_RELEASE}"
+        )
+        yield Problem(
+            "vllm is built for a GPU" if vllm else "vllm is not installed", f"{variables} {command}"
+        )
+    vision = _folder("torchvision")
+    if vision is None or any(b"libc10_cuda.so" in path.read_bytes() for path in vision.glob("_C*.so")):
+        cause = "torchvision is a CUDA build" if vision else "torchvision is not installed"
+        wanted = [f"torchvision=={TORCHVISION_VERSION}+cpu", "--extra-index-url", CPU_INDEX]
+        yield Problem(cause, shlex.join([*pip, "--no-deps", *wanted]))
+    if problem := triton_problem():
+        yield problem
 
 
 def is_installed(client: str) -> bool:

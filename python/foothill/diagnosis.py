@@ -16,7 +16,7 @@ NOTES = {
     "torch.compile": 'The default back end needs triton-ascend; "npugraph_ex" and "aot_eager" do not.',
     "torchair": 'It needs protobuf, and mode="reduce-overhead". Its default mode needs the graph engine '
     "of CANN, so it cannot work.",
-    "profiler": "Host tables work. Kernel tables cannot: the vendor's msprof program makes them.",
+    "profiler": "Its kernel tables hold the host's times, which say nothing about a chip's.",
     "warnings": 'torch-npu warns of a "32 padding size", and that the device does not "support double dtype" '
     "when a tensor is printed. It does so on real cards too; neither needs action.",
     "import torch": "With torch-npu installed, it fails outside `foothill run`, unless "
@@ -102,6 +102,13 @@ def _check_triton() -> Finding:
     return Finding("ok", "triton", f"triton-ascend {clients.TRITON_RELEASE}")
 
 
+def _check_vllm() -> Iterator[Finding]:
+    problems = list(clients.vllm_problems())
+    yield from (Finding("fault", "vllm", problem.cause, problem.command) for problem in problems)
+    if not problems:
+        yield Finding("ok", "vllm", "vllm-ascend has what it needs")
+
+
 def findings() -> Iterator[Finding]:
     yield (libraries := _check_libraries())
     if libraries.verdict == "ok":
@@ -110,3 +117,5 @@ def findings() -> Iterator[Finding]:
     yield _check_torch_npu()
     yield _check_mindiesd()
     yield _check_triton()
+    if clients.has_vllm_ascend():
+        yield from _check_vllm()

@@ -4,6 +4,7 @@
 #include "abi/descriptors.h"
 #include "abi/executors.h"
 #include "abi/guard.h"
+#include "abi/overrides.h"
 #include "abi/streams.h"
 #include "base/log.h"
 #include "runtime/stream.h"
@@ -108,9 +109,10 @@ SavedArguments save_arguments(const Operator& op, const RawArgument* raw) {
 }
 
 int32_t phase_one(const Operator& op, std::initializer_list<RawArgument> arguments, uint64_t* workspace_size,
-                  aclOpExecutor** executor, WorkspaceSize size) noexcept {
+                  aclOpExecutor** executor, const void* caller, WorkspaceSize size) noexcept {
   return guard_operator(op.name, [&](const std::shared_ptr<Call>& call) {
     log_line(LogLevel::info, "call {}", op.name);
+    refuse_if_overridden(op.name, caller);
     SavedArguments saved = save_arguments(op, arguments.begin());
     if (workspace_size == nullptr) fail(Status::null_parameter, "workspaceSize is null.");
     if (executor == nullptr) fail(Status::null_parameter, "executor is null.");

@@ -30,8 +30,9 @@ enum class WorkspaceSize : uint8_t { exact, most };
 // Copies one argument for each of the operator's parameters.
 ops::SavedArguments save_arguments(const ops::Operator& op, const RawArgument* raw);
 
+// `caller` is the return address of the C function.
 int32_t phase_one(const ops::Operator& op, std::initializer_list<RawArgument> arguments,
-                  uint64_t* workspace_size, aclOpExecutor** executor,
+                  uint64_t* workspace_size, aclOpExecutor** executor, const void* caller,
                   WorkspaceSize size = WorkspaceSize::exact) noexcept;
 
 int32_t phase_two(std::string_view name, void* workspace, uint64_t workspace_size, aclOpExecutor* executor,

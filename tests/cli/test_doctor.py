@@ -109,6 +109,20 @@ def test_a_triton_that_cannot_be_used(site, tmp_path, release, library, cause, o
     assert linked.returncode == 1 and cause in linked.stderr
 
 
+def test_each_fault_of_an_environment_for_vllm(site):
+    assert "vllm" not in site.foothill("doctor").stdout
+    for module in "vllm_ascend", "vllm", "torchvision":
+        site.add(module)
+    (site.folder / "vllm/_C_stable_libtorch.abi3.so").touch()
+    (site.folder / "torchvision/_C.so").write_bytes(b"\0libc10_cuda.so\0")
+    result = site.foothill("doctor")
+    faults = dict(re.findall(r"fault +vllm +(.*)\n +\$ (.*)", result.stdout))
+    assert result.returncode == 1
+    assert "VLLM_TARGET_DEVICE=empty" in faults.pop("vllm is built for a GPU")
+    assert "torchvision==0.28.0+cpu" in faults.pop("torchvision is a CUDA build")
+    assert list(faults) == ["triton-ascend is not installed"]
+
+
 @pytest.mark.parametrize("variable", ["FOOTHILL_CHIP", "FOOTHILL_THREADS", "ASCEND_RT_VISIBLE_DEVICES"])
 def test_a_malformed_variable(foothill, monkeypatch, variable):
     monkeypatch.setenv(variable, '[bold]"\udcff')

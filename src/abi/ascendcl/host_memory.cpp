@@ -65,3 +65,12 @@ aclError aclrtPointerGetAttributes(const void* ptr, aclrtPtrAttributes* attribut
     return result;
   });
 }
+
+// Every kind of core reaches mapped memory.
+extern "C" aclError aclrtHostMemMapCapabilities(uint32_t deviceId, int32_t /*hacType*/,
+                                                int32_t* capabilities) {
+  return answer(__func__, capabilities, "capabilities", [&] {
+    runtime::device(static_cast<int32_t>(deviceId));
+    return 1;
+  });
+}

@@ -47,6 +47,14 @@ runtime::Handle load(std::span<const std::byte> binary, const aclrtBinaryLoadOpt
   return handles().binaries.add(std::make_shared<Loaded>(binary));
 }
 
+runtime::Handle function_in(Loaded& loaded, const std::string& name) {
+  auto function = loaded.module.function(name);
+  const std::lock_guard lock(loaded.mutex);
+  runtime::Handle& handle = loaded.functions[name];
+  if (handle == nullptr) handle = handles().functions.add(std::move(function));
+  return handle;
+}
+
 }  // namespace
 
 aclError aclrtBinaryLoadFromData(const void* data, size_t length, const aclrtBinaryLoadOptions* options,
@@ -76,12 +84,17 @@ aclError aclrtBinaryUnLoad(aclrtBinHandle binHandle) {
 aclError aclrtBinaryGetFunction(aclrtBinHandle binHandle, const char* kernelName,
                                 aclrtFuncHandle* funcHandle) {
   return abi::answer(__func__, funcHandle, "funcHandle", [&] {
+    return function_in(*handles().binaries.at(binHandle), &abi::pointee(kernelName, "kernelName"));
+  });
+}
+
+// A card's launcher would only print a failure and go on, so even an unknown entry waits for its launch to
+// fail.
+extern "C" aclError aclrtBinaryGetFunctionByEntry(aclrtBinHandle binHandle, uint64_t funcEntry,
+                                                  aclrtFuncHandle* funcHandle) {
+  return abi::answer(__func__, funcHandle, "funcHandle", [&] {
     const std::shared_ptr<Loaded> loaded = handles().binaries.at(binHandle);
-    auto function = loaded->module.function(&abi::pointee(kernelName, "kernelName"));
-    const std::lock_guard lock(loaded->mutex);
-    runtime::Handle& handle = loaded->functions[kernelName];
-    if (handle == nullptr) handle = handles().functions.add(std::move(function));
-    return handle;
+    return function_in(*loaded, std::string(loaded->module.name_of_entry(funcEntry)));
   });
 }
 

@@ -91,3 +91,5 @@ aclError aclprofStop(const aclprofConfig* config) {
 extern "C" int32_t MsprofRegisterCallback(uint32_t /*module*/, void* callback) {
   return guard(__func__, [&] { abi::pointee(static_cast<const char*>(callback), "callback"); });
 }
+
+extern "C" int32_t MsprofUnRegisterCallback(uint32_t /*module*/, void* /*callback*/) { return ACL_SUCCESS; }

@@ -59,13 +59,10 @@ void load_library(const std::string& library) {
 // A client loads these when it looks for an aclnn symbol, but a by-name call may come first.
 void load_custom_operators() {
   static std::atomic<bool> loaded = false;
-  const char* folders = std::getenv("ASCEND_CUSTOM_OPP_PATH");
-  if (folders == nullptr || loaded) return;
-  std::istringstream list(folders);
-  for (std::string folder; std::getline(list, folder, ':');) {
-    if (!folder.empty()) load_library(folder + "/op_api/lib/libcust_opapi.so");
-  }
-  loaded = true;
+  if (loaded) return;
+  const std::vector<std::string> libraries = custom_libraries();
+  for (const std::string& library : libraries) load_library(library);
+  loaded = !libraries.empty();
 }
 
 Registered registered(std::string_view name) {
@@ -124,6 +121,17 @@ void register_dtype_inference(std::string_view name, TypeInference inference) {
 void register_lowering(std::string_view name, Lowering lowering) {
   const std::lock_guard lock(registry_mutex);
   entry(name).second.lowering = std::move(lowering);
+}
+
+std::vector<std::string> custom_libraries() {
+  const char* folders = std::getenv("ASCEND_CUSTOM_OPP_PATH");
+  if (folders == nullptr) return {};
+  std::vector<std::string> libraries;
+  std::istringstream list(folders);
+  for (std::string folder; std::getline(list, folder, ':');) {
+    if (!folder.empty()) libraries.push_back(folder + "/op_api/lib/libcust_opapi.so");
+  }
+  return libraries;
 }
 
 std::string_view intern(std::string_view name) {

@@ -37,4 +37,7 @@ void check_outputs_as_registered(std::string_view name, const NamedCall& call);
 // Records the operator. Fails, as not built, for a name without a lowering.
 void lower(std::string_view name, const NamedCall& call, Plan& plan);
 
+// Where the packages of ASCEND_CUSTOM_OPP_PATH would have their libraries, in the order of the search.
+std::vector<std::string> custom_libraries();
+
 }  // namespace foothill::ops

@@ -27,11 +27,20 @@ Routed multiply(const In& x, const In& x_scale, const Experts& experts, const In
   return {expert_products({x, x_scale}, experts, rows, DType::f32), rows};
 }
 
-Tensor gated(const Routed& product, const In& smooth_scale) {
+// A positive limit bounds the gate from above, and the other half on both sides.
+Tensor clamped_swiglu(const Tensor& x, double limit) {
+  if (limit <= 0) return swiglu(x, true);
+  require(x.size(1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(1));
+  const int64_t half = x.size(1) / 2;
+  return silu(minimum(x.narrow(1, 0, half), limit)) *
+         maximum(minimum(x.narrow(1, half, half), limit), -limit);
+}
+
+Tensor gated(const Routed& product, const In& smooth_scale, double limit) {
   const int64_t columns = product.values.size(1);
   check_chip_limit(kA2 | kA3, columns <= kMaxGatedColumns, kSwigluDocs, "N is {}, but the most is {}.",
                    columns, kMaxGatedColumns);
-  const Tensor result = swiglu(product.values, true);
+  const Tensor result = clamped_swiglu(product.values, limit);
   if (!is_given(smooth_scale)) return result;
   smooth_scale.expect(kF32);
   smooth_scale.expect_rank(1, 2);
@@ -51,6 +60,7 @@ struct GatedCall {
   const Int& quant_mode;
   const Int& list_type;
   const Ints& tuning;
+  double limit = 0;
 };
 
 void multiply_and_gate(const GatedCall& call, const Out& out, const Out& out_scale) {
@@ -63,10 +73,31 @@ void multiply_and_gate(const GatedCall& call, const Out& out, const Out& out_sca
                    *call.quant_mode);
   const Tensor result =
       gated(multiply(call.x, call.x_scale, call.experts, call.group_list, call.list_type.within(0, 1)),
-            call.smooth_scale);
+            call.smooth_scale, call.limit);
   assign_quantized(out, out_scale,
                    call.quant_mode == 0 ? quantize_rows(result, out.dtype())
                                         : quantize_mx(result, 1, kMxBlock, out.dtype()));
+}
+
+struct FirstGatedCall {
+  const In& x;
+  Experts experts;
+  const In& offset;
+  const In& x_scale;
+  const In& group_list;
+  double limit = 0;
+};
+
+void multiply_and_gate(const FirstGatedCall& call, const Out& out, const Out& out_scale,
+                       const Out& out_offset) {
+  expect_not_given({call.offset});
+  for (const In& bias : call.experts.bias) {
+    if (!call.experts.weight.empty() && call.experts.weight[0].dtype() == DType::i8) expect_not_given({bias});
+  }
+  const Routed product = multiply(call.x, call.x_scale, call.experts, call.group_list, 0);
+  out.expect(kI8);
+  assign_quantized(out, out_scale, quantize_rows(gated(product, In(Name{}), call.limit), DType::i8));
+  if (out_offset.present()) out_offset = full_like(out_offset, 0);
 }
 
 struct Routing {
@@ -119,13 +150,58 @@ void finalize(const Routed& product, const Routing& routing, const Out& out) {
 ACLNN_OP(GroupedMatmulSwigluQuantWeightNZ, "aclnn_grouped_matmul_swiglu_quant_weight_nz.h", In x, In weight,
          Opt<In> bias, Opt<In> offset, In weightScale, In xScale, In groupList, Out output, Out outputScale,
          Opt<Out> outputOffset) {
-  expect_not_given({offset});
-  if (weight.dtype() == DType::i8) expect_not_given({bias});
-  const Routed product =
-      multiply(x, xScale, {listed(weight), listed(bias), listed(weightScale)}, groupList, 0);
-  output.expect(kI8);
-  assign_quantized(output, outputScale, quantize_rows(gated(product, In(Name{})), DType::i8));
-  if (outputOffset.present()) outputOffset = full_like(outputOffset, 0);
+  multiply_and_gate({.x = x,
+                     .experts = {listed(weight), listed(bias), listed(weightScale)},
+                     .offset = offset,
+                     .x_scale = xScale,
+                     .group_list = groupList},
+                    output, outputScale, outputOffset);
+}
+
+// vllm-ascend's package adds a limit to this and the two below.
+ACLNN_OP(VllmAscendGroupedMatmulSwigluQuantWeightNZ, "aclnn_vllm_ascend.h", In x, In weight, Opt<In> bias,
+         Opt<In> offset, In weightScale, In xScale, In groupList, Real limit, Out output, Out outputScale,
+         Opt<Out> outputOffset) {
+  multiply_and_gate({.x = x,
+                     .experts = {listed(weight), listed(bias), listed(weightScale)},
+                     .offset = offset,
+                     .x_scale = xScale,
+                     .group_list = groupList,
+                     .limit = limit},
+                    output, outputScale, outputOffset);
+}
+
+ACLNN_OP(GroupedMatmulSwigluQuantWeightNzTensorList,
+         "aclnn_grouped_matmul_swiglu_quant_weight_nz_tensor_list.h", In x, Ins weight, Opt<In> bias,
+         Opt<In> offset, Ins weightScale, In xScale, In groupList, Real32 limit, Out output, Out outputScale,
+         Opt<Out> outputOffset) {
+  expect_not_given({bias});
+  multiply_and_gate({.x = x,
+                     .experts = {.weight = weight, .scale = weightScale},
+                     .offset = offset,
+                     .x_scale = xScale,
+                     .group_list = groupList,
+                     .limit = limit},
+                    output, outputScale, outputOffset);
+}
+
+ACLNN_OP(VllmAscendGroupedMatmulSwigluQuantWeightNzV2, "aclnn_vllm_ascend.h", In x, Ins weight,
+         Ins weightScale, Opt<Ins> weightAssistMatrix, Opt<In> bias, In xScale, Opt<In> smoothScale,
+         In groupList, Int dequantMode, Int dequantDtype, Int quantMode, Int groupListType,
+         Opt<Ints> tuningConfig, Real limit, Out output, Out outputScale) {
+  multiply_and_gate({.x = x,
+                     .experts = {weight, weightAssistMatrix, weightScale},
+                     .bias = bias,
+                     .x_scale = xScale,
+                     .smooth_scale = smoothScale,
+                     .group_list = groupList,
+                     .dequant_mode = dequantMode,
+                     .dequant_dtype = dequantDtype,
+                     .quant_mode = quantMode,
+                     .list_type = groupListType,
+                     .tuning = tuningConfig,
+                     .limit = limit},
+                    output, outputScale);
 }
 
 ACLNN_OP(GroupedMatmulSwigluQuantV2, "aclnn_grouped_matmul_swiglu_quant_v2.h", In x, Ins weight,

@@ -81,12 +81,15 @@ prim::Normalized adaptive_layer_norm(const In& x, const In& scale, const In& shi
 // `value` has the shape of x, and `effective_gamma` that of gamma. Assigns y and rstd, and returns y in
 // value's precision.
 Tensor rms_norm(const In& x, const Tensor& value, const In& gamma, const Tensor& effective_gamma, double eps,
-                const Out& y, const Out& rstd) {
+                const Out& y, const Out& rstd, const In& beta = In(Name{})) {
   rstd.expect(kFloats);
   y.expect_like(x);
   const Rows rows(x, gamma);
-  const prim::Normalized result = prim::row_norm(
-      {.x = rows.of(value), .weight = effective_gamma.as({1, 1, gamma.numel()}), .eps = eps}, false);
+  const prim::Normalized result = prim::row_norm({.x = rows.of(value),
+                                                  .weight = effective_gamma.as({1, 1, gamma.numel()}),
+                                                  .bias = rows.parameter(beta),
+                                                  .eps = eps},
+                                                 false);
   y = result.y.as(x.shape());
   assign_statistic(rstd, result.rstd);
   return result.y.as(x.shape());
@@ -210,6 +213,15 @@ ACLNN_OP(AddRmsNorm, "aclnn_add_rms_norm.h", In x1, In x2, In gamma, Real epsilo
   allow_rms_operands(x1, gamma, kModelFloats, kAddRmsNormPage);
   // The sum is assigned first, since llama.cpp gives both outputs the same memory and reads y from it.
   rms_norm(x1, residual_sum(x1, x2, xOut), gamma, gamma, epsilon, yOut, rstdOut);
+}
+
+// From vllm-ascend's package.
+ACLNN_OP(AddRmsNormBias, "aclnn_add_rms_norm_bias.h", In x1, In x2, In gamma, Opt<In> beta, Real epsilon,
+         Out yOut, Out rstdOut, Out xOut) {
+  x1.expect(kModelFloats);
+  gamma.expect_dtype_of(x1);
+  beta.expect_like(gamma);
+  rms_norm(x1, residual_sum(x1, x2, xOut), gamma, gamma, epsilon, yOut, rstdOut, beta);
 }
 
 // x1Ref becomes y, and x2Ref the sum.

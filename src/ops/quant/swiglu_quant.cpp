@@ -119,6 +119,11 @@ struct DequantCall {
   Text round_mode{Name{}, "rint"};
 };
 
+void expect_last_axis(const Int& activate_dim, const In& x) {
+  if (activate_dim.axis_of(x) != x.rank() - 1)
+    not_built("DequantSwigluQuant with activateDim {}", *activate_dim);
+}
+
 Tensor dequantized_rows(const DequantCall& call, const GroupedRows& rows) {
   const In& x = call.x;
   x.allow(only_on(kA2 | kA3, kI32 | kF16 | kBf16), kDequantDocs);
@@ -225,11 +230,35 @@ ACLNN_OP(DequantSwigluQuantV2, "aclnn_dequant_swiglu_quant_v2.h", In x, Opt<In> 
          Opt<In> activationScale, Opt<In> bias, Opt<In> quantScale, Opt<In> quantOffset, Opt<In> groupIndex,
          Flag activateLeft, Opt<Text> quantMode, Type dstType, Text roundMode, Int activateDim,
          Int swigluMode, Real clampLimit, Real gluAlpha, Real gluBias, Out yOut, Out scaleOut) {
-  if (activateDim.axis_of(x) != x.rank() - 1)
-    not_built("DequantSwigluQuant with activateDim {}", *activateDim);
+  expect_last_axis(activateDim, x);
   const Gate gate{.comes_first = activateLeft,
                   .gating = static_cast<Gating>(swigluMode.within(0, 2)),
                   .limit = clampLimit,
+                  .alpha = gluAlpha,
+                  .linear_bias = gluBias};
+  dequantize_and_gate({.x = x,
+                       .weight_scale = weightScale,
+                       .activation_scale = activationScale,
+                       .bias = bias,
+                       .quant_scale = quantScale,
+                       .quant_offset = quantOffset,
+                       .group_index = groupIndex,
+                       .gate = gate,
+                       .quant_mode = quantMode,
+                       .dtype = dstType,
+                       .round_mode = roundMode},
+                      yOut, scaleOut);
+}
+
+// In vllm-ascend's package, swigluMode 1 takes halves, and a limit of 0 is none.
+ACLNN_OP(VllmAscendDequantSwigluQuantV2, "aclnn_vllm_ascend.h", In x, Opt<In> weightScale,
+         Opt<In> activationScale, Opt<In> bias, Opt<In> quantScale, Opt<In> quantOffset, Opt<In> groupIndex,
+         Flag activateLeft, Opt<Text> quantMode, Type dstType, Text roundMode, Int activateDim,
+         Int swigluMode, Real clampLimit, Real gluAlpha, Real gluBias, Out yOut, Out scaleOut) {
+  expect_last_axis(activateDim, x);
+  const Gate gate{.comes_first = activateLeft,
+                  .gating = swigluMode.within(0, 1) == 0 ? Gating::plain : Gating::clamped_halves,
+                  .limit = clampLimit > 0 ? *clampLimit : HUGE_VAL,
                   .alpha = gluAlpha,
                   .linear_bias = gluBias};
   dequantize_and_gate({.x = x,

@@ -6,6 +6,7 @@ from harness.dtypes import BF16, E2M1, E4M3FN, E8M0, F16, F32, HALVES, I8, I32, 
 from harness.library import NOT_BUILT
 from harness.low_bit import decoded
 from harness.quantized import (
+    Call,
     Result,
     by_mx_blocks,
     by_rows,
@@ -330,6 +331,8 @@ def gated(v, call):
     def product(group, x, token):
         assist = v.weightAssistMatrix and v.weightAssistMatrix[0][group]
         gate, linear = expert_product(x, weight[group], words, scale[group], assist, token).chunk(2, -1)
+        if v.limit:
+            gate, linear = gate.clamp(max=v.limit), linear.clamp(-v.limit, v.limit)
         return (
             torch.nn.functional.silu(gate) * linear * (1 if v.smoothScale is None else v.smoothScale[group])
         )
@@ -387,6 +390,27 @@ keyed(
     )[:2],
     **A2,
 )
+
+
+def limited(calls):
+    return lambda make: [call | {"limit": limit} for call in calls(make) for limit in (0.0, 0.5)]
+
+
+def listed_gatings(make):
+    for call in first_gatings(make):
+        whole = {name: list(call[name]) for name in ("weight", "weightScale")}
+        yield call | whole
+
+
+def gated_from_lists(v, call):
+    stacked = {name: [torch.stack(getattr(v, name))] for name in ("weight", "weightScale")}
+    return gated(Call(**vars(v) | stacked), call)
+
+
+VLLM = {"no_client": "vllm-ascend's extension calls it", **A2}
+keyed("aclnnVllmAscendGroupedMatmulSwigluQuantWeightNZ", gated, limited(first_gatings), (I8,), **VLLM)
+keyed("aclnnVllmAscendGroupedMatmulSwigluQuantWeightNzV2", gated, limited(int8_gatings), (I8,), **VLLM)
+keyed(f"{GATED}WeightNzTensorList", gated_from_lists, limited(listed_gatings), (I8,), **VLLM)
 
 
 def routing(make, kind, weight=I8, **more):

@@ -307,6 +307,31 @@ rms.twin(
 )
 
 
+def biased_residuals(make):
+    for number, (first, second, gamma, eps) in enumerate(residuals(make)):
+        yield first, second, gamma, make(gamma.shape) if number % 3 else None, eps
+
+
+def add_rms_norm_bias(first, second, gamma, beta, eps):
+    y, rstd = rms_norm(first + second, gamma, eps)
+    return y if beta is None else y + beta, rstd, first + second
+
+
+def bad_biased_residuals(make):
+    x, outputs = make((2, 3)), (make((2, 3)), make((2, 1), F32), make((2, 3)))
+    yield refused("beta", x, x, make((3,)), make((2,)), EPS, *outputs)
+
+
+rms.twin(
+    "aclnnAddRmsNormBias",
+    reference=add_rms_norm_bias,
+    samples=biased_residuals,
+    out=(None, F32, None),
+    bad=bad_biased_residuals,
+    no_client="vllm-ascend's extension calls it",
+)
+
+
 def small_residuals(make):
     return itertools.islice(residuals(make), 3)
 

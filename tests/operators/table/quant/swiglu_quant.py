@@ -6,6 +6,7 @@ from harness.dtypes import BF16, E2M1, E4M3FN, E5M2, E8M0, F32, HALVES, HIF8, I4
 from harness.library import NOT_BUILT
 from harness.quantized import (
     LARGEST,
+    Call,
     Result,
     by_mx_blocks,
     by_mx_runs,
@@ -99,6 +100,27 @@ keyed(
     HALVES,
     dequantized_on_npu,
     bad_gatings,
+    **A2,
+)
+
+
+def vllm_gatings(make):
+    yield from plain_gatings(make)
+    yield from (of_sums(make, swigluMode=1, activateLeft=True, clampLimit=limit) for limit in (0.0, 0.4))
+
+
+def as_vllm_ascend_means(v, call):
+    mode, limit = 2 if v.swigluMode else 0, v.clampLimit or torch.inf
+    return dequantized_and_gated(Call(**vars(v) | {"swigluMode": mode, "clampLimit": limit}), call)
+
+
+keyed(
+    "aclnnVllmAscendDequantSwigluQuantV2",
+    as_vllm_ascend_means,
+    vllm_gatings,
+    HALVES,
+    bad=bad_gatings,
+    no_client="vllm-ascend's extension calls it",
     **A2,
 )
 
