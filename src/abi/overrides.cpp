@@ -32,6 +32,10 @@ constexpr Served kServed[] = {
     {kVllmAscend, "aclnnAddRmsNormBias"},
     {kVllmAscend, "aclnnDequantSwigluQuant"},
     {kVllmAscend, "aclnnGroupedMatmulSwigluQuantWeightNzTensorList"},
+    {kVllmAscend, "aclnnHcPost"},
+    {kVllmAscend, "aclnnInplacePartialRotaryMul"},
+    {kVllmAscend, "aclnnRmsNormCast"},
+    {kVllmAscend, "aclnnScatterNdUpdateSk"},
 };
 
 // torch_npu reads the variable once, as it loads with this library. Packages set it later for their

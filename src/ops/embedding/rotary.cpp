@@ -298,4 +298,23 @@ ACLNN_OP(RopeWithSinCosCacheV2, "aclnn_rope_with_sin_cos_cache_v2.h", In positio
                    cacheMode.within(0, 1) == 1, queryOut, keyOut);
 }
 
+// From vllm-ascend's package. partialSlice is where the angles begin and end in the last axis.
+ACLNN_OP(InplacePartialRotaryMul, "aclnn_inplace_partial_rotary_mul.h", InOut xRef, In cos, In sin,
+         Int32 mode, Ints partialSlice, Flag negateSin) {
+  for (const In& tensor : {In(xRef), cos}) tensor.expect(kModelFloats);
+  xRef.expect_rank(4);
+  sin.expect_like(cos);
+  if (mode.within(0, 3) != 1) not_built("InplacePartialRotaryMul with mode {}", *mode);
+  partialSlice.expect_size(2);
+  const int64_t first = partialSlice[0];
+  require(0 <= first && first <= partialSlice[1] && partialSlice[1] <= xRef.size(-1),
+          "partialSlice is [{}, {}], but the last axis has length {}.", first, partialSlice[1],
+          xRef.size(-1));
+  const auto slice = [&](const Tensor& x) { return x.narrow(-1, first, partialSlice[1] - first); };
+  const Tensor turned = rotary(slice(xRef), cos, negateSin ? sin * -1 : Tensor(sin), Pairing::interleave);
+  const Tensor result = xRef.plan().copy(xRef);
+  xRef.plan().write(slice(result), turned);
+  xRef = result;
+}
+
 }  // namespace foothill::ops

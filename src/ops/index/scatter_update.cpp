@@ -92,6 +92,30 @@ ACLNN_OP(ScatterNdUpdate, "aclnn_scatter_nd_update.h", InOut varRef, In indices,
   varRef = result;
 }
 
+// From vllm-ascend's package. A place with a negative first coordinate is padding.
+ACLNN_OP(ScatterNdUpdateSk, "aclnn_scatter_nd_update_sk.h", InOut varRef, In indices, In updates,
+         Ints strides) {
+  updates.expect_dtype_of(varRef);
+  indices.expect(kIndices);
+  indices.expect_rank(2, kMaxRank);
+  strides.expect_size(varRef.rank());  // the tensor's own, which a card's kernel is not told otherwise
+  const Dims slice = varRef.shape().last(varRef.rank() - coordinates_in(indices, varRef));
+  const Dims places = indices.shape().first(indices.rank() - 1);
+  updates.expect_numel(checked_mul(places.product(), slice.product()));
+  const prim::IndexRule rule{.name = "indices", .skipped = prim::kNoIndex};
+  const Tensor is_padding = less(indices.select(-1, 0), 0);
+  Tensor merged = varRef.plan().full(places, 0, DType::i64);
+  for (int axis = 0; axis < indices.size(-1); ++axis) {
+    const Tensor coordinate = where(is_padding, 0, cast(indices.select(-1, axis), DType::i64));
+    prim::check_index(coordinate, varRef.size(axis), {.name = "indices"});
+    merged = merged * varRef.size(axis) + coordinate;
+  }
+  const Tensor result = varRef.plan().copy(varRef);
+  prim::scatter(result, 0, prim::along(where(is_padding, prim::kNoIndex, merged), 0, slice.size() + 1),
+                updates.as(Dims{places.product()}.joined(slice)), prim::Combine::replace, rule);
+  varRef = result;
+}
+
 // Writes updates[i] into varRef[i] from indice[i] on, unless its mask is 0. `axis` is that of updates.
 ACLNN_OP(ScatterList, "aclnn_scatter_list.h", InOuts varRef, In indice, In updates, Opt<In> maskOptional,
          Opt<Text> reduceOptional, Int axis) {

@@ -265,6 +265,21 @@ ACLNN_OP(MhcPost, "aclnn_mhc_post.h", In x, Opt<In> hRes, In hOut, In hPost, Out
   s.assign(out, kept + s.mixing(hPost, {s.n}).unsqueeze(2) * s.hidden(hOut, {s.width}).unsqueeze(1));
 }
 
+// The same from vllm-ascend's package, which takes weights of any float type.
+ACLNN_OP(HcPost, "aclnn_hc_post.h", In x, In residual, In post, In comb, Out out) {
+  for (const In& tensor : {residual, post}) tensor.expect(kModelFloats);
+  residual.expect_rank(4);
+  out.expect_like(residual);
+  x.expect_dtype_of(residual);
+  comb.expect_dtype_of(post);
+  const Dims streams = residual.shape().first(3);
+  x.expect_shape(streams.with(2, residual.size(3)));
+  post.expect_shape(streams);
+  comb.expect_shape(streams.joined({streams[2]}));
+  const Tensor kept = prim::matmul(cast(comb, DType::f32).transpose(2, 3), cast(residual, DType::f32));
+  out = kept + post.unsqueeze(3) * x.unsqueeze(2);
+}
+
 // Without hRes, gradHRes is zeros.
 ACLNN_OP(MhcPostBackward, "aclnn_mhc_post_backward.h", In gradY, In x, Opt<In> hRes, In hOut, In hPost,
          Out gradX, Opt<Out> gradHRes, Out gradHOut, Out gradHPost) {

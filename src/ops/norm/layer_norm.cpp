@@ -238,6 +238,14 @@ ACLNN_OP(AddRmsNormCast, "aclnn_add_rms_norm_cast.h", In x1, In x2, In gamma, Re
   y1Out = rms_norm(x1, cast(residual_sum(x1, x2, xOut), DType::f32), gamma, gamma, epsilon, y2Out, rstdOut);
 }
 
+// From vllm-ascend's package. Unlike AddRmsNormCast's, its fp32 result is the rounded one.
+ACLNN_OP(RmsNormCast, "aclnn_rms_norm_cast.h", In x, In gamma, Real epsilon, Out yOut, Out yFp32Out) {
+  x.expect(kF16 | kBf16);
+  gamma.expect_dtype_of(x);
+  yFp32Out.expect(kF32);
+  yFp32Out = rms_norm(x, x, gamma, gamma, epsilon, yOut, Out(Name{}));
+}
+
 ACLNN_OP(GemmaRmsNorm, "aclnn_gemma_rms_norm.h", In x, In gamma, Real epsilon, Out yOut, Out rstdOut) {
   allow_rms_operands(x, gamma, kModelFloats, kDocstrings);
   rms_norm(x, x, gamma, gamma + 1, epsilon, yOut, rstdOut);

@@ -232,3 +232,30 @@ op(
     bad=bad_positions,
     client=mrope_on_npu,
 )
+
+
+def embedded_slice(x, cos, sin, mode, bounds, negated):
+    part = x[..., slice(*bounds)]
+    part.copy_(embedded(part, cos, -sin if negated else sin, mode))
+    return x
+
+
+def partial_embeddings(make):
+    yield make((3, 1, 2, 12)), make((3, 1, 1, 4), F32), make((3, 1, 1, 4), F32), 1, [8, 12], False
+    yield make((2, 2, 3, 40)), make((2, 2, 1, 34)), make((2, 2, 1, 34)), 1, [2, 36], True
+
+
+def bad_partial_embeddings(make):
+    x, angles = make((1, 1, 1, 8)), make((1, 1, 1, 4))
+    yield refused("partialSlice", x, angles, angles, 1, [6, 10], False)
+    yield refused("mode 0", x, angles, angles, 0, [4, 8], False, status=NOT_BUILT)
+
+
+op(
+    "aclnnInplacePartialRotaryMul",
+    embedded_slice,
+    partial_embeddings,
+    MODEL_FLOATS,
+    bad=bad_partial_embeddings,
+    no_client="vllm-ascend's extension calls it",
+)

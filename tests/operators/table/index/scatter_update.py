@@ -131,6 +131,32 @@ op(
 ).also_on("950", (I32, E4M3FN))
 
 
+def padded_coordinates(make):
+    pages = make((3, 4, 5)), make.of([[2, 3], [-1, 3], [0, 1], [-1, -1]], I32), make((4, 5))
+    return [(*sample, list(sample[0].stride())) for sample in [*coordinates(make), pages]]
+
+
+def scatter_nd_with_padding(data, indices, updates, _strides):
+    kept = indices[..., 0] >= 0
+    return scatter_nd(data, indices[kept], updates[kept])
+
+
+def bad_padded_coordinates(make):
+    for place in [0, 4], [1, -1]:
+        yield faults("indices", make((3, 4)), make.of([place], I64), make((1,)), [4, 1])
+
+
+op(
+    "aclnnScatterNdUpdateSk",
+    scatter_nd_with_padding,
+    padded_coordinates,
+    (F32, F16, BF16, I8, I32),
+    accuracy=EXACT,
+    bad=bad_padded_coordinates,
+    no_client="vllm-ascend's extension calls it",
+)
+
+
 def scatter_list(tensors, starts, updates, mask, _, axis):
     for number, (tensor, start, update) in enumerate(zip(tensors, starts.tolist(), updates, strict=True)):
         if mask is None or mask[number]:

@@ -117,6 +117,16 @@ def mixing_backward(dy, x, residual, *rest):
 
 op("aclnnMhcPost", mixed_out, mixings, client="npu_mhc_post", **HALVES)
 op(
+    "aclnnHcPost",
+    lambda x, residual, post, comb: mixed_out(residual, comb, x, post),
+    lambda make: [
+        (make((2, 3, 19)), make((2, 3, 4, 19)), make((2, 3, 4), mix), make((2, 3, 4, 4), mix))
+        for mix in (F32, make.dtype)
+    ],
+    no_client="vllm-ascend's extension calls it",
+    **HALVES,
+)
+op(
     "aclnnMhcPostBackward",
     mixing_backward,
     lambda make: ((make(sample[0].shape), *sample) for sample in mixings(make)),

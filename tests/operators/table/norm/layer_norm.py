@@ -6,7 +6,7 @@ import math
 import torch
 from torch.nn import functional
 
-from harness.accuracy import SUMS
+from harness.accuracy import SUMS, assert_close
 from harness.dtypes import BF16, F16, F32, F64, I32, MODEL_FLOATS
 from harness.entries import op, refused
 from harness.library import NULL_PARAMETER
@@ -328,6 +328,21 @@ rms.twin(
     samples=biased_residuals,
     out=(None, F32, None),
     bad=bad_biased_residuals,
+    no_client="vllm-ascend's extension calls it",
+)
+
+
+def check_widened(got, want, *arguments):
+    assert_close(got[0], want[0], SUMS, arguments[:2])
+    assert torch.equal(got[1], got[0].float())
+
+
+rms.twin(
+    "aclnnRmsNormCast",
+    reference=lambda x, gamma, eps: (rms_norm(x, gamma, eps)[0],) * 2,
+    samples=lambda make: ((x, gamma, eps) for x, _, gamma, eps in residuals(make)),
+    dtypes=(BF16, F16),
+    check=check_widened,
     no_client="vllm-ascend's extension calls it",
 )
 
