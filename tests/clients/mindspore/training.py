@@ -1,17 +1,22 @@
-"""Trains a small network for some steps, and prints the losses. Usage: TARGET NETWORK eager|jit"""
+"""Trains a small network for some steps, and prints the losses and times.
+
+Usage: TARGET NETWORK eager|jit [SCALE]
+"""
 
 import json
 import sys
+import time
 
 import mindspore
 import numpy
 from mindspore import mint, nn, ops
 from mindspore.mint.nn import functional
 
-TARGET, NETWORK, MODE = sys.argv[1:]
+TARGET, NETWORK, MODE = sys.argv[1:4]
+SCALE = int(sys.argv[4]) if sys.argv[4:] else 1
 # The CPU back end has no kernels for some of mint, so it gets the older layers that compute the same.
 ON_CPU = TARGET == "CPU"
-WIDTH, HEADS, CLASSES, LENGTH = 32, 4, 50, 6
+WIDTH, HEADS, CLASSES, LENGTH, CHANNELS = 32 * SCALE, 4, 50, 6 * SCALE, 8 * SCALE
 
 
 class Transformer(nn.Cell):
@@ -45,12 +50,12 @@ class Convolutional(nn.Cell):
     def __init__(self):
         super().__init__()
         if ON_CPU:
-            self.convolution = nn.Conv2d(3, 8, 3, pad_mode="same")
+            self.convolution = nn.Conv2d(3, CHANNELS, 3, pad_mode="same")
         else:
-            self.convolution = mint.nn.Conv2d(3, 8, 3, padding=1, bias=False)
-        self.norm = (nn.BatchNorm2d if ON_CPU else mint.nn.BatchNorm2d)(8)
+            self.convolution = mint.nn.Conv2d(3, CHANNELS, 3, padding=1, bias=False)
+        self.norm = (nn.BatchNorm2d if ON_CPU else mint.nn.BatchNorm2d)(CHANNELS)
         self.pool = nn.AvgPool2d(2, 2) if ON_CPU else mint.nn.AvgPool2d(2, 2)
-        self.head = mint.nn.Linear(8, CLASSES)
+        self.head = mint.nn.Linear(CHANNELS, CLASSES)
 
     def construct(self, images):
         x = self.pool(functional.relu(self.norm(self.convolution(images))))
@@ -67,8 +72,8 @@ def main():
     if NETWORK == "transformer":
         network, inputs = Transformer(), mindspore.Tensor(random.integers(0, CLASSES, (2, LENGTH)))
     else:
-        network, inputs = Convolutional(), normal((12, 3, 8, 8))
-    labels = mindspore.Tensor(random.integers(0, CLASSES, 12).astype("int32" if ON_CPU else "int64"))
+        network, inputs = Convolutional(), normal((2 * LENGTH, 3, 8, 8))
+    labels = mindspore.Tensor(random.integers(0, CLASSES, 2 * LENGTH).astype("int32" if ON_CPU else "int64"))
     network.set_train()
     for parameter in network.trainable_params():
         parameter.set_data(normal(parameter.shape))
@@ -83,12 +88,15 @@ def main():
     with_gradients = mindspore.value_and_grad(loss_of, None, optimizer.parameters)
     if MODE == "jit":
         with_gradients = mindspore.jit(with_gradients)  # MindSpore cannot compile mint's optimizer
-    losses = []
+    losses, seconds = [], []
     for _ in range(5):
+        start = time.perf_counter()
         loss, gradients = with_gradients(inputs, labels)
         optimizer(gradients)
         losses.append(float(loss.asnumpy()))
-    print(json.dumps(losses))
+        optimizer.parameters[-1].asnumpy()  # waits for the update
+        seconds.append(time.perf_counter() - start)
+    print(json.dumps({"losses": losses, "seconds": seconds}))
 
 
 if __name__ == "__main__":

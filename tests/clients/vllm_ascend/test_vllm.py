@@ -1,75 +1,26 @@
-"""vLLM and vllm-ascend, in an environment that is made by the guide's commands and then kept."""
+"""vLLM and vllm-ascend, in an environment of their own."""
 
-import asyncio
-import fcntl
 import json
-import os
-import re
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import psutil
 import pytest
-import rattler
 
+from bench import _environments
 from harness.journal import checked, records
 
 pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[2]
-GUIDE = ROOT / "docs/guide/vllm.md"
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# vLLM would otherwise report its use, and probe an outside address to learn its own.
-ON_LOOPBACK = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
-}
-
-
-async def install_torchvision(prefix):
-    """conda-forge's CPU build, since not every machine reaches PyTorch's index."""
-    specs = ["torchvision ==0.28.0 cpu*", f"python {sys.version_info.major}.{sys.version_info.minor}.*"]
-    solution = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    wanted = [record for record in solution if record.name.normalized in ("torchvision", "libstdcxx")]
-    await rattler.install(wanted, prefix, show_progress=False)
+MODEL = _environments.VLLM_MODEL
 
 
 @pytest.fixture(scope="session")
-def environment(pytestconfig):
-    folder = pytestconfig.cache.mkdir("vllm")
-    variables = os.environ | {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
-    commands = re.search(r"```sh\n(pip install.*?)```", GUIDE.read_text(), re.DOTALL)[1]
-    commands = re.sub(r" torchvision==\S+| --extra-index-url \S+", "", commands)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        stamp = folder / "installed"
-        if not stamp.exists() or stamp.read_text() != commands:
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run(["bash", "-ec", commands], env=variables, cwd=folder, check=True)
-            asyncio.run(install_torchvision(folder))
-            subprocess.run(
-                [folder / "bin/hf", "download", MODEL, "--include", "*.json", "--include", "*.safetensors"],
-                check=True,
-            )
-            stamp.write_text(commands)
-    return (
-        variables
-        | ON_LOOPBACK
-        | {
-            "FOOTHILL_PYTHON": str(folder / "bin/python"),
-            "LD_LIBRARY_PATH": f"{os.environ['LD_LIBRARY_PATH']}:{folder / 'lib'}",
-            "PYTHONPATH": f"{os.environ['PYTHONPATH']}:{ROOT / 'python'}",
-            "TRITON_CACHE_DIR": str(folder / "triton"),
-            "VLLM_CACHE_ROOT": str(folder / "cache"),
-        }
-    )
+def environment():
+    return _environments.vllm()
 
 
 def error_of(scenario, folder, variables):

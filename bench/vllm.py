@@ -1,0 +1,29 @@
+"""SmolLM2 in vLLM with graphs, beside transformers on the CPU in the faster of fp32 and bf16."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+from bench import _environments
+from bench._verdict import verdict
+
+TARGET = 1.5
+
+
+def run(console: Console, only: str) -> bool:
+    if only not in "smollm2":
+        return True
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["python", "-P", str(Path(__file__).with_name("_vllm_timing.py")), _environments.VLLM_MODEL]
+        subprocess.run(command, env=_environments.vllm(), cwd=folder, capture_output=True, check=True)
+        rows = json.loads(Path(folder, "rates.json").read_text())
+    console.print(f" {'tokens a second':<18}{'npu':>8}{'cpu':>8}{'speed':>9}{'target':>8}")
+    for batch, ours, theirs, is_right in rows:
+        console.print(
+            f" {f'batch {batch}':<18}{ours:>8.1f}{theirs:>8.1f}{ours / theirs:>8.2f}x{TARGET:>7.1f}x"
+            f"  {verdict(ours / theirs >= TARGET, is_right)}"
+        )
+    return all(is_right for *_, is_right in rows)
