@@ -81,16 +81,14 @@ struct TilingParseContext {
   mutable fe::PlatFormInfos platform;
 };
 
-// Pointers are null for what the call does not have. A plain index counts only the inputs that are given, but
-// one past those is taken as the declared place, as DrivingSDK's DeformableConv2d needs.
+// Pointers are null for what the call does not have. An input that is not given keeps its place, as
+// DrivingSDK's DeformableConv2d expects.
 struct TilingContext : TilingParseContext {
   const RuntimeAttrs* GetAttrs() const { return &attributes; }
-  size_t GetComputeNodeInputNum() const { return given.size(); }
+  size_t GetComputeNodeInputNum() const { return inputs.size(); }
   size_t GetComputeNodeOutputNum() const { return outputs.size(); }
 
-  const Tensor* GetInputTensor(size_t index) const {
-    return index < given.size() ? given[index] : GetOptionalInputTensor(index);
-  }
+  const Tensor* GetInputTensor(size_t index) const { return GetOptionalInputTensor(index); }
   const Tensor* GetInputShape(size_t index) const { return GetInputTensor(index); }
   const Tensor* GetInputDesc(size_t index) const { return GetInputTensor(index); }
   const Tensor* GetOptionalInputTensor(size_t index) const {
@@ -136,7 +134,6 @@ struct TilingContext : TilingParseContext {
   ge::graphStatus SetLocalMemorySize(uint32_t /*bytes*/) { return ge::GRAPH_SUCCESS; }
 
   std::vector<Tensor> inputs;
-  std::vector<const Tensor*> given;
   std::vector<Tensor> outputs;
   RuntimeAttrs attributes;
   TilingData tiling;

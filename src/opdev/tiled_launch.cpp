@@ -121,12 +121,11 @@ void lower(const std::string& name, const std::vector<Variant>& variants, const 
           chip().name);
   expect_given(op.definition->inputs, call.inputs, "inputs");
   expect_given(op.definition->outputs, call.outputs, "outputs");
-  gert::TilingContext context{
-      {.name = name.c_str()},           readable(call.inputs, "Input"), {},
-      readable(call.outputs, "Output"), readable(call.attributes),      gert::TilingData(kTilingCapacity)};
-  for (const gert::Tensor& input : context.inputs) {
-    if (input.dtype != ge::DT_UNDEFINED) context.given.push_back(&input);
-  }
+  gert::TilingContext context{{.name = name.c_str()},
+                              readable(call.inputs, "Input"),
+                              readable(call.outputs, "Output"),
+                              readable(call.attributes),
+                              gert::TilingData(kTilingCapacity)};
   const std::vector<const Variant*> candidates = variants_for(variants, context);
   const auto is_empty = [](const Descriptor* output) {
     return output == nullptr || output->view.numel() == 0;
