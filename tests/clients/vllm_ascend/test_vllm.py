@@ -25,7 +25,8 @@ def environment():
 
 def error_of(scenario, folder, variables):
     command = ["python", HERE / "scenarios.py", scenario]
-    variables = variables | {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}  # as vllm-ascend's offline examples set
+    # As vllm-ascend's offline examples do. The engine stays in the process, which then knows its memory.
+    variables = variables | {"VLLM_WORKER_MULTIPROC_METHOD": "spawn", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
     done = subprocess.run(
         command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
