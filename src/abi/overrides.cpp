@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "base/host/elf.h"
+#include "base/host/elf_symbols.h"
 #include "base/host/files.h"
 #include "base/host/per_process.h"
 #include "ops/core/registry.h"

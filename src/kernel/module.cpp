@@ -1,6 +1,6 @@
 #include "kernel/module.h"
 
-#include "base/host/elf.h"
+#include "base/host/elf_symbols.h"
 #include "kernel/binary.h"
 #include "kernel/launch.h"
 #include "kernel/lora.h"

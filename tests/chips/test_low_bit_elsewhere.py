@@ -23,6 +23,7 @@ INCOMPARABLE = {
     "DropOutGenMaskV3",  # draws anew for each call
     "aclnnGroupedMatmulSwigluQuantV2",  # scales its result to the range of the output's dtype
     "aclnnGroupedMatmulSwigluQuantWeightNzV2",  # likewise
+    "aclnnVllmAscendGroupedMatmulSwigluQuantWeightNzV2",  # likewise
 }
 
 

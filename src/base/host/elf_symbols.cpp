@@ -1,4 +1,4 @@
-#include "base/host/elf.h"
+#include "base/host/elf_symbols.h"
 
 #include <elf.h>
 
