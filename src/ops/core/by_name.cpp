@@ -44,7 +44,7 @@ class NamedArguments final : public Arguments {
     if (parameter.role == Role::attribute) return attribute<Ints, std::vector<int64_t>>(parameter);
     const In list = tensor<In>(parameter, inputs_);
     if (!list.present()) return Ints(list.name());
-    list.expect(kIndices);
+    list.expect(kIndices | kU64);  // a random operator's key is unsigned
     std::vector<int64_t> integers;
     for (const Scalar& value : values_of(list)) integers.push_back(value.integer());
     return {list.name(), std::move(integers)};

@@ -34,6 +34,10 @@ ACLNN_OP(Nonzero, "aclnn_nonzero.h", In self, Out out) { list_nonzero(self, out,
 
 ACLNN_OP(NonzeroV2, "aclnn_nonzero_v2.h", In self, Out out) { list_nonzero(self, out, Layout::by_axis); }
 
+NAMED_OP(NonZero, In x, Out y, Opt<Attr<Flag>> transpose) {
+  list_nonzero(x, y, transpose.or_else(false) ? Layout::by_axis : Layout::by_element);
+}
+
 ACLNN_OP(MaskedSelect, "aclnn_masked_select.h", In self, In mask, Out out) { select_marked(self, mask, out); }
 
 NAMED_OP(MaskedSelect, In x, In mask, Out y) { select_marked(x, mask, y); }

@@ -39,6 +39,26 @@ void fill_normal(const Out& out, const Real& mean, const Real& deviation, const 
   out = random_like(out, key, normal, out.dtype());
 }
 
+struct StatelessCall {
+  const Ints& shape;
+  const Ints& key;
+  const Ints& counter;
+  const Number& algorithm;
+  const Type& dtype;
+};
+
+void fill_stateless(const StatelessCall& call, Distribution distribution, const Out& y) {
+  constexpr int64_t kPhilox = 1;
+  y.expect(kFloats);
+  require(y.dtype() == call.dtype, "Tensor y has dtype {}, but dtype is {}.", y.dtype(), *call.dtype);
+  y.expect_shape(call.shape.dims());
+  call.key.expect_size(1);
+  call.counter.expect_size(2);
+  if (call.algorithm.integer() != kPhilox) not_built("An alg other than 1, Philox,");
+  if (call.counter[0] != 0) not_built("A first counter other than 0");
+  y = random_like(y, {call.key[0], call.counter[1]}, {.distribution = distribution}, y.dtype());
+}
+
 void assign_normal(const Out& out, const Term& mean, const Term& deviation, const Seed& key) {
   out.expect(kFloats);
   const prim::Random standard{.distribution = Distribution::normal};
@@ -131,6 +151,14 @@ ACLNN_OP(InplaceNormal, "aclnn_normal.h", InOut selfRef, Real32 mean, Real32 std
 ACLNN_OP(InplaceNormalTensor, "aclnn_normal.h", InOut selfRef, Real32 mean, Real32 std, In seedTensor,
          In offsetTensor, Int offset) {
   fill_normal(selfRef, mean, std, {seedTensor, offsetTensor, offset});
+}
+
+NAMED_OP(StatelessRandomUniformV2, Ints shape, Ints key, Ints counter, Number alg, Out y, Attr<Type> dtype) {
+  fill_stateless({shape, key, counter, alg, dtype}, Distribution::uniform, y);
+}
+
+NAMED_OP(StatelessRandomNormalV2, Ints shape, Ints key, Ints counter, Number alg, Out y, Attr<Type> dtype) {
+  fill_stateless({shape, key, counter, alg, dtype}, Distribution::normal, y);
 }
 
 ACLNN_OP(NormalFloatFloat, "aclnn_normal_out.h", Real32 mean, Real32 std, Int seed, Int offset, Out out) {

@@ -289,6 +289,14 @@ NAMED_OP(ReduceMin, In x, Ints axes, Out y, Opt<Attr<Flag>> keep_dims) {
   assign_dense(y, extreme_for(y, ReduceOp::min, x, axes_in(axes, x), keep_dims.or_else(false)));
 }
 
+NAMED_OP(ReduceAll, In x, Ints axes, Out y, Opt<Attr<Flag>> keep_dims) {
+  assign_dense(y, prim::all(x, axes_in(axes, x), keep_dims.or_else(false)));
+}
+
+NAMED_OP(ReduceAny, In x, Ints axes, Out y, Opt<Attr<Flag>> keep_dims) {
+  assign_dense(y, prim::any(x, axes_in(axes, x), keep_dims.or_else(false)));
+}
+
 NAMED_OP(ArgMaxWithValue, In x, Out indice, Out values, Attr<Int> dimension, Opt<Attr<Flag>> keep_dims) {
   expect_reduced(values, x, dimension, keep_dims);
   assign_extreme(indice, values, prim::ReduceOp::max, x, dimension);

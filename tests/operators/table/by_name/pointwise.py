@@ -3,7 +3,7 @@
 import torch
 
 from harness.accuracy import EXACT, SUMS
-from harness.dtypes import BOOL, F16, F32, FLOATS, I32, REALS
+from harness.dtypes import BOOL, F16, F32, FLOATS, I32, I64, REALS
 from harness.entries import op, refused
 from harness.formats import NCHW, NHWC
 from harness.samples import BROADCASTS, SHAPES, binary, unary, within
@@ -86,6 +86,23 @@ reduction("ReduceSum", torch.sum, FLOATS, accuracy=SUMS)
 reduction("ReduceMean", torch.mean, FLOATS, accuracy=SUMS)
 reduction("ReduceMax", torch.amax, REALS, accuracy=EXACT)
 reduction("ReduceMin", torch.amin, REALS, accuracy=EXACT)
+
+
+def truths(make):
+    for axis in (0, 2):
+        yield make.mask((3, 4, 2)), [axis], {"keep_dims": axis == 0}
+
+
+named("ReduceAll", lambda x, axes, keep_dims: x.all(*axes, keep_dims), truths, (BOOL,))
+named("ReduceAny", lambda x, axes, keep_dims: x.any(*axes, keep_dims), truths, (BOOL,))
+named(
+    "NonZero",
+    lambda x, transpose: x.nonzero().T if transpose else x.nonzero(),
+    lambda make: ((make((3, 4)) * make.mask((3, 4)), {"transpose": each}) for each in (False, True)),
+    (F32, I32),
+    out=I64,
+    largest=lambda x, transpose: [(x.dim(), x.numel()) if transpose else (x.numel(), x.dim())],
+)
 
 
 def concatenations(make):

@@ -10,6 +10,7 @@ from harness.dtypes import BOOL, F16, F32, F64, FLOATS, I32, I64, MODEL_FLOATS, 
 from harness.entries import faults, op, refused, registered
 from harness.library import NOT_BUILT
 from harness.samples import LARGE, SHAPES, unary
+from harness.tensors import host
 
 KEY = (1234, 12)
 
@@ -340,3 +341,25 @@ op(
     check=lambda got, _want, *arguments: assert_leaky(*got, *arguments),
     client=rrelu_in_place_on_npu,
 )
+
+
+def stateless(name, check, draw):
+    def bad(make):
+        outputs, attributes = [make((2,))], {"dtype": make.dtype}
+        yield refused("shape", [3], [1], [0, 0], host(1, I32), attributes, outputs=outputs)
+        yield refused("alg", [2], [1], [0, 0], host(2, I32), attributes, outputs=outputs, status=NOT_BUILT)
+
+    op(
+        name,
+        lambda shape, *_, dtype: torch.zeros(shape, dtype=dtype),
+        lambda make: [([40, 100], [1234], [0, 12], host(1, I32), {"dtype": make.dtype})],
+        (F32, F16),
+        check=lambda got, *_, **__: check(got),
+        bad=bad,
+        client=lambda shape, *_, dtype: draw(torch.empty(shape, dtype=dtype, device="npu")),
+        client_mode="jit",
+    )
+
+
+stateless("StatelessRandomUniformV2", lambda got: check_uniform(got, None, None, 0, 1), torch.Tensor.uniform_)
+stateless("StatelessRandomNormalV2", lambda got: assert_normal(got[0], 0, 1), torch.Tensor.normal_)
