@@ -198,10 +198,25 @@ def with_image():
     return compared(output, model.float().eval(), **inputs)
 
 
+def with_outputs_kept(name):
+    """vLLM's warm-up drops each step's output while another stream still copies it."""
+    from vllm.v1.worker.gpu.async_utils import AsyncOutput
+
+    kept, make = [], AsyncOutput.__init__
+
+    def keep(self, *arguments, **keywords):
+        make(self, *arguments, **keywords)
+        kept.append(self)
+
+    AsyncOutput.__init__ = keep
+    return plain(name)
+
+
 SCENARIOS = {
     "llama": lambda: plain("llama"),
     "qwen3": lambda: plain("qwen3"),
     "qwen3_moe": lambda: plain("qwen3_moe"),
+    "qwen3_moe_with_outputs_kept": lambda: with_outputs_kept("qwen3_moe"),
     "deepseek_v3": lambda: plain("deepseek_v3", torch.bfloat16),
     "qwen2_5_vl": with_image,
     "cached_and_chunked": cached_and_chunked,

@@ -52,10 +52,17 @@ def test_a_small_model_agrees_with_transformers(environment, tmp_path, scenario)
     assert error_of(scenario, tmp_path, environment | {"FOOTHILL_DEVICES": "2"}) < TOLERANCES[scenario]
 
 
-@pytest.mark.parametrize("scenario", ["qwen3", "qwen3_moe"])
+@pytest.mark.parametrize("scenario", ["qwen3", "qwen3_moe_with_outputs_kept"])
 def test_the_checker_finds_nothing(environment, tmp_path, scenario):
     assert error_of(scenario, tmp_path, environment | checked(tmp_path)) < FP16
     assert records(tmp_path, "finding") == []
+
+
+def test_the_checker_finds_the_race_in_the_warm_up(environment, tmp_path):
+    assert error_of("qwen3_moe", tmp_path, environment | checked(tmp_path)) < FP16
+    [finding] = records(tmp_path, "finding")
+    assert (finding["check"], finding["other"]["operator"]) == ("race", "aclrtMemcpyAsync")
+    assert "freed and handed out again" in finding["message"]
 
 
 def test_the_server_at_its_default_settings(environment, tmp_path):
