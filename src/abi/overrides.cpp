@@ -30,12 +30,21 @@ constexpr Served kServed[] = {
     {"/mindiesd/", "aclnnLaPreprocess"},
     {"/mindiesd/", "aclnnLaserAttention"},
     {kVllmAscend, "aclnnAddRmsNormBias"},
+    {kVllmAscend, "aclnnAttnResFwd"},
+    {kVllmAscend, "aclnnCompressorMetadata"},
+    {kVllmAscend, "aclnnDequantSituQuant"},
     {kVllmAscend, "aclnnDequantSwigluQuant"},
     {kVllmAscend, "aclnnGroupedMatmulSwigluQuantWeightNzTensorList"},
     {kVllmAscend, "aclnnHcPost"},
+    {kVllmAscend, "aclnnHcPre"},
     {kVllmAscend, "aclnnInplacePartialRotaryMul"},
+    {kVllmAscend, "aclnnKvQuantSparseFlashAttentionVllm"},
+    {kVllmAscend, "aclnnMoeGatingTopKHash"},
     {kVllmAscend, "aclnnRmsNormCast"},
+    {kVllmAscend, "aclnnRmsNormDynamicQuant"},
     {kVllmAscend, "aclnnScatterNdUpdateSk"},
+    {kVllmAscend, "aclnnSparseFlashAttentionVllm"},
+    {kVllmAscend, "aclnnTransposeKvCacheByBlock"},
 };
 
 // torch_npu reads the variable once, as it loads with this library. Packages set it later for their

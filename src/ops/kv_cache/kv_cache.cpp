@@ -193,6 +193,37 @@ ACLNN_OP(ScatterPaCache, "aclnn_scatter_pa_cache.h", In key, InOut keyCacheRef, 
   write_paged_cache(key, In(Name{}), keyCacheRef, Out(Name{}), slotMapping, layout_of(cacheMode));
 }
 
+// From vllm-ascend's package. A block that was pulled from several ranks holds all the tokens of each one's
+// heads together, and is put in the order of tokens.
+ACLNN_OP(TransposeKvCacheByBlock, "aclnn_transpose_kv_cache_by_block.h", InOuts kCacheRef, InOuts vCacheRef,
+         In blockIds, Int blockSize, Int headNum, Int headDim, Int splitNum, Int layerNum, Int kBlockStride,
+         Int vBlockStride) {
+  blockIds.expect(kI64);
+  blockIds.expect_rank(1);
+  require(headNum.at_least(1) % splitNum.at_least(1) == 0,
+          "splitNum is {}, which does not divide the {} heads.", *splitNum, *headNum);
+  for (const Int& stride : {kBlockStride, vBlockStride}) stride.at_least(0);  // the tensors' own
+  for (const InOuts& caches : {kCacheRef, vCacheRef}) {
+    caches.expect_size(layerNum);
+    for (const InOut& cache : caches) {
+      cache.expect(kF16 | kBf16);
+      cache.expect_rank(4);
+      cache.expect_shape({cache.size(0), blockSize, headNum, headDim});
+      prim::check_index(blockIds, cache.size(0), {"blockIds"});
+    }
+  }
+  for (const InOuts& caches : {kCacheRef, vCacheRef}) {
+    for (const InOut& cache : caches) {
+      const Tensor blocks = rows_at(cache, blockIds);
+      const Tensor by_rank = blocks.as({blockIds.numel(), splitNum, blockSize, headNum / splitNum * headDim});
+      const Tensor result = cache.plan().copy(cache);
+      prim::scatter(result, 0, prim::along(blockIds, 0, 4), by_rank.transpose(1, 2).as(blocks.shape()),
+                    prim::Combine::replace);
+      cache = result;
+    }
+  }
+}
+
 ACLNN_OP(GatherPaKvCache, "aclnn_gather_pa_kv_cache.h", In keyCache, In valueCache, In blockTables,
          In seqLens, InOut keyRef, InOut valueRef, Opt<In> seqOffsetOptional, Opt<Text> cacheMode,
          Flag isSeqLensCumsum) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/core/optional.h"
+#include "ops/elementwise/unary.h"
 #include "ops/index/routing.h"
 #include "prim/check.h"
 #include "prim/iota.h"
@@ -27,11 +28,17 @@ struct Weighting {
   Int norm_type;
   double factor;
   double eps;
+  bool has_softplus = false;  // whether norm_type may be 2, for the root of softplus
 
-  bool uses_sigmoid() const { return norm_type.within(0, 1) == 1; }
+  int64_t kind() const { return norm_type.within(0, has_softplus ? 2 : 1); }
+  bool uses_sigmoid() const { return kind() == 1; }
+  Tensor scores_of(const Tensor& x) const {
+    if (kind() == 0) return prim::softmax(x, 1, DType::f32);
+    return uses_sigmoid() ? sigmoid(x) : sqrt(softplus(x));
+  }
   // The page allows only renorm 0, but vllm-ascend passes 1. The formula is that of its
   // tests/e2e/nightly/single_node/ops/singlecard_ops/test_npu_moe_gating_top_k.py.
-  bool sums_to_one() const { return renorm.within(0, 1) == 1 || uses_sigmoid(); }
+  bool sums_to_one() const { return renorm.within(0, 1) == 1 || kind() != 0; }
 };
 
 struct Gating {
@@ -43,6 +50,10 @@ struct Gating {
   Int select_mode;
   Weighting weighting;
   bool wants_scores;
+  // Rows of image tokens are rated with a bias of their own, and no table fixes their experts.
+  Tensor is_image;
+  Tensor image_bias;
+  Tensor replicas;  // [period, experts]: the physical expert, for the tokens in turn
 };
 
 void check_groups(const Gating& call) {
@@ -62,11 +73,33 @@ void check_groups(const Gating& call) {
 
 Tensor best_experts(const Gating& call, const Tensor& scores) {
   Tensor ratings = call.bias.present() ? scores + call.bias : scores;
+  if (call.is_image.present()) ratings = where(call.is_image, scores + call.image_bias, ratings);
   if (call.kept_groups < call.groups) {
     ratings = where(in_best_groups(ratings, call.groups, call.kept_groups, call.select_mode + 1), ratings,
                     -INFINITY);
   }
   return prim::first_positions(ratings, 1, call.k, kBestFirst);
+}
+
+Tensor listed_experts(const In& ids, const In& table, const In& x, const Int& k,
+                      const Tensor& unlisted = {}) {
+  if (!ids.present() && !table.present()) return {};
+  for (const In& tensor : {ids, table}) {
+    tensor.expect_present();
+    tensor.expect(kIndices);
+  }
+  x.expect_rank(2);
+  ids.expect_numel(x.size(0));
+  table.expect_rank(2);
+  table.expect_shape({table.size(0), k});
+  const Tensor rows = ids.as({x.size(0), 1});
+  return prim::gather(table, 0, unlisted.present() ? where(unlisted, 0, rows) : rows, {"inputIds"});
+}
+
+Tensor physical(const Tensor& experts, const Tensor& replicas) {
+  if (!replicas.present()) return experts;
+  const Tensor turn = map(Function::remainder, prim::positions_along(experts, 0), replicas.size(0));
+  return looked_up(replicas, turn * replicas.size(1) + experts);
 }
 
 // If `fixed` gives the experts, the scores only provide their weights.
@@ -81,12 +114,13 @@ void gate(const Gating& call, const Tensor& fixed, const Out& y, const Out& expe
   check_groups(call);
   if (fixed.present()) prim::check_index(fixed, x.size(1), {"tid2eid"});
 
-  const Tensor scores = call.weighting.uses_sigmoid() ? sigmoid(x) : prim::softmax(x, 1, DType::f32);
-  const Tensor experts = fixed.present() ? fixed : best_experts(call, scores);
+  const Tensor scores = call.weighting.scores_of(x);
+  Tensor experts = fixed.present() && !call.is_image.present() ? fixed : best_experts(call, scores);
+  if (fixed.present() && call.is_image.present()) experts = where(call.is_image, experts, fixed);
   Tensor weights = prim::gather(scores, 1, experts);
   if (call.weighting.sums_to_one()) weights = weights / (prim::sum(weights, {1}, true) + call.weighting.eps);
   y = weights * call.weighting.factor;
-  expert_idx = experts;
+  expert_idx = physical(experts, call.replicas);
   assign_if(call.wants_scores, all_scores, scores);
 }
 
@@ -146,18 +180,7 @@ ACLNN_OP(MoeGatingTopKV2, "aclnn_moe_gating_top_k_v2.h", In x, Opt<In> biasOptio
          Opt<In> tid2eidOptional, Int k, Int kGroup, Int groupCount, Int groupSelectMode, Int renorm,
          Int normType, Flag outFlag, Real routedScalingFactor, Real eps, Out yOut, Out expertIdxOut,
          Opt<Out> normOut) {
-  Tensor fixed;
-  if (inputIdsOptional.present() || tid2eidOptional.present()) {
-    for (const In& tensor : {inputIdsOptional, tid2eidOptional}) {
-      tensor.expect_present();
-      tensor.expect(kIndices);
-    }
-    x.expect_rank(2);
-    inputIdsOptional.expect_shape({x.size(0)});
-    tid2eidOptional.expect_rank(2);
-    tid2eidOptional.expect_shape({tid2eidOptional.size(0), k});
-    fixed = prim::gather(tid2eidOptional, 0, inputIdsOptional.unsqueeze(1), {"inputIds"});
-  }
+  const Tensor fixed = listed_experts(inputIdsOptional, tid2eidOptional, x, k);
   const Weighting weighting{renorm, normType, routedScalingFactor, eps};
   gate({.x = x,
         .bias = biasOptional,
@@ -167,6 +190,50 @@ ACLNN_OP(MoeGatingTopKV2, "aclnn_moe_gating_top_k_v2.h", In x, Opt<In> biasOptio
         .select_mode = groupSelectMode,
         .weighting = weighting,
         .wants_scores = outFlag},
+       fixed, yOut, expertIdxOut, normOut);
+}
+
+// From vllm-ascend's package. An input id of -1 is padding, which counts as token 0.
+ACLNN_OP(MoeGatingTopKHash, "aclnn_moe_gating_top_k_hash.h", In x, Opt<In> biasOptional,
+         Opt<In> inputIdsOptional, Opt<In> tid2eidOptional, Opt<In> biasVlOptional,
+         Opt<In> routingTableOptional, Int k, Int kGroup, Int groupCount, Int groupSelectMode, Int renorm,
+         Int normType, Flag outFlag, Real routedScalingFactor, Real eps, Int imageSentinelLo,
+         Int imageSentinelCount, Out yOut, Out expertIdxOut, Opt<Out> normOut) {
+  x.expect_rank(2);
+  Tensor ids, is_image, fixed;
+  if (biasVlOptional.present() || tid2eidOptional.present()) {
+    inputIdsOptional.expect_present();
+    inputIdsOptional.expect(kIndices);
+    inputIdsOptional.expect_numel(x.size(0));
+    ids = cast(inputIdsOptional.as({x.size(0), 1}), DType::i64);
+  }
+  if (biasVlOptional.present()) {
+    biasVlOptional.expect_dtype_of(x);
+    biasVlOptional.expect_shape({x.size(1)});
+    is_image = ~less(ids, imageSentinelLo.at_least(0)) &
+               less(ids - *imageSentinelLo, imageSentinelCount.at_least(1));
+  }
+  if (tid2eidOptional.present()) {
+    const Tensor is_padding = equal(ids, -1);
+    fixed = listed_experts(inputIdsOptional, tid2eidOptional, x, k,
+                           is_image.present() ? is_padding | is_image : is_padding);
+  }
+  if (const In& table = routingTableOptional; table.present()) {
+    table.expect(kI32);
+    table.expect_rank(2);
+    table.expect_shape({std::max<int64_t>(1, table.size(0)), x.size(1)});
+  }
+  gate({.x = x,
+        .bias = biasOptional,
+        .k = k,
+        .kept_groups = kGroup,
+        .groups = groupCount,
+        .select_mode = groupSelectMode,
+        .weighting = {renorm, normType, routedScalingFactor, eps, true},
+        .wants_scores = outFlag,
+        .is_image = is_image,
+        .image_bias = biasVlOptional,
+        .replicas = routingTableOptional},
        fixed, yOut, expertIdxOut, normOut);
 }
 

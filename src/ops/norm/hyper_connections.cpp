@@ -198,6 +198,23 @@ class History {
 
 constexpr int64_t kMaxRounds = 100;
 
+// Normalizes the rows and the columns of logits [T, n, n] in turn.
+Tensor sinkhorn(const Tensor& logits, double eps, int64_t rounds, const History* history = nullptr) {
+  const auto keep = [&](int64_t step, const Tensor& matrix, const Tensor& sum) {
+    logits.plan().write(history->matrix(step), matrix);
+    logits.plan().write(history->sum(step), sum);
+  };
+  Tensor matrix = prim::softmax(logits, 2, DType::f32);
+  if (history != nullptr) keep(0, matrix, full_like(history->sum(0), 1));
+  matrix = matrix + eps;
+  for (int64_t step = 1; step < 2 * rounds; ++step) {
+    const Tensor sum = prim::sum(matrix, {History::axis(step)}, true) + eps;
+    matrix = matrix / sum;
+    if (history != nullptr) keep(step, matrix, sum);
+  }
+  return matrix;
+}
+
 ResidualStreams square_matrices(const In& x) {
   ResidualStreams streams(x, kF32, kSinkhornPage);
   streams.allow_only_usual_counts();
@@ -218,6 +235,42 @@ ACLNN_OP(MhcPreV2, "aclnn_mhc_pre_v2.h", In x, In phi, In alpha, In bias, Opt<In
          Opt<Out> hPre) {
   mix_in({x, phi, alpha, gammaOptional}, bias, normEps, hcEps, innerPrecise.within(0, 1) == 1,
          {.h_in = hIn, .h_post = hPost, .h_res = hRes, .inv_rms = invRms, .h_mix = hMix, .h_pre = hPre});
+}
+
+// From vllm-ascend's package: MhcPre, then Sinkhorn's iteration. preMix takes the place of pre in y.
+ACLNN_OP(HcPre, "aclnn_hc_pre.h", In x, In hcFn, In hcScale, In hcBase, Opt<In> preMix, Int hcMult,
+         Int hcSinkhornIters, Real hcEps, Real normEps, Out y, Out post, Out combFrag, Out pre) {
+  x.expect(kBf16);
+  x.expect_rank(3, 4);
+  for (const In& tensor : {hcFn, hcScale, hcBase, preMix}) tensor.expect(kF32);
+  const int64_t n = hcMult.within(1, 8);
+  const int64_t width = x.size(-1);
+  const Dims leading = x.shape().first(x.rank() - 2);
+  const int64_t tokens = leading.product();
+  x.expect_shape(leading.joined({n, width}));
+  hcFn.expect_shape({n * (n + 2), checked_mul(n, width)});
+  hcScale.expect_shape({3});
+  hcBase.expect_shape({hcFn.size(0)});
+  preMix.expect_shape(leading.joined({n}));
+
+  const Tensor flat = x.as({tokens, n * width});
+  const Tensor inv_rms = rsqrt(prim::sum_of_squares(flat, {1}, true) / (n * width) + *normEps);
+  // The package's test cuts the weights to 10 fraction bits.
+  constexpr int64_t kHf32Mask = -(1 << 13);
+  const Tensor cut =
+      x.plan().copy(cast(map(Function::bit_and, hcFn.reinterpret(DType::i32), kHf32Mask), DType::i32));
+  const Tensor mix =
+      prim::matmul(cast(flat, DType::f32), cut.reinterpret(DType::f32).transpose(0, 1)) * inv_rms;
+  const auto logits = [&](int part, int64_t count) {
+    return mix.narrow(1, part * n, count) * hcScale.select(0, part) + hcBase.narrow(0, part * n, count);
+  };
+  const Tensor own = sigmoid(logits(0, n)) + *hcEps;
+  const Tensor weights = (preMix.present() ? preMix : own).as({tokens, 1, n});
+  y = prim::matmul(weights, x.as({tokens, n, width})).as(leading.joined({width}));
+  post = (sigmoid(logits(1, n)) * 2).as(leading.joined({n}));
+  combFrag = sinkhorn(logits(2, n * n).as({tokens, n, n}), hcEps, hcSinkhornIters.within(1, kMaxRounds))
+                 .as(leading.joined({n, n}));
+  pre = own.as(leading.joined({n}));
 }
 
 // gradXPostOptional is what x gets from MhcPost. Without gamma, gradGamma is zeros.
@@ -297,20 +350,7 @@ ACLNN_OP(MhcSinkhorn, "aclnn_mhc_sinkhorn.h", In x, Real32 eps, Int numIters, Ou
   const ResidualStreams s = square_matrices(x);
   const History history(s, numIters.within(1, kMaxRounds));
   const bool keeps = normOut.present() || sumOut.present();
-  const auto keep = [&](int64_t step, const Tensor& matrix, const Tensor& sum) {
-    if (!keeps) return;
-    x.plan().write(history.matrix(step), matrix);
-    x.plan().write(history.sum(step), sum);
-  };
-  Tensor matrix = prim::softmax(s.x, 2, DType::f32);
-  keep(0, matrix, full_like(history.sum(0), 1));
-  matrix = matrix + *eps;
-  for (int64_t step = 1; step < history.steps(); ++step) {
-    const Tensor sum = prim::sum(matrix, {History::axis(step)}, true) + *eps;
-    matrix = matrix / sum;
-    keep(step, matrix, sum);
-  }
-  s.assign(output, matrix);
+  s.assign(output, sinkhorn(s.x, eps, numIters, keeps ? &history : nullptr));
   if (keeps) history.store(normOut, sumOut);
 }
 

@@ -1,4 +1,6 @@
 // RMS norm that quantizes its result. The sum of x1 and x2 is normalized before it is rounded.
+#include <tuple>
+
 #include "ops/norm/norm_shapes.h"
 #include "ops/quant/quantization.h"
 
@@ -53,6 +55,10 @@ class RmsNorm {
     out.expect_present();
     const Tensor value = divides ? y_ / factor(scale) : y_ * factor(scale);
     out = quantized(is_given(offset) ? value + factor(offset) : value, out.dtype());
+  }
+
+  Quantized quantize_rows(const In& smooth, DType dtype) const {
+    return ops::quantize_rows(is_given(smooth) ? y_ * factor(smooth) : y_, dtype);
   }
 
  private:
@@ -140,12 +146,24 @@ ACLNN_OP(AddRmsNormDynamicQuantV2, "aclnn_add_rms_norm_dynamic_quant_v2.h", In x
     if (!wanted) return;
     y.expect_present();
     scale.expect_present();
-    assign_quantized(y, scale,
-                     quantize_rows(is_given(smooth) ? norm.y() * norm.factor(smooth) : norm.y(), y.dtype()));
+    assign_quantized(y, scale, norm.quantize_rows(smooth, y.dtype()));
   };
   const bool has_both = smoothScale1.present() && smoothScale2.present();
   quantize(outputMask.empty() || outputMask[0], smoothScale1, y1Out, scale1Out);
   quantize(outputMask.empty() ? has_both : outputMask[1], smoothScale2, y2Out, scale2Out);
+}
+
+// From vllm-ascend's package, whose adapter passes null for the mask and the dtype, and takes one result.
+ACLNN_OP(RmsNormDynamicQuant, "aclnn_rms_norm_dynamic_quant.h", In x, In gamma, Opt<In> smoothScale1,
+         Opt<In> smoothScale2, Opt<In> beta, Real epsilon, Opt<Bools> outputMask, Int dstType, Out y1Out,
+         Opt<Out> y2Out, Out scale1Out, Opt<Out> scale2Out) {
+  x.expect(kF16 | kBf16);
+  gamma.expect_rank(1);
+  expect_not_given({smoothScale2});
+  if (!outputMask.empty() || dstType != 0) not_built("RmsNormDynamicQuant with outputMask or dstType");
+  std::ignore = std::tie(y2Out, scale2Out);  // they belong to smoothScale2
+  const RmsNorm norm(x, x, gamma, beta, epsilon);
+  assign_quantized(y1Out, scale1Out, norm.quantize_rows(smoothScale1, DType::i8));
 }
 
 ACLNN_OP(RmsNormDynamicMxQuant, "aclnn_rms_norm_dynamic_mx_quant.h", In x, In gamma, Opt<In> beta,

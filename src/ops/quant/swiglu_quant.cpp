@@ -275,6 +275,38 @@ ACLNN_OP(VllmAscendDequantSwigluQuantV2, "aclnn_vllm_ascend.h", In x, Opt<In> we
                       yOut, scaleOut);
 }
 
+// From vllm-ascend's package. SiTU is SwiGLU with tanh in place of each clamp. A linearBeta of 0 is no bound.
+ACLNN_OP(DequantSituQuant, "aclnn_dequant_situ_quant.h", In x, Opt<In> weightScale, Opt<In> activationScale,
+         Opt<In> bias, Opt<In> quantScale, Opt<In> quantOffset, Opt<In> groupIndex, Real beta,
+         Real linearBeta, Flag activateLeft, Opt<Text> quantMode, Out yOut, Out scaleOut) {
+  expect_not_given({quantScale, quantOffset});
+  if (!is_dynamic(quantMode)) not_built("DequantSituQuant with static quantization");
+  require(beta > 0, "beta is {}, but must be positive.", *beta);
+  bias.expect(kF32);
+  groupIndex.expect(kIndices);
+  // Without factors for each group, the counts only let a card skip the rows after the last.
+  const GroupedRows rows(x, x.dtype() == DType::i32 ? groupIndex : In(groupIndex.name()), 1);
+  const Tensor value = dequantized_rows({.x = x,
+                                         .weight_scale = weightScale,
+                                         .activation_scale = activationScale,
+                                         .bias = bias,
+                                         .quant_scale = quantScale,
+                                         .quant_offset = quantOffset,
+                                         .group_index = groupIndex,
+                                         .gate = {activateLeft},
+                                         .quant_mode = quantMode},
+                                        rows);
+  const auto bounded = [](const Tensor& part, double bound) {
+    return bound > 0 ? tanh(part / bound) * bound : part;
+  };
+  const int64_t half = half_of(value);
+  const Tensor gate = value.narrow(1, activateLeft ? 0 : half, half);
+  const Tensor linear =
+      bounded(value.narrow(1, activateLeft ? half : 0, half), linearBeta.within(0, INFINITY));
+  rows.assign(yOut, scaleOut,
+              quantize_rows(rows.masked(bounded(gate, beta) * sigmoid(gate) * linear), DType::i8));
+}
+
 // Unlike the others, this one gives the scale that it multiplied by.
 ACLNN_OP(SwiGluQuantV2, "aclnn_swi_glu_quant_v2.h", In x, Opt<In> smoothScales, Opt<In> offsets,
          Opt<In> groupIndex, Flag activateLeft, Opt<Text> quantMode, Int groupListType, Type dstType,

@@ -27,11 +27,17 @@ constexpr int64_t kRopeSize = 64;
 constexpr int64_t kTileSize = 128;
 constexpr int64_t kMaxHeads = 128;
 
-Selection selection_of(const SparseCall& call, const In& indices, const Int& block_size, double scale) {
+// vllm-ascend's package has these operators under other names, with fewer limits.
+enum class Origin : uint8_t { built_in, vllm_ascend };
+
+Selection selection_of(const SparseCall& call, const In& indices, const Int& block_size, double scale,
+                       Origin origin = Origin::built_in) {
   call.query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16), call.docs);
   KeyMap keys = key_map_of(call);
   const int64_t heads = call.query.size(-2);
-  check_chip_limit(kA2 | kA3, std::has_single_bit(static_cast<uint64_t>(heads)) && heads <= kMaxHeads,
+  check_chip_limit(kA2 | kA3,
+                   origin == Origin::vllm_ascend ||
+                       (std::has_single_bit(static_cast<uint64_t>(heads)) && heads <= kMaxHeads),
                    call.docs, "There are {} heads, but must be a power of two up to {}.", heads, kMaxHeads);
   expect_at_most(kA5, "The number of heads", heads, kMaxHeads, call.docs);
   expect_among(kA2 | kA3, describe(block_size.name()), block_size.at_least(1), {1, 2, 4, 8, 16, 32, 64, 128},
@@ -68,6 +74,15 @@ prim::AttentionResults with_sinks(const prim::AttentionResults& found, const In&
   return {found.out * merged.weights[0], merged.max, merged.sum};
 }
 
+void assign_statistics(const In& query, const prim::AttentionResults& results, const Out& max,
+                       const Out& sum) {
+  for (const auto& [target, values] : {std::tie(max, results.max), std::tie(sum, results.sum)}) {
+    target.expect_present();
+    target.expect(kF32);
+    target = values.as(query.shape().first(query.rank() - 1)).unsqueeze(query.rank() - 3);
+  }
+}
+
 struct SparseAttention {
   const In& value;  // the key, if it is absent
   const In& indices;
@@ -78,12 +93,13 @@ struct SparseAttention {
   Int block_size;
   Int attention_mode;
   Flag wants_statistics;
+  Origin origin = Origin::built_in;
 };
 
 void sparse_attention(const SparseCall& call, const SparseAttention& given, const Out& out, const Out& max,
                       const Out& sum) {
   const In& query = call.query;
-  const Selection selection = selection_of(call, given.indices, given.block_size, given.scale);
+  const Selection selection = selection_of(call, given.indices, given.block_size, given.scale, given.origin);
   expect_latent(given.attention_mode, kDocs);
   check_tensors(query, call.key, given.value, given.query_rope, given.key_rope);
   out.expect_like(query);
@@ -98,13 +114,9 @@ void sparse_attention(const SparseCall& call, const SparseAttention& given, cons
       given.sinks, kDocs);
   out = results.out.as(query.shape());
   if (!given.wants_statistics) return expect_not_given({max, sum});
-  require_chip_rule(!call.table.present(), kDocs, "{} cannot go with a paged cache.",
-                    given.wants_statistics.name());
-  for (const auto& [target, values] : {std::tie(max, results.max), std::tie(sum, results.sum)}) {
-    target.expect_present();
-    target.expect(kF32);
-    target = values.as(query.shape().first(query.rank() - 1)).unsqueeze(query.rank() - 3);
-  }
+  require_chip_rule(!call.table.present() || given.origin == Origin::vllm_ascend, kDocs,
+                    "{} cannot go with a paged cache.", given.wants_statistics.name());
+  assign_statistics(query, results, max, sum);
 }
 
 // Little-endian numbers from the bytes along the last axis.
@@ -125,14 +137,16 @@ struct QuantizedCache {
   Int scale_storage;
   Int tile_size;
   Int rope_size;
+  Origin origin = Origin::built_in;
 };
 
 // A key's row holds its codes, the bytes of its rope, and the bytes of an f32 scale for each tile of codes.
 // A value's row starts with codes, which have the key's scales.
-void quantized_attention(const SparseCall& call, const Selection& selection, const QuantizedCache& cache,
-                         const In& sinks, const Out& out) {
+prim::AttentionResults quantized_attention(const SparseCall& call, const Selection& selection,
+                                           const QuantizedCache& cache, const In& sinks, const Out& out) {
   constexpr int64_t kTiles = kLatentSize / kTileSize;
-  constexpr int64_t kScalesStart = kLatentSize + 2 * kRopeSize;
+  const int64_t rope_size = cache.origin == Origin::vllm_ascend && cache.rope_size == 0 ? 0 : kRopeSize;
+  const int64_t scales_start = kLatentSize + 2 * rope_size;
   const In& query = call.query;
   const auto only = [](std::string_view what, int64_t given, int64_t wanted) {
     require_chip_rule(given == wanted, kQuantDocs, "{} is {}, but must be {}.", what, given, wanted);
@@ -141,13 +155,13 @@ void quantized_attention(const SparseCall& call, const Selection& selection, con
                                        {cache.value_mode, 2},
                                        {cache.scale_storage, 1},
                                        {cache.tile_size, kTileSize},
-                                       {cache.rope_size, kRopeSize}}) {
+                                       {cache.rope_size, rope_size}}) {
     only(describe(option.name()), option, wanted);
   }
   expect_latent(cache.attention_mode, kQuantDocs);
   expect_not_given({cache.key_scale, cache.value_scale});
-  only("The query's head size", query.size(-1), kLatentSize + kRopeSize);
-  only("The key's head size", call.key.size(-1), kScalesStart + 4 * kTiles);
+  only("The query's head size", query.size(-1), kLatentSize + rope_size);
+  only("The key's head size", call.key.size(-1), scales_start + 4 * kTiles);
   expect_among(kA2 | kA3, "The sparse block size", selection.block_size, {1, 2, 4, 8, 16}, kQuantDocs);
   expect_among(kA5, "The number of heads", query.size(-2), {1, 2, 4, 8, 16, 32, 48, 64, kMaxHeads},
                kQuantDocs);
@@ -161,7 +175,7 @@ void quantized_attention(const SparseCall& call, const Selection& selection, con
 
   const auto read = [&](const Tensor& rows) {
     const Tensor bytes = vectors_at(call.key.reinterpret(DType::u8), rows);
-    const Tensor scales = from_bytes(bytes.narrow(3, kScalesStart, 4 * kTiles), DType::f32).unsqueeze(4);
+    const Tensor scales = from_bytes(bytes.narrow(3, scales_start, 4 * kTiles), DType::f32).unsqueeze(4);
     // The chip multiplies in the query's dtype.
     const auto decoded = [&](const Tensor& stored) {
       const Tensor codes = stored.narrow(3, 0, kLatentSize).reinterpret(call.key.dtype());
@@ -170,11 +184,15 @@ void quantized_attention(const SparseCall& call, const Selection& selection, con
     };
     const Tensor latent = decoded(bytes);
     return KeysAndValues{
-        with_rope(latent, from_bytes(bytes.narrow(3, kLatentSize, 2 * kRopeSize), query.dtype())),
+        rope_size == 0
+            ? latent
+            : with_rope(latent, from_bytes(bytes.narrow(3, kLatentSize, 2 * rope_size), query.dtype())),
         cache.value.is(call.key) ? latent : decoded(vectors_at(cache.value.reinterpret(DType::u8), rows))};
   };
-  out = with_sinks(selected_attention(selection, by_token(query), kLatentSize, read), sinks, kQuantDocs)
-            .out.as(out.shape());
+  prim::AttentionResults results =
+      with_sinks(selected_attention(selection, by_token(query), kLatentSize, read), sinks, kQuantDocs);
+  out = results.out.as(out.shape());
+  return results;
 }
 
 }  // namespace
@@ -212,6 +230,25 @@ ACLNN_OP(SparseFlashAttentionV2, "aclnn_sparse_flash_attention_v2.h", In query, 
                     .block_size = sparseBlockSize,
                     .attention_mode = attentionMode,
                     .wants_statistics = returnSoftmaxLse},
+                   attentionOut, softmaxMax, softmaxSum);
+}
+
+ACLNN_OP(SparseFlashAttentionVllm, "aclnn_sparse_flash_attention_vllm.h", In query, In key, In value,
+         In sparseIndices, Opt<In> blockTable, Opt<In> actualSeqLengthsQuery, Opt<In> actualSeqLengthsKv,
+         Opt<In> queryRope, Opt<In> keyRope, Real scaleValue, Int sparseBlockSize, Text layoutQuery,
+         Text layoutKv, Int sparseMode, Int preTokens, Int nextTokens, Int attentionMode,
+         Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
+  sparse_attention(SPARSE_CALL(kDocs),
+                   {.value = value,
+                    .indices = sparseIndices,
+                    .query_rope = queryRope,
+                    .key_rope = keyRope,
+                    .sinks = In(Name{}),
+                    .scale = scaleValue,
+                    .block_size = sparseBlockSize,
+                    .attention_mode = attentionMode,
+                    .wants_statistics = returnSoftmaxLse,
+                    .origin = Origin::vllm_ascend},
                    attentionOut, softmaxMax, softmaxSum);
 }
 
@@ -291,6 +328,30 @@ ACLNN_OP(KvQuantSparseFlashAttentionV2, "aclnn_kv_quant_sparse_flash_attention_v
                        .tile_size = tileSize,
                        .rope_size = ropeHeadDim},
                       sinks, attentionOut);
+}
+
+ACLNN_OP(KvQuantSparseFlashAttentionVllm, "aclnn_kv_quant_sparse_flash_attention_vllm.h", In query, In key,
+         In value, In sparseIndices, Opt<In> keyDequantScale, Opt<In> valueDequantScale, Opt<In> blockTable,
+         Opt<In> actualSeqLengthsQuery, Opt<In> actualSeqLengthsKv, Real scaleValue, Int keyQuantMode,
+         Int valueQuantMode, Int sparseBlockSize, Text layoutQuery, Text layoutKv, Int sparseMode,
+         Int preTokens, Int nextTokens, Int attentionMode, Int quantScaleRepoMode, Int tileSize,
+         Int ropeHeadDim, Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
+  const SparseCall call = SPARSE_CALL(kQuantDocs);
+  const prim::AttentionResults results = quantized_attention(
+      call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue, Origin::vllm_ascend),
+      {.value = value,
+       .key_scale = keyDequantScale,
+       .value_scale = valueDequantScale,
+       .key_mode = keyQuantMode,
+       .value_mode = valueQuantMode,
+       .attention_mode = attentionMode,
+       .scale_storage = quantScaleRepoMode,
+       .tile_size = tileSize,
+       .rope_size = ropeHeadDim,
+       .origin = Origin::vllm_ascend},
+      In(Name{}), attentionOut);
+  if (!returnSoftmaxLse) return expect_not_given({softmaxMax, softmaxSum});
+  assign_statistics(query, results, softmaxMax, softmaxSum);
 }
 
 }  // namespace foothill::ops

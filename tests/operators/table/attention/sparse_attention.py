@@ -115,6 +115,14 @@ keyed(
 )
 
 
+def with_statistics(source):
+    return lambda make: (call | {"returnSoftmaxLse": True} for call in source(make))
+
+
+VLLM = {"no_client": "vllm-ascend's extension calls it"}
+keyed("aclnnSparseFlashAttentionVllm", sparse_attention, with_statistics(calls), (BF16, F16), **VLLM)
+
+
 def backward_calls(make):
     for call in calls(make, paged=False):
         results = saved(sparse_attention, call)
@@ -156,12 +164,18 @@ def quantized_calls(make, blocks=True):
         yield call | QUANTIZED | {"query": query, "key": key, "value": key if index % 2 else make(shape, I8)}
 
 
-def quantized_attention(v, call):
+def quantized_results(v, call):
     dtype = call.dtype_of("query")
-    rope, scales = (part.to(I8).contiguous() for part in v.key[..., 512:].split(128, -1))
-    scales = scales.view(F32).repeat_interleave(128, -1)
+    scales = v.key[..., -16:].to(I8).contiguous().view(F32).repeat_interleave(128, -1)
     key, value = ((x[..., :512].float() * scales).to(dtype).double() for x in (v.key, v.value))
-    return Result(attended(v, v.query, with_rope(key, rope.view(dtype).double()), value)[0], dtype)
+    if v.ropeHeadDim:
+        key = with_rope(key, v.key[..., 512:-16].to(I8).contiguous().view(dtype).double())
+    out, *others = attended(v, v.query, key, value)
+    return Result(out, dtype), *(Result(x, F32) for x in others if v.returnSoftmaxLse)
+
+
+def quantized_attention(v, call):
+    return quantized_results(v, call)[0]
 
 
 def quantized_on_npu(torch_npu, t, _):
@@ -194,3 +208,14 @@ keyed(
     chips=("950", "910B"),
     no_client="op-plugin calls it, but the wheel has no sinks here",
 )
+
+
+def with_and_without_rope(make):
+    for call in quantized_calls(make):
+        yield call
+        key = torch.cat([call["key"][..., :512], call["key"][..., -16:]], -1)
+        shorter = {"query": call["query"][..., :512], "key": key, "value": key}
+        yield call | shorter | {"ropeHeadDim": 0, "returnSoftmaxLse": True}
+
+
+keyed("aclnnKvQuantSparseFlashAttentionVllm", quantized_results, with_and_without_rope, (BF16, F16), **VLLM)

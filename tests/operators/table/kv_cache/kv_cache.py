@@ -4,6 +4,7 @@ import torch
 
 from harness.accuracy import EXACT
 from harness.dtypes import BF16, F16, F32, F64, I8, I32, I64
+from harness.entries import faults, op, refused
 from harness.library import NOT_BUILT
 from harness.quantized import FAULTS, Result, keyed, nz
 
@@ -160,4 +161,27 @@ keyed(
     EXACT,
     client_when=lambda call: call.cacheMode == "Norm",
     **CHIPS,
+)
+
+
+def in_token_order(keys, values, blocks, size, _heads, _width, ranks, *_):
+    for each in *keys, *values:
+        for block in blocks:
+            each[block] = torch.cat(each[block].reshape(ranks, size, -1).unbind(), 1).view(each.shape[1:])
+    return keys, values
+
+
+def pulled(make, blocks, ranks):
+    keys, values = ([make((4, 3, 4, 2)) for _ in range(2)] for _ in range(2))
+    return keys, values, make.of(blocks, I64), 3, 4, 2, ranks, 2, 24, 24
+
+
+op(
+    "aclnnTransposeKvCacheByBlock",
+    in_token_order,
+    lambda make: [pulled(make, [3, 0], 2), pulled(make, [1], 4), pulled(make, [], 1)],
+    (F16, BF16),
+    accuracy=EXACT,
+    bad=lambda make: [refused("splitNum", *pulled(make, [1], 3)), faults("blockIds", *pulled(make, [4], 2))],
+    no_client="vllm-ascend's extension calls it",
 )

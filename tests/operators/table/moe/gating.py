@@ -56,14 +56,21 @@ def weights_of(scores, experts, v):
 
 
 def gated(v, call):
-    scores = v.x.sigmoid() if v.normType else v.x.softmax(1)
-    groups = (scores + (0 if v.biasOptional is None else v.biasOptional)).unflatten(1, (v.groupCount, -1))
+    scores = [v.x.softmax(1), v.x.sigmoid(), v.x.exp().log1p().sqrt()][v.normType or 0]
+    bias = 0 if v.biasOptional is None else v.biasOptional
+    is_text = torch.ones(len(v.x), dtype=BOOL)
+    if v.biasVlOptional is not None:
+        is_text = ~torch.isin(v.inputIdsOptional, v.imageSentinelLo + torch.arange(v.imageSentinelCount))
+        bias = torch.where(is_text[:, None], bias, v.biasVlOptional)
+    groups = (scores + bias).unflatten(1, (v.groupCount, -1))
     ratings = groups.topk(2 if v.groupSelectMode else 1).values.sum(2)
     barred = torch.full_like(ratings, -math.inf).scatter(1, best(ratings, v.kGroup), 0)
     experts = best((groups + barred[..., None]).flatten(1), v.k)
-    if v.inputIdsOptional is not None:
-        experts = v.tid2eidOptional[v.inputIdsOptional]
+    if v.tid2eidOptional is not None:
+        experts[is_text] = v.tid2eidOptional[v.inputIdsOptional[is_text].clamp(min=0)]
     weights = Result(weights_of(scores, experts, v), call.dtype_of("x"))
+    if (table := v.routingTableOptional) is not None:
+        experts = table[torch.arange(len(experts))[:, None] % len(table), experts]
     return weights, Result(experts, I32), Result(scores, F32) if v.outFlag else None
 
 
@@ -104,6 +111,35 @@ def bad_hashed_gatings(make):
 
 keyed("aclnnMoeGatingTopK", gated, gatings, DTYPES, gate, bad_gatings, **CHIPS)
 keyed("aclnnMoeGatingTopKV2", gated, hashed_gatings, DTYPES, gate, bad_hashed_gatings, **CHIPS)
+
+
+def vllm_gatings(make):
+    replicas = {"routingTableOptional": make.index((2, 24), 99, I32)}
+    yield from (call | replicas for call in gatings(make) if call["x"].shape == (5, 24))
+    yield from hashed_gatings(make)
+    images = gating(
+        make,
+        normType=2,
+        outFlag=True,
+        biasOptional=make((24,)),
+        biasVlOptional=make((24,)),
+        inputIdsOptional=make.of([-1, 20, 8, 21, 3], I32),
+        imageSentinelLo=20,
+        imageSentinelCount=2,
+    )
+    yield images
+    yield images | replicas | {"tid2eidOptional": make.index((9, 3), 24, I32)}
+
+
+keyed(
+    "aclnnMoeGatingTopKHash",
+    gated,
+    vllm_gatings,
+    DTYPES,
+    bad=bad_hashed_gatings,
+    no_client="vllm-ascend's extension calls it",
+    **CHIPS,
+)
 
 
 def gating_grads(kind):

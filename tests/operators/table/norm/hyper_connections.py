@@ -164,6 +164,30 @@ def sinkhorn(x, eps, rounds):
     return matrices[-1].view(x.shape), *(buffers(matrices, sums) if x.dim() == 3 else (None, None))
 
 
+def projected_and_iterated(x, phi, alpha, bias, given, _count, rounds, eps, norm_eps):
+    cut = (phi.float().view(torch.int32) >> 13 << 13).view(F32).double()
+    h_in, post, logits, _, _, pre = mixed_in(x, cut, alpha, bias, None, norm_eps, eps)
+    y = h_in if given is None else (given[..., None] * x).sum(-2)
+    return y, post, iterated(logits, eps, rounds)[0][-1].view(logits.shape), pre
+
+
+def vllm_projections(make):
+    for (x, *weights, gamma, _, _), rounds in zip(projections(make), (1, 20), strict=False):
+        given = None if gamma is None else make(x.shape[:-1], F32)
+        yield x, *weights, given, x.shape[-2], rounds, EPS, NORM_EPS
+
+
+op(
+    "aclnnHcPre",
+    projected_and_iterated,
+    vllm_projections,
+    (BF16,),
+    out=(None, F32, F32, F32),
+    accuracy=SUMS,
+    no_client="vllm-ascend's extension calls it",
+)
+
+
 def squares(make):
     for shape, rounds in ((3, 4, 4), 1), ((2, 3, 8, 8), 20), ((67, 6, 6), 2):
         yield make(shape), EPS, rounds

@@ -132,6 +132,19 @@ def added_and_dynamic(v, call):
     return first[0], second[0], total(v, call), first[1], second[1]
 
 
+def dynamic(v, _):
+    codes, scale = by_rows(normalized(v)[0] * (1 if v.smoothScale1 is None else v.smoothScale1), I8)
+    return codes, None, scale
+
+
+keyed(
+    "aclnnRmsNormDynamicQuant",
+    dynamic,
+    lambda make: [norm(make, "x"), norm(make, "x", beta=make((40,)), smoothScale1=make((40,)))],
+    HALVES,
+    no_client="vllm-ascend's extension calls it",
+    **A2,
+)
 keyed(
     "aclnnAddRmsNormDynamicQuantV2",
     added_and_dynamic,

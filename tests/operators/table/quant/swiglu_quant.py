@@ -125,6 +125,42 @@ keyed(
 )
 
 
+def situ_gatings(make):
+    yield gating(make, beta=4.0, linearBeta=1.5, activateLeft=True)
+    yield gating(make, beta=0.5, groupIndex=torch.tensor([2, 9]))
+    yield of_sums(
+        make, 3, beta=4.0, linearBeta=2.5, bias=make((3, 32), F32), groupIndex=torch.tensor([1, 0, 4])
+    )
+
+
+def situ(v, _):
+    x = v.x
+    if v.weightScale is not None:
+        groups = groups_in(v, 1)
+        x = (x * v.weightScale[groups] * v.activationScale + v.bias[groups]) * (groups >= 0)[:, None]
+    gate, linear = x.chunk(2, -1) if v.activateLeft else reversed(x.chunk(2, -1))
+    if v.linearBeta:
+        linear = v.linearBeta * (linear / v.linearBeta).tanh()
+    return by_rows(v.beta * (gate / v.beta).tanh() * gate.sigmoid() * linear, I8)
+
+
+def bad_situ_gatings(make):
+    good = next(situ_gatings(make)) | {"yOut": make((6, 16), I8), "scaleOut": make((6,), F32)}
+    yield "beta", good | {"beta": 0.0}
+    yield "static", good | {"quantMode": "static"}, {"status": NOT_BUILT}
+
+
+keyed(
+    "aclnnDequantSituQuant",
+    situ,
+    situ_gatings,
+    HALVES,
+    bad=bad_situ_gatings,
+    no_client="vllm-ascend's extension calls it",
+    **A2,
+)
+
+
 def smoothed_gatings(make):
     yield gating(make, smoothScales=make((1, 16), F32), activateLeft=True)
     grouped = {"smoothScales": make((2, 16), F32), "groupIndex": make.of([2, 6], I32)}
