@@ -52,9 +52,19 @@ class Result:
 
 
 class Rank(multiprocessing.context.ForkServerProcess):
+    """Lingers as a spawned one does, until it is joined: tests fetch its tensors meanwhile."""
+
+    def start(self):
+        self.joined = multiprocessing.get_context("forkserver").Semaphore(0)
+        super().start()
+
     def run(self):
         super().run()
-        time.sleep(3)  # as a spawned one takes to exit. Tests fetch its tensors from it meanwhile
+        self.joined.acquire(timeout=3)
+
+    def join(self, timeout=None):
+        self.joined.release()
+        super().join(timeout)
 
 
 class Ranks(multiprocessing.context.ForkServerContext):
