@@ -96,8 +96,9 @@ Pairing pairing_of(const Int& mode) {
 Pairing pairing_of(const Text& mode) {
   require(*mode == "half" || *mode == "interleave" || *mode == "quarter",
           "{} is '{}', but must be 'half', 'interleave' or 'quarter'.", mode.name(), *mode);
-  check_chip_limit(k310P | kA2 | kA3, *mode == "half", kApplyPage, "{} is '{}', but must be 'half'.",
-                   mode.name(), *mode);
+  // The page says so of the 310P too, but vllm-ascend passes 'interleave' there.
+  check_chip_limit(kA2 | kA3, *mode == "half", kApplyPage, "{} is '{}', but must be 'half'.", mode.name(),
+                   *mode);
   if (*mode == "quarter") not_built("A rotary embedding with {} 'quarter'", mode.name());
   return *mode == "half" ? Pairing::half : Pairing::interleave;
 }
