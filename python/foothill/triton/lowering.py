@@ -115,13 +115,10 @@ def _wrapper(name: str, signature: tuple[Type, ...]) -> Iterator[str]:
         if not operand.type.kind:
             words.append(operand)
             continue
-        index = [Type("index")] * (1 + 2 * operand.type.rank)
-        base = Type(operand.type.element, "memref")
         words += b.write(
-            f"memref.extract_aligned_pointer_as_index {operand} : {operand.type} -> index", index[0]
+            f"memref.extract_aligned_pointer_as_index {operand} : {operand.type} -> index", Type("index")
         )
-        text = f"memref.extract_strided_metadata {operand} : {operand.type} -> {listed([base, *index])}"
-        words += b.write(text, base, *index)[1:]
+        words += memory.strided_metadata(b, operand)[1:]
     packed = b.value(f"memref.alloca() : memref<{len(words)}xi64>", Type("i64", "memref", (len(words),)))
     for place, word in enumerate(words):
         b.write(f"memref.store {b.to_integer(word, 'i64')}, {packed}[{b.constant(place)}] : {packed.type}")

@@ -167,6 +167,20 @@ def _address(b: Builder, op: Operation) -> Value:
     return b.to_integer(b.call("address", op.operands[0]), "index")
 
 
+def strided_metadata(b: Builder, view: Value) -> Sequence[Value]:
+    """Its base, its offset, its sizes and its strides."""
+    types = [Type(view.type.element, "memref"), *[Type("index")] * (1 + 2 * view.type.rank)]
+    return b.write(f"memref.extract_strided_metadata {view} : {view.type} -> {listed(types)}", *types)
+
+
+@rule("memref.extract_strided_metadata")
+def _metadata(b: Builder, op: Operation) -> Sequence[Value]:
+    """The wheel takes a pointer's offset so, where a branch chooses between pointers."""
+    if op.results[0].users:
+        raise NotBuiltError("The base of a view")
+    return strided_metadata(b, op.operands[0])
+
+
 @rule("hivm.hir.pointer_cast")
 def _pointer_cast(b: Builder, op: Operation) -> Value:
     if halves.word_of(op.result):

@@ -26,9 +26,11 @@ TO_LOOPS = (
     "linalg-fuse-elementwise-ops",
     "empty-tensor-to-alloc-tensor",
     "one-shot-bufferize{allow-return-allocs-from-loops unknown-type-conversion=fully-dynamic-layout-map}",
+    "canonicalize",
+    # What is put on the stack inside an scf.for is never popped. Inside an scf.while, nothing is put there.
+    "func.func(buffer-loop-hoisting,scf-for-to-while,promote-buffers-to-stack{max-alloc-size-in-bytes=512})",
     "convert-linalg-to-loops",
     "canonicalize",
-    "func.func(buffer-loop-hoisting,promote-buffers-to-stack{max-alloc-size-in-bytes=512})",
     "buffer-deallocation-pipeline",
     "convert-bufferization-to-memref",
 )

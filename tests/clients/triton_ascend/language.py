@@ -441,3 +441,33 @@ def extremes_of_special_values():
     same(got[0], x.amax(1))
     same(got[1], x.where(~x.isnan(), INF).amin(1))
     same(got[2], x.where(~x.isnan(), -INF).amax(1))
+
+
+@triton.jit
+def chosen_pointer_kernel(first, second, choices, out, N: tl.constexpr):
+    row = tl.program_id(0)
+    source = first + row * N
+    choice = tl.load(choices + row)
+    if choice >= 0:
+        source = second + choice * N
+    tl.store(out + row * N + tl.arange(0, N), tl.load(source + tl.arange(0, N)))
+
+
+def pointers_that_a_branch_chooses():
+    first, second, choices = normal(3, 16), normal(5, 16), torch.tensor([4, -1, 0])
+    got = run(chosen_pointer_kernel, (3,), first, second, choices, torch.empty(3, 16), N=16)[-1]
+    same(got, torch.stack([second[4], first[1], second[0]]))
+
+
+@triton.jit
+def long_loop_kernel(x, wanted, out, steps, N: tl.constexpr):
+    for step in range(steps):
+        if step % 2 == tl.load(wanted):
+            tl.store(out + tl.load(x + tl.arange(0, N)), step)
+
+
+def a_long_loop_around_a_branch():
+    """Each round's tiles would overflow the stack, if they stayed on it."""
+    x, out = torch.arange(64, dtype=torch.int32).flip(0), torch.zeros(64, dtype=torch.int32)
+    got = run(long_loop_kernel, (1,), x, torch.ones(1, dtype=torch.int32), out, 200_000, N=64)[-1]
+    same(got, torch.full_like(out, 199_999))
