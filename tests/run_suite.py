@@ -47,9 +47,8 @@ def main():
     results_file = (options.results or Path(os.devnull)).open("w")
     os.chdir(options.checkout)
     sys.path += [str(Path(each).resolve()) for each in expected.get("path", [])]
-    os.environ.update(
-        {name: text.format(checkout=checkout) for name, text in expected.get("variables", {}).items()}
-    )
+    folders = {"checkout": checkout, "toolkit": os.environ["ASCEND_HOME_PATH"]}
+    os.environ.update({name: text.format(**folders) for name, text in expected.get("variables", {}).items()})
     limits = runner.Limits(**expected.get("limits", {}))
     frameworks = {
         "unittest": runner.run_unittest,

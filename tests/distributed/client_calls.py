@@ -36,6 +36,9 @@ def reductions(rank, size):
                 expect(part, wanted.chunk(size)[rank])
     data = everyone[rank].npu()
     dist.all_reduce(data, dist.ReduceOp.AVG, async_op=True).wait()
+    counts = torch.tensor([7, -7, 0], dtype=torch.int32).npu() * (dist.get_rank() == 0)
+    dist.all_reduce(counts, dist.ReduceOp.AVG)
+    assert counts.tolist() == [int(total / dist.get_world_size()) for total in (7, -7, 0)]
     torch.testing.assert_close(data.cpu(), everyone.mean(0))
 
 

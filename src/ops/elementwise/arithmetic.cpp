@@ -135,7 +135,13 @@ ACLNN_OP(InplaceMuls, "aclnn_mul.h", InOut selfRef, Number other) {
 ACLNN_OP(Div, "aclnn_div.h", In self, In other, Out out) { divide_into(out, self, other); }
 ACLNN_OP(Divs, "aclnn_div.h", In self, Number other, Out out) { divide_into(out, self, other); }
 ACLNN_OP(InplaceDiv, "aclnn_div.h", InOut selfRef, In other) { divide_into(selfRef, selfRef, other); }
-ACLNN_OP(InplaceDivs, "aclnn_div.h", InOut selfRef, Number other) { divide_into(selfRef, selfRef, other); }
+ACLNN_OP(InplaceDivs, "aclnn_div.h", InOut selfRef, Number other) {
+  // torch_npu averages integers so, and asks for truncation by name only on a 950.
+  if (is_integer(selfRef.dtype()) && is_integer(other.dtype()) && !chip().in(kA5)) {
+    return selfRef = map(Function::trunc_div, selfRef, other);
+  }
+  divide_into(selfRef, selfRef, other);
+}
 
 ACLNN_OP(DivMod, "aclnn_div.h", In self, In other, Int32 mode, Out out) {
   divide_rounding_into(out, self, other, mode);
