@@ -257,8 +257,30 @@ def _element(b: Builder, op: Operation) -> None:
     _check_indices(b, tile, indices)
 
 
+def _may_be_ragged(op: Operation) -> bool:
+    """Whether it cuts a tile into pieces of a size that does not divide it."""
+    whole, piece = op.operands[0].type.shape, op.result.type.shape
+    if len(whole) != len(piece) or DYNAMIC in (*whole, *piece):
+        return False
+    return any(
+        length % size != 0 if offset == DYNAMIC else offset + size > length
+        for length, size, offset in zip(whole, piece, op.integers("static_offsets"))
+    )
+
+
+def _ragged_piece(b: Builder, tile: Value, offsets: list[Value], strides: list[Value], type: Type) -> Value:
+    """vllm-ascend's last piece runs past the tile, and is stored with a mask. Those lanes repeat the last."""
+    _check_indices(b, tile, offsets)
+
+    def place(axis: int) -> Value:
+        index = b.apply("addi", offsets[axis], b.apply("muli", b.position(axis), strides[axis]))
+        return b.apply("minui", index, tile.type.shape[axis] - 1)
+
+    return b.map(lambda: b.extract(tile, [place(axis) for axis in range(type.rank)]), type)
+
+
 @rule(SLICE, "tensor.insert_slice", "memref.subview")
-def _slice(b: Builder, op: Operation) -> None:
+def _slice(b: Builder, op: Operation) -> Value | None:
     """The wheel's sizes are negative where a whole tile is masked off."""
     first = 2 if op.name == "tensor.insert_slice" else 1
     tile, places = op.operands[first - 1], iter(range(first, len(op.operands)))
@@ -272,8 +294,10 @@ def _slice(b: Builder, op: Operation) -> None:
             found.append(op.operands[place] if number == DYNAMIC else b.constant(number))
         return found
 
+    if op.name == SLICE and _may_be_ragged(op):
+        return _ragged_piece(b, tile, numbers("static_offsets"), numbers("static_strides"), op.result.type)
     if len(op.operands) == first:
-        return
+        return None
     offsets = numbers("static_offsets")
     sizes = numbers("static_sizes", lambda size: b.apply("maxsi", size, 0))
     strides = numbers("static_strides")
@@ -285,3 +309,4 @@ def _slice(b: Builder, op: Operation) -> None:
         b.require(
             b.apply("ori", inside, b.compare("eq", size, 0)), "a slice reaches outside its tile.", bounds=True
         )
+    return None

@@ -471,3 +471,17 @@ def a_long_loop_around_a_branch():
     x, out = torch.arange(64, dtype=torch.int32).flip(0), torch.zeros(64, dtype=torch.int32)
     got = run(long_loop_kernel, (1,), x, torch.ones(1, dtype=torch.int32), out, 200_000, N=64)[-1]
     same(got, torch.full_like(out, 199_999))
+
+
+@triton.jit
+def pieces_kernel(x, out, N: tl.constexpr, PIECE: tl.constexpr):
+    row = tl.load(x + tl.arange(0, N)) * 2
+    for first in range(0, N, PIECE):
+        places = first + tl.arange(0, PIECE)
+        tl.store(out + places, extension.extract_slice(row, (first,), (PIECE,), (1,)) + 1, mask=places < N)
+
+
+def pieces_that_run_past_their_tile():
+    for length in 64, 256, 384:
+        x = normal(length)
+        same(run(pieces_kernel, (1,), x, torch.empty_like(x), N=length, PIECE=96)[1], x * 2 + 1)

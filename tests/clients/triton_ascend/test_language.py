@@ -14,7 +14,7 @@ CASES = [
     *[(name,) for name in ("atomics", "atomics_on_one_address", "programs_that_wait", "graphs")],
     *[(name,) for name in ("strides_rounding_and_histograms", "programs_that_meet", "extremes_with_indices")],
     *[(name,) for name in ("extremes_of_special_values", "pointers_that_a_branch_chooses")],
-    ("a_long_loop_around_a_branch",),
+    *[(name,) for name in ("a_long_loop_around_a_branch", "pieces_that_run_past_their_tile")],
     *[("attention", dtype) for dtype in ("float32", "bfloat16")],
 ]
 # The 950 has other forms of these.
