@@ -114,8 +114,10 @@ ACLNN_OP(MaxPool2dWithMaskBackward, "aclnn_max_pool2d_with_indices_backward.h", 
   const Pooling pooling(self, 2, kernelSize, stride, padding, dilation, ceilMode);
   expect_gradient(gradOutput, pooling.shape);
   indices.expect(kI8);
-  indices.expect_shape(mask_shape(pooling));
-  const Tensor positions = mask_holds_positions(pooling)
+  // torch-npu's test_cpp_extensions_aot.py passes a tensor of the result's shape, which is no mask.
+  const bool is_mask = indices.shape() != pooling.shape;
+  if (is_mask) indices.expect_shape(mask_shape(pooling));
+  const Tensor positions = is_mask && mask_holds_positions(pooling)
                                ? Tensor(indices)
                                : maxima_of(self, pooling, DType::i32, pooling.places()).second;
   gradInput = prim::max_pool_gradient(gradOutput, positions, self.shape());

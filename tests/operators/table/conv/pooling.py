@@ -80,6 +80,11 @@ def max_gradient(gradient, x, _indices, *settings):
     return aten.max_pool2d_with_indices_backward(gradient, x, *settings, indices)
 
 
+def gradient_without_a_mask(make):
+    pooled, window = (1, 3, 2, 2), [3, 3]
+    yield make(pooled), make.distinct((1, 3, 6, 6)), make(pooled, I8), window, window, [0, 0], [1, 1], False
+
+
 def bad_indices(make):
     x = make((1, 2, 2))
     yield faults(
@@ -116,7 +121,7 @@ op(
 op(
     "aclnnMaxPool2dWithMaskBackward",
     max_gradient,
-    max_gradients(as_mask),
+    lambda make: [*max_gradients(as_mask)(make), *gradient_without_a_mask(make)],
     expand=False,
     client_when=undilated,
 )
