@@ -18,7 +18,8 @@ def run(console: Console, only: str) -> bool:
         return True
     with tempfile.TemporaryDirectory() as folder:
         command = ["python", "-P", str(Path(__file__).with_name("_vllm_timing.py")), _environments.VLLM_MODEL]
-        subprocess.run(command, env=_environments.vllm(), cwd=folder, capture_output=True, check=True)
+        variables = _environments.vllm() | {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
+        subprocess.run(command, env=variables, cwd=folder, capture_output=True, check=True)
         rows = json.loads(Path(folder, "rates.json").read_text())
     console.print(f" {'tokens a second':<18}{'npu':>8}{'cpu':>8}{'speed':>9}{'target':>8}")
     for batch, ours, theirs, is_right in rows:
