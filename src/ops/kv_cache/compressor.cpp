@@ -1,4 +1,6 @@
 // From vllm-ascend's package, for a cache that keeps one row for each `ratio` tokens.
+#include <algorithm>
+
 #include "ops/index/routing.h"
 #include "prim/join.h"
 #include "prim/reduce/scan.h"

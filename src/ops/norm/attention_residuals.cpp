@@ -1,5 +1,6 @@
 // Attention residuals, from vllm-ascend's package: a layer's input is a softmax mixture of the outputs of
 // earlier blocks of layers, which a bank keeps, and of the running sum of the present one.
+#include <cmath>
 #include <tuple>
 
 #include "ops/core/op.h"

@@ -1,4 +1,5 @@
 // SwiGLU that quantizes its result, with factors for each expert's rows.
+#include <cmath>
 #include <optional>
 
 #include "ops/core/rows.h"
