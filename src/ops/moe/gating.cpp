@@ -81,19 +81,13 @@ Tensor best_experts(const Gating& call, const Tensor& scores) {
   return prim::first_positions(ratings, 1, call.k, kBestFirst);
 }
 
-Tensor listed_experts(const In& ids, const In& table, const In& x, const Int& k,
-                      const Tensor& unlisted = {}) {
-  if (!ids.present() && !table.present()) return {};
-  for (const In& tensor : {ids, table}) {
-    tensor.expect_present();
-    tensor.expect(kIndices);
-  }
-  x.expect_rank(2);
-  ids.expect_numel(x.size(0));
+// For `ids` [T, 1].
+Tensor listed_experts(const Tensor& ids, const In& table, const Int& k) {
+  table.expect_present();
+  table.expect(kIndices);
   table.expect_rank(2);
   table.expect_shape({table.size(0), k});
-  const Tensor rows = ids.as({x.size(0), 1});
-  return prim::gather(table, 0, unlisted.present() ? where(unlisted, 0, rows) : rows, {"inputIds"});
+  return prim::gather(table, 0, ids, {"inputIds"});
 }
 
 Tensor physical(const Tensor& experts, const Tensor& replicas) {
@@ -180,7 +174,14 @@ ACLNN_OP(MoeGatingTopKV2, "aclnn_moe_gating_top_k_v2.h", In x, Opt<In> biasOptio
          Opt<In> tid2eidOptional, Int k, Int kGroup, Int groupCount, Int groupSelectMode, Int renorm,
          Int normType, Flag outFlag, Real routedScalingFactor, Real eps, Out yOut, Out expertIdxOut,
          Opt<Out> normOut) {
-  const Tensor fixed = listed_experts(inputIdsOptional, tid2eidOptional, x, k);
+  Tensor fixed;
+  if (inputIdsOptional.present() || tid2eidOptional.present()) {
+    inputIdsOptional.expect_present();
+    inputIdsOptional.expect(kIndices);
+    x.expect_rank(2);
+    inputIdsOptional.expect_shape({x.size(0)});
+    fixed = listed_experts(inputIdsOptional.unsqueeze(1), tid2eidOptional, k);
+  }
   const Weighting weighting{renorm, normType, routedScalingFactor, eps};
   gate({.x = x,
         .bias = biasOptional,
@@ -215,8 +216,8 @@ ACLNN_OP(MoeGatingTopKHash, "aclnn_moe_gating_top_k_hash.h", In x, Opt<In> biasO
   }
   if (tid2eidOptional.present()) {
     const Tensor is_padding = equal(ids, -1);
-    fixed = listed_experts(inputIdsOptional, tid2eidOptional, x, k,
-                           is_image.present() ? is_padding | is_image : is_padding);
+    const Tensor is_unlisted = is_image.present() ? is_padding | is_image : is_padding;
+    fixed = listed_experts(where(is_unlisted, 0, ids), tid2eidOptional, k);
   }
   if (const In& table = routingTableOptional; table.present()) {
     table.expect(kI32);

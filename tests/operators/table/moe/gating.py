@@ -109,8 +109,14 @@ def bad_hashed_gatings(make):
     yield "tid2eid", call | {"tid2eidOptional": torch.full((9, 3), 24)}, FAULTS
 
 
+def bad_v2_gatings(make):
+    yield from bad_hashed_gatings(make)
+    call = next(hashed_gatings(make)) | {"yOut": make((5, 3)), "expertIdxOut": make((5, 3), I32)}
+    yield "inputIdsOptional", call | {"inputIdsOptional": make.index((5, 1), 9, I32)}
+
+
 keyed("aclnnMoeGatingTopK", gated, gatings, DTYPES, gate, bad_gatings, **CHIPS)
-keyed("aclnnMoeGatingTopKV2", gated, hashed_gatings, DTYPES, gate, bad_hashed_gatings, **CHIPS)
+keyed("aclnnMoeGatingTopKV2", gated, hashed_gatings, DTYPES, gate, bad_v2_gatings, **CHIPS)
 
 
 def vllm_gatings(make):
