@@ -135,10 +135,15 @@ Tensor fast_gelu(const Tensor& x) { return kFastGelu.value(x); }
 Tensor silu(const Tensor& x) { return kSilu.value(x); }
 Tensor silu_derivative(const Tensor& x) { return kSilu.derivative(x); }
 
-Tensor swiglu(const Tensor& x, bool gate_first) {
+GluHalves glu_halves(const Tensor& x, bool gate_first) {
   require(x.size(-1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(-1));
   const GluSplit halves(x, x.rank() - 1, gate_first);
-  return silu(halves.gate) * halves.linear;
+  return {halves.gate, halves.linear};
+}
+
+Tensor swiglu(const Tensor& x, bool gate_first) {
+  const auto [gate, linear] = glu_halves(x, gate_first);
+  return silu(gate) * linear;
 }
 
 // The chip has only the tanh form under this name (op-plugin's page on npu_gelu).

@@ -30,10 +30,8 @@ Routed multiply(const In& x, const In& x_scale, const Experts& experts, const In
 // A positive limit bounds the gate from above, and the other half on both sides.
 Tensor clamped_swiglu(const Tensor& x, double limit) {
   if (limit <= 0) return swiglu(x, true);
-  require(x.size(1) % 2 == 0, "The last axis has length {}, which cannot be halved.", x.size(1));
-  const int64_t half = x.size(1) / 2;
-  return silu(minimum(x.narrow(1, 0, half), limit)) *
-         maximum(minimum(x.narrow(1, half, half), limit), -limit);
+  const auto [gate, linear] = glu_halves(x, true);
+  return silu(minimum(gate, limit)) * clamped(linear, -limit, limit);
 }
 
 Tensor gated(const Routed& product, const In& smooth_scale, double limit) {

@@ -300,12 +300,9 @@ ACLNN_OP(DequantSituQuant, "aclnn_dequant_situ_quant.h", In x, Opt<In> weightSca
   const auto bounded = [](const Tensor& part, double bound) {
     return bound > 0 ? tanh(part / bound) * bound : part;
   };
-  const int64_t half = half_of(value);
-  const Tensor gate = value.narrow(1, activateLeft ? 0 : half, half);
-  const Tensor linear =
-      bounded(value.narrow(1, activateLeft ? half : 0, half), linearBeta.within(0, INFINITY));
-  rows.assign(yOut, scaleOut,
-              quantize_rows(rows.masked(bounded(gate, beta) * sigmoid(gate) * linear), DType::i8));
+  const auto [gate, linear] = glu_halves(value, activateLeft);
+  const Tensor result = bounded(gate, beta) * sigmoid(gate) * bounded(linear, linearBeta.within(0, INFINITY));
+  rows.assign(yOut, scaleOut, quantize_rows(rows.masked(result), DType::i8));
 }
 
 // Unlike the others, this one gives the scale that it multiplied by.
