@@ -4,6 +4,7 @@ A test that crashes, hangs or takes too much costs only itself: the rest of its 
 """
 
 import contextlib
+import gc
 import importlib
 import multiprocessing
 import os
@@ -75,6 +76,7 @@ def preload(modules):
     """Ranks that a test spawns get them too, from a fork server: each would take seconds to import them."""
     for module in modules:
         importlib.import_module(module)
+    gc.freeze()  # or each collection in a fork walks them all, and pytest ends with five
     multiprocessing.set_forkserver_preload(modules)
     multiprocessing.context._concrete_contexts["spawn"] = Ranks()
 
