@@ -1,10 +1,15 @@
 #include "ops/attention/sparse/index_scores.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "ops/attention/sparse/selected_attention.h"
 #include "plan/plan.h"
 #include "prim/elementwise.h"
 #include "prim/gemm/matmul.h"
+#include "prim/iota.h"
 #include "prim/reduce/reduce.h"
+#include "prim/reduce/sort.h"
 
 namespace foothill::ops {
 
@@ -24,6 +29,38 @@ Indexer::Indexer(const In& query, const In& key, const In& weights, Source docs)
   expect_among(kA5, "The number of the indexer's heads", query.size(-2), {8, 16, 24, 32, kMaxHeads}, docs);
   this->query = by_token(query);
   this->weights = cast(weights, DType::f32).as(this->query.shape().first(2));
+}
+
+void Indexer::dequantize(const In& query_scale, const In& key_scale) {
+  key_scale.expect_dtype_of(query_scale);
+  key_scale.expect_shape(key.shape().first(key.rank() - 1));
+  query = cast(query, DType::f32) * by_token(query_scale.unsqueeze(query_scale.rank()));
+  key_scales = key_scale;
+}
+
+Tensor Indexer::keys_at(const Tensor& rows) const {
+  if (!key_scales.present()) return vectors_at(key, rows);
+  const Tensor codes = vectors_at(key.reinterpret(DType::u8), rows).reinterpret(key.dtype());
+  return cast(codes, DType::f32) * looked_up(key_scales, rows).unsqueeze(3);
+}
+
+BestKeys best_keys(const Indexer& indexer, const KeyMap& keys, int64_t count) {
+  Plan& plan = indexer.query.plan();
+  const int64_t tokens = indexer.query.size(0);
+  const int64_t found = std::min(count, keys.room());
+  BestKeys best{plan.copy(plan.full({tokens, 1, count}, prim::kNoIndex, DType::i32)),
+                plan.copy(plan.full({tokens, 1, count}, -INFINITY, DType::f32))};
+  const Tensor positions = prim::iota(plan, keys.room()).as({1, 1, keys.room()});
+  for (const Span piece : pieces_of({0, found == 0 ? 0 : tokens}, {keys.room(), indexer.query.size(2)})) {
+    const Tensor rows = keys.rows(piece, positions);
+    const Tensor scores = IndexScores(indexer, piece, indexer.keys_at(rows).squeeze(1)).values();
+    const auto [top, places] =
+        prim::topk(where(less(rows, 0), -INFINITY, scores), 2, found, prim::Order::descending);
+    plan.write(piece.of(best.positions).narrow(2, 0, found),
+               where(less(prim::gather(rows, 2, places), 0), prim::kNoIndex, places));
+    plan.write(piece.of(best.scores).narrow(2, 0, found), top);
+  }
+  return best;
 }
 
 IndexScores::IndexScores(const Indexer& indexer, Span tokens, const Tensor& keys)

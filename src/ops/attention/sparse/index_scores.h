@@ -10,10 +10,23 @@ struct Indexer {
   // Checks the three. The query is [..., heads, D], and the key has one head.
   Indexer(const In& query, const In& key, const In& weights, Source docs);
 
+  // For a quantized query and key, with a scale for each vector.
+  void dequantize(const In& query_scale, const In& key_scale);
+  Tensor keys_at(const Tensor& rows) const;
+
   Tensor query;    // [tokens, heads, D]
   Tensor key;      // as it was given
   Tensor weights;  // [tokens, heads]
+  Tensor key_scales;
 };
+
+// Both are [tokens, 1, count], best first. Where a query sees too few keys, its list ends in -1, with scores
+// of minus infinity.
+struct BestKeys {
+  Tensor positions;
+  Tensor scores;
+};
+BestKeys best_keys(const Indexer& indexer, const KeyMap& keys, int64_t count);
 
 // For some tokens, in groups of equal size that share their keys.
 class IndexScores {

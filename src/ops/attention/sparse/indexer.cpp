@@ -1,13 +1,9 @@
 // The lightning indexer, which chooses the keys for sparse attention.
-#include <cmath>
 #include <tuple>
 
 #include "ops/attention/sparse/index_scores.h"
 #include "ops/attention/sparse/selected_attention.h"
 #include "ops/core/op.h"
-#include "prim/index/index.h"
-#include "prim/iota.h"
-#include "prim/reduce/sort.h"
 
 namespace foothill::ops {
 namespace {
@@ -22,28 +18,13 @@ void check_floats(const In& query, const In& weights) {
   weights.allow(DTypeSet(query.dtype()) | on(kA2 | kA3, kF32), kDocs);
 }
 
-// Where a query sees too few keys, its list ends in -1, with scores of minus infinity.
 void choose_keys(const Indexer& indexer, const KeyMap& keys, const In& query, int64_t count,
-                 FunctionRef<Tensor(const Tensor& rows)> read, const Out& indices, const Out& values) {
+                 const Out& indices, const Out& values) {
   indices.expect(kI32);
   indices.expect_shape(token_axes(query).joined({1, count}));
-  Plan& plan = query.plan();
-  const int64_t tokens = indexer.query.size(0);
-  const int64_t found = std::min(count, keys.room());
-  const Tensor best = plan.copy(plan.full({tokens, 1, count}, prim::kNoIndex, DType::i32));
-  const Tensor best_scores = plan.copy(plan.full(best.shape(), -INFINITY, DType::f32));
-  const Tensor positions = prim::iota(plan, keys.room()).as({1, 1, keys.room()});
-  for (const Span piece : pieces_of({0, found == 0 ? 0 : tokens}, {keys.room(), indexer.query.size(2)})) {
-    const Tensor rows = keys.rows(piece, positions);
-    const Tensor scores = IndexScores(indexer, piece, read(rows).squeeze(1)).values();
-    const auto [top, places] =
-        prim::topk(where(less(rows, 0), -INFINITY, scores), 2, found, prim::Order::descending);
-    plan.write(piece.of(best).narrow(2, 0, found),
-               where(less(prim::gather(rows, 2, places), 0), prim::kNoIndex, places));
-    plan.write(piece.of(best_scores).narrow(2, 0, found), top);
-  }
-  indices = best.as(indices.shape());
-  values = best_scores.as(indices.shape());
+  const BestKeys best = best_keys(indexer, keys, count);
+  indices = best.positions.as(indices.shape());
+  values = best.scores.as(indices.shape());
 }
 
 }  // namespace
@@ -76,10 +57,8 @@ ACLNN_OP(LightningIndexer, "aclnn_lightning_indexer.h", In query, In key, In wei
   } else {
     expect_not_given({sparseValues});
   }
-  choose_keys(
-      {query, key, weights, kDocs}, keys, query, sparseCount,
-      [&](const Tensor& rows) { return vectors_at(key, rows); }, sparseIndices,
-      returnValues ? sparseValues : Out(Name{}));
+  choose_keys({query, key, weights, kDocs}, keys, query, sparseCount, sparseIndices,
+              returnValues ? sparseValues : Out(Name{}));
 }
 
 ACLNN_OP(QuantLightningIndexer, "aclnn_quant_lightning_indexer.h", In query, In key, In weights,
@@ -107,15 +86,9 @@ ACLNN_OP(QuantLightningIndexer, "aclnn_quant_lightning_indexer.h", In query, In 
   queryDequantScale.allow(kF16 | kF32, kQuantDocs);
   queryDequantScale.allow(only_on(kA3 | kA5, weights.dtype() == DType::f16 ? kF16 : kF32), kQuantDocs);
   queryDequantScale.expect_shape(weights.shape());
-  keyDequantScale.expect_dtype_of(queryDequantScale);
-  keyDequantScale.expect_shape(key.shape().first(key.rank() - 1));
   Indexer indexer(query, key, weights, kQuantDocs);
-  indexer.query = cast(indexer.query, DType::f32) * by_token(queryDequantScale.unsqueeze(weights.rank()));
-  const auto read = [&](const Tensor& rows) {
-    const Tensor codes = vectors_at(key.reinterpret(DType::u8), rows).reinterpret(key.dtype());
-    return cast(codes, DType::f32) * looked_up(keyDequantScale, rows).unsqueeze(3);
-  };
-  choose_keys(indexer, keys, query, sparseCount, read, sparseIndices, Out(Name{}));
+  indexer.dequantize(queryDequantScale, keyDequantScale);
+  choose_keys(indexer, keys, query, sparseCount, sparseIndices, Out(Name{}));
 }
 
 ACLNN_OP(LightningIndexerGrad, "aclnn_lightning_indexer_grad.h", In query, In key, In dy, In sparseIndices,

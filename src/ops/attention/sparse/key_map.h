@@ -44,6 +44,10 @@ class KeyMap {
   explicit KeyMap(const StoredKeys& keys);
 
   int64_t room() const { return keys_.room; }
+  // For each token, the entry of its sequence.
+  Tensor of_tokens(const Tensor& by_sequence) const { return looked_up(by_sequence, sequence_); }
+  // No query sees more keys than its sequence's entry says.
+  void limit_to(const Tensor& counts) { seen_ = minimum(seen_, of_tokens(counts)); }
   // `positions` is [tokens or 1, key heads, K]. Gives the rows of keys stored as [..., key heads, D], with
   // prim::kNoIndex for a position that is negative or that the query does not see.
   Tensor rows(Span tokens, const Tensor& positions) const;
@@ -67,6 +71,7 @@ struct SparseCall {
   Int mode;
   Int pre_tokens;
   Int next_tokens;
+  bool is_vllm_ascends = false;  // its package has sparse attention under other names, with fewer limits
 };
 
 // Also checks that the query is [B, S, N, D] or [T, N, D], and that the key has one head.

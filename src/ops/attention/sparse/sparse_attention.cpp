@@ -9,11 +9,12 @@
 #include "prim/join.h"
 #include "prim/reduce/reduce.h"
 
-#define SPARSE_CALL(page)                                                                          \
-  SparseCall {                                                                                     \
-    .docs = page, .query = query, .key = key, .query_lengths = actualSeqLengthsQuery,              \
-    .key_lengths = actualSeqLengthsKv, .table = blockTable, .query_layout = layoutQuery,           \
-    .key_layout = layoutKv, .mode = sparseMode, .pre_tokens = preTokens, .next_tokens = nextTokens \
+#define SPARSE_CALL(page, ...)                                                                      \
+  SparseCall {                                                                                      \
+    .docs = page, .query = query, .key = key, .query_lengths = actualSeqLengthsQuery,               \
+    .key_lengths = actualSeqLengthsKv, .table = blockTable, .query_layout = layoutQuery,            \
+    .key_layout = layoutKv, .mode = sparseMode, .pre_tokens = preTokens, .next_tokens = nextTokens, \
+    __VA_ARGS__                                                                                     \
   }
 
 namespace foothill::ops {
@@ -26,19 +27,16 @@ constexpr int64_t kLatentSize = 512;
 constexpr int64_t kRopeSize = 64;
 constexpr int64_t kTileSize = 128;
 constexpr int64_t kMaxHeads = 128;
+constexpr double kMaxOfNoKeys = -2e38;  // in vllm-ascend's quantized form
 
-// vllm-ascend's package has these operators under other names, with fewer limits.
-enum class Origin : uint8_t { built_in, vllm_ascend };
-
-Selection selection_of(const SparseCall& call, const In& indices, const Int& block_size, double scale,
-                       Origin origin = Origin::built_in) {
+Selection selection_of(const SparseCall& call, const In& indices, const Int& block_size, double scale) {
   call.query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16), call.docs);
   KeyMap keys = key_map_of(call);
   const int64_t heads = call.query.size(-2);
-  check_chip_limit(kA2 | kA3,
-                   origin == Origin::vllm_ascend ||
-                       (std::has_single_bit(static_cast<uint64_t>(heads)) && heads <= kMaxHeads),
-                   call.docs, "There are {} heads, but must be a power of two up to {}.", heads, kMaxHeads);
+  check_chip_limit(
+      kA2 | kA3,
+      call.is_vllm_ascends || (std::has_single_bit(static_cast<uint64_t>(heads)) && heads <= kMaxHeads),
+      call.docs, "There are {} heads, but must be a power of two up to {}.", heads, kMaxHeads);
   expect_at_most(kA5, "The number of heads", heads, kMaxHeads, call.docs);
   expect_among(kA2 | kA3, describe(block_size.name()), block_size.at_least(1), {1, 2, 4, 8, 16, 32, 64, 128},
                call.docs);
@@ -93,13 +91,12 @@ struct SparseAttention {
   Int block_size;
   Int attention_mode;
   Flag wants_statistics;
-  Origin origin = Origin::built_in;
 };
 
 void sparse_attention(const SparseCall& call, const SparseAttention& given, const Out& out, const Out& max,
                       const Out& sum) {
   const In& query = call.query;
-  const Selection selection = selection_of(call, given.indices, given.block_size, given.scale, given.origin);
+  const Selection selection = selection_of(call, given.indices, given.block_size, given.scale);
   expect_latent(given.attention_mode, kDocs);
   check_tensors(query, call.key, given.value, given.query_rope, given.key_rope);
   out.expect_like(query);
@@ -114,8 +111,8 @@ void sparse_attention(const SparseCall& call, const SparseAttention& given, cons
       given.sinks, kDocs);
   out = results.out.as(query.shape());
   if (!given.wants_statistics) return expect_not_given({max, sum});
-  require_chip_rule(!call.table.present() || given.origin == Origin::vllm_ascend, kDocs,
-                    "{} cannot go with a paged cache.", given.wants_statistics.name());
+  require_chip_rule(!call.table.present() || call.is_vllm_ascends, kDocs, "{} cannot go with a paged cache.",
+                    given.wants_statistics.name());
   assign_statistics(query, results, max, sum);
 }
 
@@ -137,7 +134,6 @@ struct QuantizedCache {
   Int scale_storage;
   Int tile_size;
   Int rope_size;
-  Origin origin = Origin::built_in;
 };
 
 // A key's row holds its codes, the bytes of its rope, and the bytes of an f32 scale for each tile of codes.
@@ -145,7 +141,7 @@ struct QuantizedCache {
 prim::AttentionResults quantized_attention(const SparseCall& call, const Selection& selection,
                                            const QuantizedCache& cache, const In& sinks, const Out& out) {
   constexpr int64_t kTiles = kLatentSize / kTileSize;
-  const int64_t rope_size = cache.origin == Origin::vllm_ascend && cache.rope_size == 0 ? 0 : kRopeSize;
+  const int64_t rope_size = call.is_vllm_ascends && cache.rope_size == 0 ? 0 : kRopeSize;
   const int64_t scales_start = kLatentSize + 2 * rope_size;
   const In& query = call.query;
   const auto only = [](std::string_view what, int64_t given, int64_t wanted) {
@@ -238,7 +234,7 @@ ACLNN_OP(SparseFlashAttentionVllm, "aclnn_sparse_flash_attention_vllm.h", In que
          Opt<In> queryRope, Opt<In> keyRope, Real scaleValue, Int sparseBlockSize, Text layoutQuery,
          Text layoutKv, Int sparseMode, Int preTokens, Int nextTokens, Int attentionMode,
          Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
-  sparse_attention(SPARSE_CALL(kDocs),
+  sparse_attention(SPARSE_CALL(kDocs, .is_vllm_ascends = true),
                    {.value = value,
                     .indices = sparseIndices,
                     .query_rope = queryRope,
@@ -247,8 +243,7 @@ ACLNN_OP(SparseFlashAttentionVllm, "aclnn_sparse_flash_attention_vllm.h", In que
                     .scale = scaleValue,
                     .block_size = sparseBlockSize,
                     .attention_mode = attentionMode,
-                    .wants_statistics = returnSoftmaxLse,
-                    .origin = Origin::vllm_ascend},
+                    .wants_statistics = returnSoftmaxLse},
                    attentionOut, softmaxMax, softmaxSum);
 }
 
@@ -336,22 +331,22 @@ ACLNN_OP(KvQuantSparseFlashAttentionVllm, "aclnn_kv_quant_sparse_flash_attention
          Int valueQuantMode, Int sparseBlockSize, Text layoutQuery, Text layoutKv, Int sparseMode,
          Int preTokens, Int nextTokens, Int attentionMode, Int quantScaleRepoMode, Int tileSize,
          Int ropeHeadDim, Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
-  const SparseCall call = SPARSE_CALL(kQuantDocs);
-  const prim::AttentionResults results = quantized_attention(
-      call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue, Origin::vllm_ascend),
-      {.value = value,
-       .key_scale = keyDequantScale,
-       .value_scale = valueDequantScale,
-       .key_mode = keyQuantMode,
-       .value_mode = valueQuantMode,
-       .attention_mode = attentionMode,
-       .scale_storage = quantScaleRepoMode,
-       .tile_size = tileSize,
-       .rope_size = ropeHeadDim,
-       .origin = Origin::vllm_ascend},
-      In(Name{}), attentionOut);
+  const SparseCall call = SPARSE_CALL(kQuantDocs, .is_vllm_ascends = true);
+  const prim::AttentionResults results =
+      quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue),
+                          {.value = value,
+                           .key_scale = keyDequantScale,
+                           .value_scale = valueDequantScale,
+                           .key_mode = keyQuantMode,
+                           .value_mode = valueQuantMode,
+                           .attention_mode = attentionMode,
+                           .scale_storage = quantScaleRepoMode,
+                           .tile_size = tileSize,
+                           .rope_size = ropeHeadDim},
+                          In(Name{}), attentionOut);
   if (!returnSoftmaxLse) return expect_not_given({softmaxMax, softmaxSum});
-  assign_statistics(query, results, softmaxMax, softmaxSum);
+  assign_statistics(query, {.max = maximum(results.max, kMaxOfNoKeys), .sum = results.sum}, softmaxMax,
+                    softmaxSum);
 }
 
 }  // namespace foothill::ops

@@ -170,8 +170,8 @@ def quantized_results(v, call):
     key, value = ((x[..., :512].float() * scales).to(dtype).double() for x in (v.key, v.value))
     if v.ropeHeadDim:
         key = with_rope(key, v.key[..., 512:-16].to(I8).contiguous().view(dtype).double())
-    out, *others = attended(v, v.query, key, value)
-    return Result(out, dtype), *(Result(x, F32) for x in others if v.returnSoftmaxLse)
+    out, most, total = attended(v, v.query, key, value)
+    return Result(out, dtype), *(Result(x, F32) for x in (most.clamp(min=-2e38), total) if v.returnSoftmaxLse)
 
 
 def quantized_attention(v, call):
