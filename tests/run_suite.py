@@ -60,10 +60,15 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen = [files[name] for name in options.files or files]
     early = [file for file in chosen if file.name in expected.get("before_preload", [])]
+    late = [file for file in chosen if file not in early]
+    if expected.get("by_folder"):
+        late = runner.by_folder(
+            file for file in late if f"{file.name}::{runner.LOADING}" not in left_out(expected)
+        )
     with results_file:
         results = run_files(run, early, options.jobs, results_file)
         runner.preload(expected.get("preload", []))
-        results += run_files(run, [file for file in chosen if file not in early], options.jobs, results_file)
+        results += run_files(run, late, options.jobs, results_file)
     is_whole_suite = not options.files and not options.sample
     print(summary(results, len(left_out(expected)) if is_whole_suite else 0))
     found = list(surprises(expected, results, is_whole_suite))

@@ -43,6 +43,7 @@ class Limits:
 class File:
     name: str  # as in test_add, or nn/test_pooling in a suite of several folders
     path: Path
+    followers: tuple = ()  # other files of its folder, which pytest runs in the same process
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,13 @@ def files_in(folder, patterns):
     paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
     allowed = [path for path in paths if FORBIDDEN_LICENCE not in path.read_bytes()]
     return [File(str(path.relative_to(folder).with_suffix("")), path) for path in allowed]
+
+
+def by_folder(files):
+    folders = {}
+    for file in files:
+        folders.setdefault(file.path.parent, []).append(file)
+    return [File(first.name, first.path, tuple(others)) for first, *others in folders.values()]
 
 
 def flattened(suite):
@@ -177,7 +185,9 @@ class Reporter:
         self.reports = []
 
     def name(self, node):
-        return f"{self.file.name}::{node.partition('::')[2] or LOADING}"
+        path, _, test = node.partition("::")
+        file = next((each for each in self.file.followers if each.path.name == Path(path).name), self.file)
+        return f"{file.name}::{test or LOADING}"
 
     def result(self, node, reports):
         for report in reports:
@@ -186,8 +196,9 @@ class Reporter:
         return Result(self.name(node), "passed")
 
     def pytest_collectreport(self, report):
-        if not report.passed:
-            self.send(self.result("", [report]))
+        node = report.nodeid.partition("::")[0]
+        if not report.passed and self.name(node) not in self.done:
+            self.send(self.result(node, [report]))
 
     def pytest_collection_modifyitems(self, items):
         chosen = sampled([self.name(item.nodeid) for item in items], self.sample) - self.done
@@ -206,8 +217,17 @@ class Reporter:
 
 
 def run_pytest(file, done, send, sample=0):
-    options = ["-p", "no:cacheprovider", "-c", os.devnull, "--rootdir=.", "--tb=short"]
-    status = pytest.main([*options, str(file.path)], plugins=[Reporter(file, done, send, sample)])
+    options = [
+        "-p",
+        "no:cacheprovider",
+        "-c",
+        os.devnull,
+        "--rootdir=.",
+        "--tb=short",
+        "--continue-on-collection-errors",
+    ]
+    paths = [str(each.path) for each in (file, *file.followers)]
+    status = pytest.main([*options, *paths], plugins=[Reporter(file, done, send, sample)])
     if status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
         send(Result(f"{file.name}::{LOADING}", "failed", f"pytest ended with {status.name}."))
 
