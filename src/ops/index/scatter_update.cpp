@@ -28,6 +28,22 @@ void check_tensors(const In& data, const In& indices, const In& updates) {
   data.allow_rank(kMaxAxes, kDocs);
 }
 
+// Writes the slice at each row of coordinates that is not padding.
+void update_slices(const InOut& target, const In& indices, const Tensor& updates, const Tensor& is_padding) {
+  const prim::IndexRule rule{.name = "indices", .skipped = prim::kNoIndex};
+  Tensor merged = target.plan().full({}, 0, DType::i64);
+  for (int axis = 0; axis < indices.size(-1); ++axis) {
+    const Tensor coordinate = where(is_padding, 0, cast(indices.select(-1, axis), DType::i64));
+    prim::check_index(coordinate, target.size(axis), {.name = "indices"});
+    merged = merged * target.size(axis) + coordinate;
+  }
+  const Dims slice = target.shape().last(target.rank() - indices.size(-1));
+  const Tensor result = target.plan().copy(target);
+  prim::scatter(result, 0, prim::along(where(is_padding, prim::kNoIndex, merged), 0, slice.size() + 1),
+                updates.as(Dims{is_padding.numel()}.joined(slice)), prim::Combine::replace, rule);
+  target = result;
+}
+
 }  // namespace
 
 void scatter_update(const In& data, const In& indices, const In& updates, const Int& axis,
@@ -82,14 +98,8 @@ ACLNN_OP(ScatterNdUpdate, "aclnn_scatter_nd_update.h", InOut varRef, In indices,
   const int64_t depth = coordinates_in(indices, varRef);
   const Dims slice = varRef.shape().last(varRef.rank() - depth);
   updates.expect_shape(indices.shape().first(indices.rank() - 1).joined(slice));
-  // vllm-ascend pads its column of cache slots with -1 (vllm_ascend/attention/sfa_v1.py).
-  const prim::IndexRule rule{.name = "indices",
-                             .skipped = depth == 1 ? std::optional(prim::kNoIndex) : std::nullopt};
-  const Tensor merged = merge_coordinates(indices, varRef, rule);
-  const Tensor result = varRef.plan().copy(varRef);
-  prim::scatter(result, 0, prim::along(merged, 0, slice.size() + 1),
-                updates.as(Dims{merged.numel()}.joined(slice)), prim::Combine::replace, rule);
-  varRef = result;
+  // vllm-ascend pads its cache slots with -1 (vllm_ascend/attention/sfa_v1.py).
+  update_slices(varRef, indices, updates, equal(indices.select(-1, 0), prim::kNoIndex));
 }
 
 // From vllm-ascend's package. A place with a negative first coordinate is padding.
@@ -102,18 +112,7 @@ ACLNN_OP(ScatterNdUpdateSk, "aclnn_scatter_nd_update_sk.h", InOut varRef, In ind
   const Dims slice = varRef.shape().last(varRef.rank() - coordinates_in(indices, varRef));
   const Dims places = indices.shape().first(indices.rank() - 1);
   updates.expect_numel(checked_mul(places.product(), slice.product()));
-  const prim::IndexRule rule{.name = "indices", .skipped = prim::kNoIndex};
-  const Tensor is_padding = less(indices.select(-1, 0), 0);
-  Tensor merged = varRef.plan().full(places, 0, DType::i64);
-  for (int axis = 0; axis < indices.size(-1); ++axis) {
-    const Tensor coordinate = where(is_padding, 0, cast(indices.select(-1, axis), DType::i64));
-    prim::check_index(coordinate, varRef.size(axis), {.name = "indices"});
-    merged = merged * varRef.size(axis) + coordinate;
-  }
-  const Tensor result = varRef.plan().copy(varRef);
-  prim::scatter(result, 0, prim::along(where(is_padding, prim::kNoIndex, merged), 0, slice.size() + 1),
-                updates.as(Dims{places.product()}.joined(slice)), prim::Combine::replace, rule);
-  varRef = result;
+  update_slices(varRef, indices, updates, less(indices.select(-1, 0), 0));
 }
 
 // Writes updates[i] into varRef[i] from indice[i] on, unless its mask is 0. `axis` is that of updates.

@@ -22,7 +22,7 @@ struct Geometry {
   Tensor new_parameter(const Tensor& x) const {
     return x.plan().empty(reduced_shape(x, shared_axes, true), DType::f32);
   }
-  Tensor parameter(const Tensor& x, const Tensor& given, int absent) const {
+  Tensor parameter(const Tensor& x, const Tensor& given, double absent) const {
     const Dims shape = reduced_shape(x, shared_axes, true);
     return given.present() ? cast(given, DType::f32).broadcast(shape)
                            : x.plan().full(shape, absent, DType::f32);
@@ -44,9 +44,10 @@ Normalized normalize(Attributes attributes, const Geometry& geometry, const Norm
   const Tensor& x = in.x;
   Normalized fused{empty_like(x), centered ? geometry.new_statistic(x) : Tensor(), geometry.new_statistic(x),
                    geometry.new_statistic(x)};
-  if (x.plan().try_record(
-          attributes, {.reads = {x, geometry.parameter(x, in.weight, 1), geometry.parameter(x, in.bias, 0)},
-                       .writes = {fused.y, fused.mean, fused.variance, fused.rstd}})) {
+  // Only a negative zero can be added without changing a sign.
+  if (x.plan().try_record(attributes, {.reads = {x, geometry.parameter(x, in.weight, 1),
+                                                 geometry.parameter(x, in.bias, -0.0)},
+                                       .writes = {fused.y, fused.mean, fused.variance, fused.rstd}})) {
     return fused;
   }
   const Dims& axes = geometry.statistic_axes;

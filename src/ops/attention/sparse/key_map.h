@@ -46,6 +46,8 @@ class KeyMap {
   int64_t room() const { return keys_.room; }
   // For each token, the entry of its sequence.
   Tensor of_tokens(const Tensor& by_sequence) const { return looked_up(by_sequence, sequence_); }
+  // For each token, how many leading keys it sees.
+  const Tensor& seen() const { return seen_; }
   // No query sees more keys than its sequence's entry says.
   void limit_to(const Tensor& counts) { seen_ = minimum(seen_, of_tokens(counts)); }
   // `positions` is [tokens or 1, key heads, K]. Gives the rows of keys stored as [..., key heads, D], with
@@ -55,7 +57,7 @@ class KeyMap {
  private:
   StoredKeys keys_;
   Tensor sequence_;
-  Tensor seen_;  // how many leading keys each query sees
+  Tensor seen_;
 };
 
 // What the lightning indexer and sparse flash attention have in common.

@@ -27,7 +27,6 @@ constexpr int64_t kLatentSize = 512;
 constexpr int64_t kRopeSize = 64;
 constexpr int64_t kTileSize = 128;
 constexpr int64_t kMaxHeads = 128;
-constexpr double kMaxOfNoKeys = -2e38;  // in vllm-ascend's quantized form
 
 Selection selection_of(const SparseCall& call, const In& indices, const Int& block_size, double scale) {
   call.query.allow(on(kA2 | kA3 | kA5, kF16 | kBf16), call.docs);
@@ -79,6 +78,17 @@ void assign_statistics(const In& query, const prim::AttentionResults& results, c
     target.expect(kF32);
     target = values.as(query.shape().first(query.rank() - 1)).unsqueeze(query.rank() - 3);
   }
+}
+
+// On 910B and 910_93, vllm-ascend's kernel masks a score by making it very low. A query with no keys gets the
+// statistics of those scores.
+prim::AttentionResults with_masked_keys_counted(const prim::AttentionResults& found,
+                                                const Selection& selection) {
+  constexpr double kMaskedScore = -2e38;
+  if (!chip().in(kA2 | kA3)) return found;
+  const Tensor masked = minimum(selection.map.seen(), selection.blocks.size(2) * selection.block_size);
+  return {found.out, maximum(found.max, kMaskedScore),
+          where(equal(found.sum, 0), masked.as({masked.numel(), 1, 1}), found.sum)};
 }
 
 struct SparseAttention {
@@ -332,21 +342,20 @@ ACLNN_OP(KvQuantSparseFlashAttentionVllm, "aclnn_kv_quant_sparse_flash_attention
          Int preTokens, Int nextTokens, Int attentionMode, Int quantScaleRepoMode, Int tileSize,
          Int ropeHeadDim, Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
   const SparseCall call = SPARSE_CALL(kQuantDocs, .is_vllm_ascends = true);
-  const prim::AttentionResults results =
-      quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue),
-                          {.value = value,
-                           .key_scale = keyDequantScale,
-                           .value_scale = valueDequantScale,
-                           .key_mode = keyQuantMode,
-                           .value_mode = valueQuantMode,
-                           .attention_mode = attentionMode,
-                           .scale_storage = quantScaleRepoMode,
-                           .tile_size = tileSize,
-                           .rope_size = ropeHeadDim},
-                          In(Name{}), attentionOut);
+  const Selection selection = selection_of(call, sparseIndices, sparseBlockSize, scaleValue);
+  const prim::AttentionResults results = quantized_attention(call, selection,
+                                                             {.value = value,
+                                                              .key_scale = keyDequantScale,
+                                                              .value_scale = valueDequantScale,
+                                                              .key_mode = keyQuantMode,
+                                                              .value_mode = valueQuantMode,
+                                                              .attention_mode = attentionMode,
+                                                              .scale_storage = quantScaleRepoMode,
+                                                              .tile_size = tileSize,
+                                                              .rope_size = ropeHeadDim},
+                                                             In(Name{}), attentionOut);
   if (!returnSoftmaxLse) return expect_not_given({softmaxMax, softmaxSum});
-  assign_statistics(query, {.max = maximum(results.max, kMaxOfNoKeys), .sum = results.sum}, softmaxMax,
-                    softmaxSum);
+  assign_statistics(query, with_masked_keys_counted(results, selection), softmaxMax, softmaxSum);
 }
 
 }  // namespace foothill::ops

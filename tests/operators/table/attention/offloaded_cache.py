@@ -1,4 +1,4 @@
-"""vllm-ascend's operators for a cache that is offloaded to the host, against the steps of their descriptions."""
+"""vllm-ascend's operators for an offloaded cache, against the steps of their descriptions."""
 
 import itertools
 

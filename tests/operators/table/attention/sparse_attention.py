@@ -3,6 +3,7 @@
 import torch
 
 from harness.accuracy import NARROW_SUMS
+from harness.chips import current_chip
 from harness.dtypes import BF16, F16, F32, I8, I32
 from harness.quantized import Result, keyed
 from references.sparse_attention import (
@@ -171,7 +172,14 @@ def quantized_results(v, call):
     if v.ropeHeadDim:
         key = with_rope(key, v.key[..., 512:-16].to(I8).contiguous().view(dtype).double())
     out, most, total = attended(v, v.query, key, value)
-    return Result(out, dtype), *(Result(x, F32) for x in (most.clamp(min=-2e38), total) if v.returnSoftmaxLse)
+    if current_chip() != "950":
+        seen = visible(
+            v.query, key, v.actualSeqLengthsQuery, v.actualSeqLengthsKv, v.sparseMode == 3, v.blockTable
+        )
+        masked = torch.tensor([*map(len, seen)]).clamp(max=v.sparseIndices.shape[-1] * v.sparseBlockSize)
+        total = total.where(total > 0, masked.view(*v.query.shape[:-2], 1).unsqueeze(-3))
+        most = most.clamp(min=-2e38)
+    return Result(out, dtype), *(Result(x, F32) for x in (most, total) if v.returnSoftmaxLse)
 
 
 def quantized_attention(v, call):

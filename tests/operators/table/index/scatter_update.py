@@ -98,7 +98,7 @@ entry.twin("Scatter", updates=(0,), client=scatter_on_npu, client_mode="jit")
 def scatter_nd(data, indices, updates):
     places = indices.flatten(0, -2).tolist()
     for place, update in zip(places, updates.flatten(0, indices.dim() - 2), strict=True):
-        if place != [-1]:
+        if place[0] != -1:
             data[tuple(place)] = update
     return data
 
@@ -108,11 +108,12 @@ def coordinates(make):
     yield make((3, 4, 5)), make.of([[[2, 3], [0, 1]], [[1, 0], [2, 0]]], I64), make((2, 2, 5))
     yield make((3, 4)), make.of([[2, 3], [0, 1]], I64), make((2,))
     yield make((3, 4)), make.index((0, 1), 3), make((0, 4))
+    yield make((3, 4, 5)), make.of([[2, 3], [-1, 3], [0, 1], [-1, -1]], I32), make((4, 5))
 
 
 def bad_coordinates(make):
     data = make((3, 4))
-    for place in ([0, 4], [3, 0], [-1, 0]):
+    for place in ([0, 4], [3, 0], [0, -1]):
         yield faults("indices", data, make.of([place], I64), make((1,)))
     yield faults("-2", data, make.of([[-2]], I64), make((1, 4)))
     yield refused("coordinates", data, make.of([[0, 0, 0]], I64), make((1,)))
@@ -132,7 +133,7 @@ op(
 
 
 def padded_coordinates(make):
-    pages = make((3, 4, 5)), make.of([[2, 3], [-1, 3], [0, 1], [-1, -1]], I32), make((4, 5))
+    pages = make((3, 4, 5)), make.of([[2, 3], [-2, 3]], I32), make((2, 5))
     return [(*sample, list(sample[0].stride())) for sample in [*coordinates(make), pages]]
 
 
