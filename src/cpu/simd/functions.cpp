@@ -1,4 +1,4 @@
-// Plain loops for every compute type. vector_math.cpp overrides the f32 ones that matter for speed.
+// Plain loops for every compute type. vector_math.cpp overrides those of f32.
 #include "cpu/simd/functions.h"
 
 #include <algorithm>

@@ -70,21 +70,41 @@ HWY_INLINE void store(Floats values, T* to) {
   }
 }
 
+// Whether the processor loads and stores part of a vector of T in one instruction.
+template <class T>
+inline constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= (sizeof(T) == 4 ? HWY_AVX2 : HWY_AVX3);
+
 // For the end of a row, where `count` may be less than kLanes. The other lanes load as zero.
 template <class T>
 HWY_INLINE Floats load(const T* from, int64_t count) {
   if (count >= kLanes) return load(from);
-  HWY_ALIGN T padded[kLanes] = {};
-  hwy::CopyBytes(from, padded, count * sizeof(T));
-  return load(padded);
+  if constexpr (kHasMasks<T> && std::is_same_v<T, float>) {
+    return hn::LoadN(kTag, from, count);
+  } else if constexpr (kHasMasks<T>) {
+    const auto bits =
+        hn::LoadN(hn::Rebind<uint16_t, FloatTag>(), reinterpret_cast<const uint16_t*>(from), count);
+    return widened(hn::BitCast(hn::Rebind<T, FloatTag>(), bits));
+  } else {
+    HWY_ALIGN T padded[kLanes] = {};
+    hwy::CopyBytes(from, padded, count * sizeof(T));
+    return load(padded);
+  }
 }
 
 template <class T>
 HWY_INLINE void store(Floats values, T* to, int64_t count) {
   if (count >= kLanes) return store(values, to);
-  HWY_ALIGN T padded[kLanes];
-  store(values, padded);
-  hwy::CopyBytes(padded, to, count * sizeof(T));
+  if constexpr (kHasMasks<T> && std::is_same_v<T, float>) {
+    hn::StoreN(values, kTag, to, count);
+  } else if constexpr (kHasMasks<T>) {
+    const hn::Rebind<uint16_t, FloatTag> bits;
+    hn::StoreN(hn::BitCast(bits, hn::DemoteTo(hn::Rebind<T, FloatTag>(), values)), bits,
+               reinterpret_cast<uint16_t*>(to), count);
+  } else {
+    HWY_ALIGN T padded[kLanes];
+    store(values, padded);
+    hwy::CopyBytes(padded, to, count * sizeof(T));
+  }
 }
 
 // Calls step(index, count) for each vector of a row. In the main loop `count` is the constant kLanes.

@@ -1,22 +1,17 @@
 #include "cpu/simd/vector_math.h"
 
-#include <cmath>
-
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/vector_math.cpp"
 #include <hwy/foreach_target.h>  // must precede the other Highway headers
 
-#include <hwy/contrib/math/math-inl.h>
-
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/libm-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace foothill::cpu::HWY_NAMESPACE {
 namespace {
 
-using FloatMask = hn::Mask<FloatTag>;
 constexpr hn::Rebind<uint8_t, FloatTag> kByteTag;
 constexpr hn::RebindToUnsigned<FloatTag> kWordTag;
 
@@ -69,59 +64,13 @@ void select(void* result, const void* const* arguments, int64_t length) {
   });
 }
 
-// Lanes outside the range where Highway's function is accurate go to the C library one by one.
-HWY_INLINE Floats patched(Floats result, FloatMask accurate, Floats x, float (*exact)(float)) {
-  if (HWY_LIKELY(hn::AllTrue(kTag, accurate))) return result;
-  HWY_ALIGN float lanes[kLanes];
-  hn::Store(x, kTag, lanes);
-  for (float& lane : lanes) lane = exact(lane);
-  return hn::IfThenElse(accurate, result, hn::Load(kTag, lanes));
-}
-
-// Beyond this Highway's range reduction loses bits near the zeros.
-HWY_INLINE FloatMask is_small_angle(Floats x) { return hn::Lt(hn::Abs(x), splat(HWY_NATIVE_FMA ? 100 : 1)); }
-
 HWY_INLINE Floats neg(Floats x) { return hn::Neg(x); }
 HWY_INLINE Floats abs(Floats x) { return hn::Abs(x); }
 HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
 HWY_INLINE Floats rsqrt(Floats x) { return hn::Div(splat(1), hn::Sqrt(x)); }
-HWY_INLINE Floats sin(Floats x) { return patched(hn::Sin(kTag, x), is_small_angle(x), x, ::sinf); }
-HWY_INLINE Floats cos(Floats x) { return patched(hn::Cos(kTag, x), is_small_angle(x), x, ::cosf); }
-HWY_INLINE Floats log(Floats x) {
-  return patched(hn::Log(kTag, x), hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x)), x, ::logf);
+HWY_INLINE Floats sign(Floats x) {
+  return hn::IfThenElseZero(hn::Gt(hn::Abs(x), splat(0)), hn::CopySignToAbs(splat(1), x));
 }
-
-HWY_INLINE Floats log1p(Floats x) {
-  return patched(hn::Log1p(kTag, x), hn::And(hn::Gt(x, splat(-1)), hn::Lt(x, splat(1e30F))), x, ::log1pf);
-}
-HWY_INLINE Floats expm1(Floats x) {
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.34F)), small_expm1(x), hn::Sub(exp_lanes(x), splat(1)));
-}
-HWY_INLINE Floats floor(Floats x) { return hn::CopySign(hn::Floor(x), x); }
-HWY_INLINE Floats ceil(Floats x) { return hn::CopySign(hn::Ceil(x), x); }
-HWY_INLINE Floats round(Floats x) { return hn::CopySign(hn::Round(x), x); }
-HWY_INLINE Floats trunc(Floats x) { return hn::CopySign(hn::Trunc(x), x); }
-
-HWY_INLINE Floats polynomial(Floats x, std::initializer_list<float> highest_first) {
-  Floats sum = splat(0);
-#pragma GCC unroll 8
-  for (const float coefficient : highest_first) sum = hn::MulAdd(sum, x, splat(coefficient));
-  return sum;
-}
-
-// Least-squares fits, good to 2 ulps: of erf(x) / x in x^2 below 1, and of log(erfc(x)) in x - 1 up to 4.
-HWY_INLINE Floats erf(Floats x) {
-  const Floats size = hn::IfThenElse(hn::Gt(hn::Abs(x), splat(4)), splat(4), hn::Abs(x));
-  const Floats near = hn::Mul(
-      size, polynomial(hn::Mul(size, size), {7.88249712e-05F, -0.0008018855F, 0.00518931194F, -0.0268543288F,
-                                             0.112835975F, -0.376126269F, 1.12837917F}));
-  const Floats far = hn::Sub(
-      splat(1), exp_lanes(polynomial(hn::Sub(size, splat(1)),
-                                     {-1.82278543e-05F, 0.00026956553F, -0.00196993329F, 0.0100059514F,
-                                      -0.0415450754F, -0.843110721F, -2.63896727F, -1.84960551F})));
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(1)), near, far), x);
-}
-
 HWY_INLINE Floats add(Floats a, Floats b) { return hn::Add(a, b); }
 HWY_INLINE Floats sub(Floats a, Floats b) { return hn::Sub(a, b); }
 HWY_INLINE Floats mul(Floats a, Floats b) { return hn::Mul(a, b); }
@@ -187,6 +136,26 @@ BlockFunction find_function(Function function) {
     case Function::tanh: return unary<tanh_lanes>;
     case Function::sigmoid: return unary<sigmoid_lanes>;
     case Function::erf: return unary<erf>;
+    case Function::sign: return unary<sign>;
+    case Function::log2: return unary<log2>;
+    case Function::log10: return unary<log10>;
+    case Function::tan: return unary<tan>;
+    case Function::asin: return unary<asin>;
+    case Function::acos: return unary<acos>;
+    case Function::atan: return unary<atan>;
+    case Function::sinh: return unary<sinh>;
+    case Function::cosh: return unary<cosh>;
+    case Function::asinh: return unary<asinh>;
+    case Function::acosh: return unary<acosh>;
+    case Function::atanh: return unary<atanh>;
+    case Function::erfc: return unary<erfc>;
+    case Function::erfinv: return unary<erfinv>;
+    case Function::pow: return binary<pow>;
+    case Function::atan2: return binary<atan2>;
+    case Function::fmod: return binary<fmod>;
+    case Function::remainder: return binary<remainder>;
+    case Function::floor_div: return binary<floor_div>;
+    case Function::trunc_div: return binary<trunc_div>;
     case Function::add: return binary<add>;
     case Function::sub: return binary<sub>;
     case Function::mul: return binary<mul>;
