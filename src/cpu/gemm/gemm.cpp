@@ -11,6 +11,7 @@
 #include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
 #include "cpu/simd/targets.h"
+#include "cpu/thread_pool.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/gemm.cpp"
@@ -201,6 +202,8 @@ void multiply_block(const Lines<float>& a, int64_t rows, Span depth, const float
   }
 }
 
+int64_t block_depth(int64_t depth) { return round_up(ceil_div(depth, ceil_div(depth, kBlockDepth)), 16); }
+
 template <int kFractionBits, bool kTiesToEven>
 HWY_INLINE Floats rounded_to_hf32(Floats x) {
   constexpr int kDropped = 23 - kFractionBits;
@@ -235,7 +238,7 @@ void multiply_packed(ProductShape shape, int64_t first, const Lines<float>& a, c
   if (shape.depth == 0) return;
   const Scratch<float> panels(kBlockDepth * kGemmColumns + kBlockRows * kLinePitch);
   float* strips = panels.get() + kBlockDepth * kGemmColumns;
-  const int64_t step = round_up(ceil_div(shape.depth, ceil_div(shape.depth, kBlockDepth)), 16);
+  const int64_t step = block_depth(shape.depth);
   for (int64_t column = 0; column < shape.columns; column += kGemmColumns) {
     const Span columns{column, std::min(kGemmColumns, shape.columns - column)};
     for (int64_t k = 0; k < shape.depth; k += step) {
@@ -244,6 +247,22 @@ void multiply_packed(ProductShape shape, int64_t first, const Lines<float>& a, c
       multiply_block(a, shape.rows, depth, panels.get(), columns.count, strips,
                      {c.data + column, c.stride, c.accumulate || k > 0});
     }
+  }
+}
+
+// Up to kGemmColumns columns of b, with all its blocks one after another.
+void pack_columns(const Lines<float>& b, int64_t depth, int64_t first, int64_t columns, float* panels) {
+  for (int64_t k = 0, step = block_depth(depth); k < depth; k += step) {
+    (b.transposed ? pack_panels_from_columns : pack_panels_from_rows)(
+        b, {k, std::min(step, depth - k)}, {first, columns}, panels + k * round_up(columns, kPanelWidth));
+  }
+}
+
+void multiply_columns(ProductShape shape, const Lines<float>& a, const float* panels, Accumulator<float> c) {
+  const Scratch<float> strips(kBlockRows * kLinePitch);
+  for (int64_t k = 0, step = block_depth(shape.depth); k < shape.depth; k += step, c.accumulate = true) {
+    multiply_block(a, shape.rows, {k, std::min(step, shape.depth - k)},
+                   panels + k * round_up(shape.columns, kPanelWidth), shape.columns, strips.get(), c);
   }
 }
 
@@ -262,6 +281,8 @@ HWY_AFTER_NAMESPACE();
 namespace foothill::cpu {
 
 HWY_EXPORT(multiply_packed);
+HWY_EXPORT(pack_columns);
+HWY_EXPORT(multiply_columns);
 HWY_EXPORT(multiply_gemv);
 HWY_EXPORT(panel_width);
 HWY_EXPORT(rounder);
@@ -296,6 +317,30 @@ void gemm(ProductShape shape, const Lines<float>& a, const Lines<float>& b, Accu
   constexpr int64_t kLongest = int64_t{32} << 10;  // each block of it is summed by itself first
   sum_in_parts(shape, kLongest, c, [&](ProductShape part, int64_t first, Accumulator<float> sums) {
     HWY_DYNAMIC_DISPATCH(multiply_packed)(part, first, a, b, sums);
+  });
+}
+
+PackedFactor::PackedFactor(int64_t depth, int64_t columns, const Matrix& b)
+    : depth_(depth), columns_(columns), panels_(depth * round_up(columns, gemm_panel_width())) {
+  const LineReader<float> read(b);
+  parallel_for(
+      ceil_div(columns, kGemmColumns), depth * kGemmColumns * sizeof(float), [&](int64_t begin, int64_t end) {
+        for (int64_t first = begin * kGemmColumns; first < end * kGemmColumns; first += kGemmColumns) {
+          HWY_DYNAMIC_DISPATCH(pack_columns)({read, b.transposed}, depth, first,
+                                             std::min(kGemmColumns, columns - first),
+                                             &panels_[first * depth]);
+        }
+      });
+}
+
+void PackedFactor::multiply(int64_t rows, const Matrix& a, Accumulator<float> c) const {
+  const LineReader<float> read(a);
+  parallel_for(ceil_div(columns_, kGemmColumns), depth_ * kGemmColumns, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * kGemmColumns; first < end * kGemmColumns; first += kGemmColumns) {
+      HWY_DYNAMIC_DISPATCH(multiply_columns)({rows, std::min(kGemmColumns, columns_ - first), depth_},
+                                             {read, a.transposed}, &panels_[first * depth_],
+                                             {c.data + first, c.stride, c.accumulate});
+    }
   });
 }
 

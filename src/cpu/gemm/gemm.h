@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
+#include "cpu/scratch.h"
 #include "prim/gemm/matmul.h"
 
 namespace foothill::cpu {
@@ -108,6 +109,20 @@ void gemm(ProductShape shape, const Matrix& a, const Matrix& b, Accumulator<T> c
   const LineReader<T> read_b(b);
   gemm<T>(shape, {read_a, a.transposed}, {read_b, b.transposed}, c);
 }
+
+// A right factor that is packed once, for many products.
+class PackedFactor {
+ public:
+  PackedFactor(int64_t depth, int64_t columns, const Matrix& b);
+
+  // Shares a large product among the threads.
+  void multiply(int64_t rows, const Matrix& a, Accumulator<float> c) const;
+
+ private:
+  int64_t depth_;
+  int64_t columns_;
+  Scratch<float> panels_;
+};
 
 // For up to prim::kGemvMaxRows rows of f32 that lie `a_stride` apart. It reads b once and as it lies, so it
 // ignores b.precision.

@@ -42,6 +42,9 @@ Matrix matrix_of(const View& view, int64_t batch, prim::Precision precision) {
 
 // Converts a's rows to floats once, since every line of b is multiplied by all of them.
 void multiply_gemv(ProductShape shape, const Matrix& a, const Matrix& b, Accumulator<float> sums) {
+  if (!a.transposed && upcast_for(a.dtype, a.precision) == nullptr) {
+    return gemv(shape, static_cast<const float*>(a.data), a.stride, b, sums);
+  }
   const LineReader<float> read(a);
   const Scratch<float> rows(shape.rows * shape.depth);
   for (int64_t row = 0; row < shape.rows; ++row) {

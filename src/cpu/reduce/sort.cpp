@@ -167,19 +167,14 @@ class SortKernel final : public Kernel {
   }
 };
 
-// Bisects by hand, as the standard's algorithms may assume that the caller's row really is sorted.
+// Bisects by hand, as the standard's algorithms may assume that the caller's row really is sorted. Its
+// branches could not be predicted, so it has none.
 template <class T>
 int64_t place_in(const T* row, int64_t length, T value, bool after_equals) {
+  const auto is_before = [&](int64_t at) { return !(after_equals ? row[at] > value : row[at] >= value); };
   int64_t low = 0;
-  for (int64_t high = length; low < high;) {
-    const int64_t middle = std::midpoint(low, high);
-    if (after_equals ? row[middle] > value : row[middle] >= value) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return low;
+  for (; length > 1; length -= length / 2) low += is_before(low + length / 2 - 1) * (length / 2);
+  return length == 0 ? 0 : low + is_before(low);
 }
 
 template <class T>

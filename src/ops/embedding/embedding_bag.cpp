@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "ops/index/indexing.h"
+#include "prim/index/bags.h"
 #include "prim/iota.h"
 #include "prim/reduce/reduce.h"
 #include "prim/reduce/sort.h"
@@ -26,7 +27,7 @@ Tensor bags_of(const Tensor& starts, int64_t count) {
     prim::check_index(starts.narrow(0, 1, bags - 1) - starts.narrow(0, 0, bags - 1), count + 1,
                       {.name = "the steps between offsets"});
   }
-  return prim::search_sorted(cast(starts, DType::i64), prim::iota(starts.plan(), count), true) - 1;
+  return prim::count_up_to(starts, count) - 1;
 }
 
 struct Bags {
@@ -86,17 +87,26 @@ ACLNN_OP(EmbeddingBag, "aclnn_embedding_bag.h", In weight, In indices, In offset
   const Tensor bag = bags_of(starts, indices.numel());
   const Bags bags{where(equal(indices, *paddingIdx), prim::kNoIndex, bag).unsqueeze(1), starts.numel()};
   const Tensor sizes = bags.fold(full_like(bags.members, 1), Combine::add, 0);
-  const Tensor rows = slices_at(weight, 0, indices, kIndicesRule);
-  if (how == Mode::max) {
-    const Tensor maxima = bags.fold(rows, Combine::maximum, -INFINITY);
-    output = where(greater(sizes, 0), maxima, 0);
-    maxIndices = bags.winners(rows, maxima, indices);
-  } else {
-    const Tensor sums =
-        bags.fold(perSampleWeights.present() ? rows * perSampleWeights.unsqueeze(1) : rows, Combine::add, 0);
-    output = how == Mode::mean ? sums / maximum(sizes, 1) : sums;
-    maxIndices = full_like(maxIndices, 0);
+  Plan& plan = weight.plan();
+  Tensor folded = plan.empty({bags.count, weight.size(1)}, DType::f32);
+  Tensor winners = how == Mode::max ? plan.empty(folded.shape(), DType::i64) : Tensor();
+  if (!plan.try_record(
+          prim::FoldBags{},
+          {.reads = {weight, cast(where(equal(indices, *paddingIdx), prim::kNoIndex, indices), DType::i64),
+                     cast(starts, DType::i64), cast(perSampleWeights, DType::f32)},
+           .writes = {folded, winners}})) {
+    const Tensor rows = slices_at(weight, 0, indices, kIndicesRule);
+    if (how == Mode::max) {
+      const Tensor maxima = bags.fold(rows, Combine::maximum, -INFINITY);
+      folded = where(greater(sizes, 0), maxima, 0);
+      winners = bags.winners(rows, maxima, indices);
+    } else {
+      folded = bags.fold(perSampleWeights.present() ? rows * perSampleWeights.unsqueeze(1) : rows,
+                         Combine::add, 0);
+    }
   }
+  output = how == Mode::mean ? folded / maximum(sizes, 1) : folded;
+  maxIndices = how == Mode::max ? winners : full_like(maxIndices, 0);
   if (offset2bag.numel() > 0) offset2bag = bag;
   assign_sizes(bagSize, sizes, offsets.numel());
 }

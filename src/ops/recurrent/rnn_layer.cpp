@@ -1,6 +1,7 @@
 #include "ops/recurrent/rnn_layer.h"
 
 #include "ops/linalg/cube.h"
+#include "prim/join.h"
 #include "prim/reduce/reduce.h"
 
 namespace foothill::ops {
@@ -29,9 +30,23 @@ CellGradients gru_step_back(std::span<const Tensor> gates, const Tensor& h_befor
 }
 
 // The layer's own dtypes decide the precision, and not the wider one in which its states are carried.
+prim::RecurrenceParams params_of(const RnnLayer& sweep) {
+  return {sweep.cell, sweep.reversed, cube_precision(CubeWork::recurrence, sweep.x, sweep.weights.input)};
+}
+
 Tensor product(const RnnLayer& sweep, const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
-  return prim::matmul(a, b, bias, compute_type(sweep.x.dtype()),
-                      cube_precision(CubeWork::recurrence, sweep.x, sweep.weights.input));
+  return prim::matmul(a, b, bias, compute_type(sweep.x.dtype()), params_of(sweep).precision);
+}
+
+Tensor stacked(std::vector<Tensor> tensors, DType dtype) {
+  for (Tensor& tensor : tensors) tensor = cast(tensor, dtype).unsqueeze(0);
+  return prim::joined(tensors, 0);
+}
+
+std::vector<Tensor> unstacked(const Tensor& stack) {
+  std::vector<Tensor> tensors;
+  for (int64_t at = 0; stack.present() && at < stack.size(0); ++at) tensors.push_back(stack.select(0, at));
+  return tensors;
 }
 
 // [T, B, n] as [T * B, n].
@@ -59,12 +74,13 @@ void keep(std::vector<Tensor>& sequences, std::span<const Tensor> values, int64_
   }
 }
 
-// The hidden state that each step began with.
-Tensor hidden_before(const RnnLayer& sweep, const Tensor& h) {
+// The value of one state that each step began with.
+Tensor state_before(const RnnLayer& sweep, const Activations& saved, size_t state) {
+  const Tensor& h = saved.states[state];
   Plan& plan = h.plan();
   const int64_t rest = h.size(0) - 1;
   Tensor before = plan.empty(h.shape(), compute_type(h.dtype()));
-  plan.write(before.select(0, sweep.time_of(0)), sweep.initial[0]);
+  plan.write(before.select(0, sweep.time_of(0)), sweep.initial[state]);
   plan.write(before.narrow(0, sweep.reversed ? 0 : 1, rest), h.narrow(0, sweep.reversed ? 1 : 0, rest));
   return before;
 }
@@ -132,9 +148,21 @@ Activations RnnLayer::run(bool keep_gates) const {
   const Tensor projected =
       product(*this, input_rows(*this), weights.input.transpose(0, 1), weights.input_bias)
           .as({length, x.size(1), weights.input.size(0)});
+  Plan& plan = x.plan();
+  const DType working = projected.dtype();
+  const Dims shape = Dims{length}.joined(initial[0].shape());
+  const Tensor all_states = plan.empty(Dims{std::ssize(initial)}.joined(shape), working);
+  const Tensor all_gates =
+      keep_gates ? plan.empty(Dims{blocks_of(cell) + 1}.joined(shape), working) : Tensor();
+  if (plan.try_record(prim::Recurrence{params_of(*this)},
+                      {.reads = {weights.hidden, live.broadcast(shape), projected,
+                                 cast(weights.hidden_bias, working), stacked(initial, working)},
+                       .writes = {all_states, all_gates}})) {
+    return {unstacked(all_states), unstacked(all_gates)};
+  }
   // Transposing once saves each step's product from doing so.
   Tensor recurrent = weights.hidden.transpose(0, 1);
-  if (length > 1 && !recurrent.view().is_dense()) recurrent = x.plan().copy(recurrent);
+  if (length > 1 && !recurrent.view().is_dense()) recurrent = plan.copy(recurrent);
   Activations all;
   std::vector<Tensor> states = initial;
   for (int64_t step = 0; step < length; ++step) {
@@ -163,7 +191,15 @@ RnnLayerGradients RnnLayer::run_back(const Activations& saved, const Tensor& dy,
   for (Tensor& gradient : carried) {
     if (!gradient.present()) gradient = plan.full(initial[0].shape(), 0, working);
   }
-  for (int64_t step = x.size(0) - 1; step >= 0; --step) {
+  const Tensor all_carried = plan.copy(stacked(carried, working));
+  const bool is_fused = plan.try_record(
+      prim::RecurrenceGrad{params_of(*this)},
+      {.reads = {weights.hidden, live.broadcast(saved.states[0].shape()), stacked(saved.gates, working),
+                 cast(state_before(*this, saved, carried.size() - 1), working), cast(dy, working)},
+       .writes = {of_input, cell == Cell::gru ? of_hidden : Tensor()},
+       .updates = {all_carried}});
+  if (is_fused) carried = unstacked(all_carried);
+  for (int64_t step = x.size(0) - 1; !is_fused && step >= 0; --step) {
     const Tensor hidden = of_hidden.select(0, time_of(step));
     const CellGradients now = step_back(*this, saved, step, dy, carried);
     write_blocks(of_input.select(0, time_of(step)), now.of_input);
@@ -174,7 +210,7 @@ RnnLayerGradients RnnLayer::run_back(const Activations& saved, const Tensor& dy,
   const Tensor input_bias = prim::sum(of_input, {0, 1});
   return {product(*this, rows_of(of_input), weights.input).as(x.shape()),
           {product(*this, rows_of(of_input).transpose(0, 1), input_rows(*this)),
-           product(*this, rows_of(of_hidden).transpose(0, 1), rows_of(hidden_before(*this, saved.states[0]))),
+           product(*this, rows_of(of_hidden).transpose(0, 1), rows_of(state_before(*this, saved, 0))),
            input_bias, cell == Cell::lstm ? input_bias : prim::sum(of_hidden, {0, 1})},
           carried};
 }

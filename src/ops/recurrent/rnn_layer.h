@@ -1,24 +1,22 @@
 // LSTM and GRU cells, and one layer of them run over a sequence in one direction.
 //
-// A plan holds a matrix product and one elementwise launch for each step. States are carried in the compute
-// type.
+// States are carried in the compute type.
 #pragma once
 
 #include <vector>
 
 #include "ops/core/op.h"
+#include "prim/recurrent/recurrence.h"
 
 namespace foothill::ops {
 
-enum class Cell : uint8_t { lstm, gru };
-
-// How many blocks of the hidden size a cell's weights have: i, f, g and o, or r, z and n.
-constexpr int64_t blocks_of(Cell cell) { return cell == Cell::lstm ? 4 : 3; }
+using prim::blocks_of;
+using prim::Cell;
 
 // What a cell computes: [B, H] for one step, or [T, B, H] for all.
 struct Activations {
   std::vector<Tensor> states;  // h, and an LSTM's c
-  std::vector<Tensor> gates;  // each block's value, then tanh(c), or what the hidden state adds to n before r
+  std::vector<Tensor> gates;   // as prim::Recurrence has them
 };
 
 struct CellGradients {

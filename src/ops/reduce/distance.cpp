@@ -6,6 +6,7 @@
 #include "ops/core/op.h"
 #include "prim/index/index.h"
 #include "prim/iota.h"
+#include "prim/reduce/distances.h"
 #include "prim/reduce/reduce.h"
 
 namespace foothill::ops {
@@ -48,9 +49,18 @@ Tensor by_bands(const Tensor& x1, const Tensor& x2, const Dims& pairs, const Dim
   return result;
 }
 
-Tensor distances(const In& x1, const In& x2, double p) {
-  const Dims pairs = pairs_shape(x1, x2);
+Tensor distances(const Tensor& x1, const Tensor& x2, const Dims& pairs, double p) {
   if (x1.size(-1) == 0) return x1.plan().full(pairs, 0, x1.dtype());
+  const Dims batch = pairs.first(pairs.size() - 2);
+  const auto stacked = [&](const Tensor& x) {
+    return cast(x, compute_type(x.dtype()))
+        .broadcast(batch.joined(x.shape().last(2)))
+        .as({batch.product(), x.size(-2), x.size(-1)});
+  };
+  const Tensor all = x1.plan().empty(Dims{batch.product()}.joined(pairs.last(2)), DType::f32);
+  if (x1.plan().try_record(prim::Distances{p},
+                           {.reads = {stacked(x1), stacked(x2.transpose(-1, -2))}, .writes = {all}}))
+    return all.as(pairs);
   return by_bands(x1, x2, pairs, pairs, [&](const Tensor& differences, int64_t, int64_t) {
     return prim::vector_norm(differences, p, {-1});
   });
@@ -79,16 +89,32 @@ Tensor gradient_of(const Tensor& differences, const Tensor& grad, const Tensor& 
 // Any mode gives the exact differences; the others only permit a shortcut.
 ACLNN_OP(Cdist, "aclnn_cdist.h", In x1, In x2, Real32 p, Int computeMode, Out out) {
   computeMode.within(0, 2);
-  out = distances(x1, x2, p.within(0, kInfinity));
+  out = distances(x1, x2, pairs_shape(x1, x2), p.within(0, kInfinity));
 }
 
 ACLNN_OP(Pdist, "aclnn_pdist.h", In self, Real32 p, Out out) {
   self.expect_rank(2);
-  const Tensor all = distances(self, self, p.within(0, kInfinity));
-  const Tensor places = self.plan().empty({all.numel()}, DType::i64);
-  prim::nonzero(less(prim::positions_along(all, 0), prim::positions_along(all, 1)), places,
-                prim::Nonzero::Layout::flat);
-  out = prim::gather(all.as({all.numel()}), 0, places.narrow(0, 0, (all.numel() - self.size(0)) / 2));
+  const double order = p.within(0, kInfinity);
+  const int64_t rows = self.size(0);
+  const auto pairs_before = [&](int64_t row) { return checked_mul(row, 2 * rows - row - 1) / 2; };
+  self.expect(kFloats);
+  out.expect_shape({pairs_before(rows)});
+  const Tensor result = self.plan().empty(out.shape(), self.dtype());
+  // A band of rows meets the later ones, which leaves little of the square's other half to drop.
+  constexpr int64_t kBands = 32;
+  for (int64_t first = 0, band = std::max(kBands, ceil_div(rows, kBands)); first + 1 < rows; first += band) {
+    const int64_t count = std::min(band, rows - first);
+    const int64_t later = rows - first;
+    const Tensor all =
+        distances(self.narrow(0, first, count), self.narrow(0, first, later), {count, later}, order);
+    const Tensor places = self.plan().empty({all.numel()}, DType::i64);
+    prim::nonzero(less(prim::positions_along(all, 0), prim::positions_along(all, 1)), places,
+                  prim::Nonzero::Layout::flat);
+    const int64_t pairs = pairs_before(first + count) - pairs_before(first);
+    self.plan().write(result.narrow(0, pairs_before(first), pairs),
+                      prim::gather(all.as({all.numel()}), 0, places.narrow(0, 0, pairs)));
+  }
+  out = result;
 }
 
 ACLNN_OP(CdistBackward, "aclnn_cdist_backward.h", In grad, In x1, In x2, In cdist, Real32 p, Out out) {

@@ -1,6 +1,5 @@
 // Repeating each slice along an axis, a fixed number of times or each its own.
 #include "ops/index/indexing.h"
-#include "prim/iota.h"
 #include "prim/reduce/scan.h"
 #include "prim/reduce/sort.h"
 
@@ -15,8 +14,7 @@ Tensor origins(const In& repeats, int64_t length, int64_t total) {
   const Tensor counts = repeats.broadcast({length});
   prim::check_index(counts, checked_add(total, 1), {.name = "repeats"});
   prim::check_index(prim::sum(counts, {0}) - total, 1, {.name = "the sum of repeats less the output's size"});
-  return prim::search_sorted(prim::scan(prim::ReduceOp::sum, counts, 0), prim::iota(repeats.plan(), total),
-                             true);
+  return prim::count_up_to(prim::scan(prim::ReduceOp::sum, counts, 0), total);
 }
 
 void repeat_each(const Out& out, const Tensor& x, int axis, const In& repeats, const Int& size) {

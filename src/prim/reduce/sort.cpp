@@ -3,6 +3,7 @@
 #include "plan/plan.h"
 #include "prim/elementwise.h"
 #include "prim/index/index.h"
+#include "prim/reduce/scan.h"
 
 namespace foothill::prim {
 
@@ -20,6 +21,13 @@ std::pair<Tensor, Tensor> topk(const Tensor& x, int axis, int64_t k, Order order
 
 std::pair<Tensor, Tensor> sort(const Tensor& x, int axis, Order order) {
   return topk(x, axis, x.size(axis), order);
+}
+
+Tensor count_up_to(const Tensor& values, int64_t count) {
+  Plan& plan = values.plan();
+  const Tensor marks = plan.copy(plan.full({count}, 0, DType::i64));
+  scatter(marks, 0, values, plan.full({}, 1, DType::i64), Combine::add, {.skipped = count});
+  return scan(ReduceOp::sum, marks, 0);
 }
 
 Tensor search_sorted(const Tensor& sorted, const Tensor& values, bool after_equals) {

@@ -33,6 +33,9 @@ Tensor first_positions(const Tensor& x, int axis, int64_t k, Order order);
 std::pair<Tensor, Tensor> topk(const Tensor& x, int axis, int64_t k, Order order);
 std::pair<Tensor, Tensor> sort(const Tensor& x, int axis, Order order);
 
+// For each number below `count`, how many of `values` do not exceed it. Those lie from 0 to `count`.
+Tensor count_up_to(const Tensor& values, int64_t count);
+
 // Where each value would go in its row of `sorted`. One row serves values of any shape.
 Tensor search_sorted(const Tensor& sorted, const Tensor& values, bool after_equals);
 
