@@ -6,6 +6,7 @@ import click
 from rich.console import Console
 
 import bench
+from foothill.demo.speed.load import load_complaint
 
 SUITES = [module.name for module in pkgutil.iter_modules(bench.__path__) if not module.name.startswith("_")]
 
@@ -16,7 +17,7 @@ SUITES = [module.name for module in pkgutil.iter_modules(bench.__path__) if not 
 def main(suites: tuple[str, ...], only: str) -> None:
     """Time Foothill beside PyTorch's CPU back end, in the suites named or in all.
 
-    The exit status is 1 if a result is wrong. A missed target is only reported.
+    The exit status is 1 if a result is wrong, or the machine is busy. A missed target is only reported.
     """
     from foothill.demo.speed.timing import level_the_field
 
@@ -25,7 +26,12 @@ def main(suites: tuple[str, ...], only: str) -> None:
     right = True
     for suite in suites or SUITES:
         console.rule(suite, align="left")
-        right &= importlib.import_module(f"bench.{suite}").run(console, only.strip().lower())
+        module = importlib.import_module(f"bench.{suite}")
+        if complaint := load_complaint():
+            raise click.ClickException(f"{complaint}. Run this on an idle one.")
+        right &= module.run(console, only.strip().lower())
+        if complaint := load_complaint():
+            raise click.ClickException(f"{complaint}. Discard the figures above.")
     sys.exit(0 if right else 1)
 
 

@@ -35,6 +35,9 @@ set_target_properties(foothill_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKI
 add_library(foothill_system SHARED cmake/bundled_system.cpp)
 set_target_properties(foothill_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
 
+add_library(foothill_mkl_vendor SHARED cmake/mkl_vendor.cpp)
+set_target_properties(foothill_mkl_vendor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
+
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)

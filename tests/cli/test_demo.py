@@ -22,7 +22,8 @@ def test_trains_times_five_operators_and_ends_as_the_readme_shows(foothill, pyte
     result = foothill("demo", "--steps", "5")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "The loss matches the CPU's over the first 5 steps" in result.stdout
-    assert len(re.findall(r" \d+\.\dx ", result.stdout)) == 5
+    verdict = " right" if "no times are given" in " ".join(result.stdout.split()) else r" \d+\.\dx "
+    assert len(re.findall(f"bf16 .*{verdict}", result.stdout)) == 5
     assert "fall back" not in result.stderr
     readme = (pytestconfig.rootpath / "README.md").read_text()
     race, refusal = re.findall(r"(?s)```console\n(.*?)```", readme)

@@ -13,6 +13,7 @@ from rich.table import Table
 from foothill import clients
 from foothill.demo.hidden_bugs import show_hidden_bugs
 from foothill.demo.model import Transformer, sample, train
+from foothill.demo.speed.load import load_complaint
 from foothill.demo.speed.operators import CASES
 from foothill.demo.speed.results import measure, table_of
 from foothill.demo.speed.timing import level_the_field
@@ -68,9 +69,13 @@ def show_operators() -> bool:
     console.print("\n[bold]Five operators, checked and timed beside PyTorch's best CPU recipe")
     cases = [case for case in CASES if case.label in SHOWN_CASES]
     ready = [case for case in cases if clients.is_installed(case.client)]
+    complaint = load_complaint()
     with console.status("Measuring", refresh_per_second=1):
         results = [measure(case, torch.bfloat16, ROUNDS) for case in ready]
-    console.print(table_of(results))
+    complaint = complaint or load_complaint()
+    console.print(table_of(results, with_times=not complaint))
+    if complaint:
+        console.print(f" {complaint}, so no times are given.\n")
     for case in cases:
         if case not in ready:
             command = clients.install_command(case.client)

@@ -45,18 +45,21 @@ def measure(case: Case, dtype: torch.dtype, rounds: int) -> Result:
     return Result(case, dtype, is_right, ours, min(others[len(copies) :]), min(others[: len(copies)]))
 
 
-def table_of(results: Iterable[Result]) -> Table:
+def _figures(result: Result) -> list[str]:
+    return [
+        f"{result.pytorch_seconds * 1e3:.2f}",
+        f"{result.seconds * 1e3:.2f}",
+        f"[bold]{result.speedup:.1f}x",
+        f"{result.share_of_ceiling:.0%}",
+    ]
+
+
+def table_of(results: Iterable[Result], with_times: bool = True) -> Table:
     table = Table("operator", "case", "dtype", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("PyTorch\nms", "Foothill\nms", "speed", "of a\ncopy"):
+    for heading in ("PyTorch\nms", "Foothill\nms", "speed", "of a\ncopy") if with_times else ("result",):
         table.add_column(heading, justify="right")
     for result in results:
-        table.add_row(
-            result.case.operator,
-            result.case.label,
-            {torch.float32: "fp32", torch.bfloat16: "bf16"}[result.dtype],
-            f"{result.pytorch_seconds * 1e3:.2f}",
-            f"{result.seconds * 1e3:.2f}",
-            f"[bold]{result.speedup:.1f}x" if result.is_right else "[bold red]WRONG",
-            f"{result.share_of_ceiling:.0%}",
-        )
+        cells = ["[bold red]WRONG"] if not result.is_right else _figures(result) if with_times else ["right"]
+        dtype = {torch.float32: "fp32", torch.bfloat16: "bf16"}[result.dtype]
+        table.add_row(result.case.operator, result.case.label, dtype, *cells)
     return table
