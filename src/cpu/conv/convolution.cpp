@@ -7,6 +7,7 @@
 
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/im2col.h"
+#include "cpu/gemm/plain_rows.h"
 #include "cpu/gemm/tiling.h"
 #include "cpu/kernel.h"
 #include "cpu/onednn.h"
@@ -35,6 +36,29 @@ Matrix weights_of(const ConvolutionJob& job, int64_t group, bool transposed) {
           .dtype = job.weights.dtype,
           .precision = job.precision};
 }
+
+// The weights of each group, or their transposes. Those of a single group are made plain once.
+template <class T>
+class Filters {
+ public:
+  Filters(const ConvolutionJob& job, bool transposed) : job_(job), transposed_(transposed) {
+    const int64_t row = job.x_channels() * job.taps();
+    const bool is_reread = job.y.shape[0] * plane_size(job.y) > kGemmColumns;
+    if (job.groups > 1 || !is_reread) return;
+    plain_.emplace(weights_of(job, 0, transposed), transposed ? row : job.y_channels(),
+                   transposed ? job.y_channels() : row);
+  }
+
+  LineReader<T> from(const ProductTile& tile) const {
+    return LineReader<T>(
+        (plain_ ? plain_->matrix() : weights_of(job_, tile.batch, transposed_)).from(tile.row, 0));
+  }
+
+ private:
+  const ConvolutionJob& job_;
+  bool transposed_;
+  std::optional<PlainRows<T>> plain_;
+};
 
 // Treats images as a matrix with a row for each channel and a column for each pixel of each image. Calls
 // visit(plane, pixel in it, count, elements before) for each contiguous part of a row's range.
@@ -171,30 +195,31 @@ void write_tile(const View& images, const View& bias, int64_t group_size, const 
 template <class T>
 void compute_y(const ConvolutionJob& job) {
   const Patches<T> patches(job);
+  const Filters<T> filters(job, false);
   const ProductShape shape{job.y_channels(), job.y.shape[0] * plane_size(job.y),
                            job.x_channels() * job.taps()};
   for_product_tiles(job.groups, shape, kGemmColumns, [&](const ProductTile& tile) {
-    const LineReader<T> weights(weights_of(job, tile.batch, false).from(tile.row, 0));
     write_tile<T>(job.y, job.bias, shape.rows, tile, [&](Accumulator<T> sums) {
-      patches.multiply(tile.shape, {weights, false}, tile.batch * shape.depth, tile.column, false, sums);
+      patches.multiply(tile.shape, filters.from(tile).lines(), tile.batch * shape.depth, tile.column, false,
+                       sums);
     });
   });
 }
 
 // Part of the gradient of one group's patches.
 template <class T>
-void multiply_back(const ConvolutionJob& job, const ProductTile& tile, Accumulator<T> sums) {
-  const LineReader<T> weights(weights_of(job, tile.batch, true).from(tile.row, 0));
+void multiply_back(const ConvolutionJob& job, const Filters<T>& filters, const ProductTile& tile,
+                   Accumulator<T> sums) {
   const ChannelReader<T> y(job.y, job.precision, tile.batch * job.y_channels(), tile.column);
-  gemm<T>(tile.shape, {weights, true}, {y, false}, sums);
+  gemm<T>(tile.shape, filters.from(tile).lines(), {y, false}, sums);
 }
 
 template <class T>
-void compute_pointwise_x(const ConvolutionJob& job) {
+void compute_pointwise_x(const ConvolutionJob& job, const Filters<T>& filters) {
   const ProductShape shape{job.x_channels(), job.y.shape[0] * plane_size(job.y), job.y_channels()};
   for_product_tiles(job.groups, shape, kGemmColumns, [&](const ProductTile& tile) {
     write_tile<T>(job.x, job.bias, shape.rows, tile,
-                  [&](Accumulator<T> sums) { multiply_back(job, tile, sums); });
+                  [&](Accumulator<T> sums) { multiply_back(job, filters, tile, sums); });
   });
 }
 
@@ -208,8 +233,8 @@ struct PlaneBlock {
 };
 
 template <class T>
-void add_up_patches(const ConvolutionJob& job, const PatchLayout& layout, const PlaneBlock& block,
-                    T* spread) {
+void add_up_patches(const ConvolutionJob& job, const Filters<T>& filters, const PatchLayout& layout,
+                    const PlaneBlock& block, T* spread) {
   const int64_t taps = job.taps();
   const int64_t places = block.images * plane_size(job.y);
   const int64_t step = round_up(ceil_div(places, ceil_div(places, kGemmColumns)), 16);
@@ -217,7 +242,8 @@ void add_up_patches(const ConvolutionJob& job, const PatchLayout& layout, const 
   std::vector<PatchLayout::Run> runs;
   for (int64_t first = 0; first < places; first += step) {
     const ProductShape shape{block.channels * taps, std::min(step, places - first), job.y_channels()};
-    multiply_back<T>(job, {block.group, block.channel * taps, block.image * plane_size(job.y) + first, shape},
+    multiply_back<T>(job, filters,
+                     {block.group, block.channel * taps, block.image * plane_size(job.y) + first, shape},
                      {patches.get(), step});
     layout.find_runs(first, shape.columns, block.channels * layout.size(), runs);
     for (int64_t row = 0; row < shape.rows; ++row) {
@@ -232,11 +258,12 @@ void add_up_patches(const ConvolutionJob& job, const PatchLayout& layout, const 
 }
 
 template <class T>
-void compute_x_block(const ConvolutionJob& job, const PatchLayout& layout, const PlaneBlock& block) {
+void compute_x_block(const ConvolutionJob& job, const Filters<T>& filters, const PatchLayout& layout,
+                     const PlaneBlock& block) {
   const int64_t planes = block.images * block.channels;
   const Scratch<T> spread(planes * layout.size());
   std::fill_n(spread.get(), planes * layout.size(), T{});
-  add_up_patches(job, layout, block, spread.get());
+  add_up_patches(job, filters, layout, block, spread.get());
   const int64_t size = plane_size(job.x);
   const Scratch<T> sums(size);
   const Converter narrow = converter(compute_type(job.x.dtype), job.x.dtype);
@@ -252,7 +279,8 @@ void compute_x_block(const ConvolutionJob& job, const PatchLayout& layout, const
 template <class T>
 void compute_x(const ConvolutionJob& job) {
   constexpr int64_t kBlockRows = 288;
-  if (is_pointwise(job)) return compute_pointwise_x<T>(job);
+  const Filters<T> filters(job, true);
+  if (is_pointwise(job)) return compute_pointwise_x<T>(job, filters);
   const PatchLayout layout(job);
   const int64_t batch = job.x.shape[0];
   const int64_t images = ceil_div(batch, ceil_div(batch, ceil_div(4 * kGemmColumns, plane_size(job.y))));
@@ -265,7 +293,7 @@ void compute_x(const ConvolutionJob& job) {
     const int64_t channel = part % channel_blocks * channels;
     const int64_t image = part / channel_blocks % image_blocks * images;
     compute_x_block<T>(
-        job, layout,
+        job, filters, layout,
         {part / channel_blocks / image_blocks, channel, std::min(channels, job.x_channels() - channel), image,
          std::min(images, batch - image)});
   });

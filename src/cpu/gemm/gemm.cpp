@@ -29,6 +29,7 @@ constexpr int kStripRows = 6;
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kRun = 16;                      // a cache line of a row
 constexpr int64_t kLinePitch = kBlockDepth + 16;  // with room for an overrun
 constexpr int64_t kStripSize = kStripRows * kLinePitch;
 constexpr int64_t kBlockRows = 16 * kStripRows;
@@ -49,24 +50,27 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_strip(Strip a, const float* panel, int64_t depth, int64_t columns,
                                  Accumulator<float> c) {
   Floats sums[kRows][kVectors];
-#pragma GCC unroll 6
-  for (int row = 0; row < kRows; ++row) {
-    __builtin_prefetch(c.data + row * c.stride + kPanelWidth - 1, 1);
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
+  // Between short runs of terms, it fetches a row of c, and a line of each row of a's next strip.
+  for (int64_t run = 0; depth > 0; depth -= kRun, ++run) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(kTag);
-  }
+    for (int v = 0; v < kVectors; ++v) __builtin_prefetch(c.data + run % kRows * c.stride + v * kLanes, 1);
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) __builtin_prefetch(a.data + (kRows + row) * a.row_step, 0, 2);
 #pragma GCC unroll 2
-  for (const float* end = panel + depth * kPanelWidth; panel != end; panel += kPanelWidth) {
-    Floats b[kVectors];
+    for (const float* end = panel + std::min(depth, kRun) * kPanelWidth; panel != end; panel += kPanelWidth) {
+      Floats b[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) b[v] = load(panel + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) b[v] = load(panel + v * kLanes);
 #pragma GCC unroll 6
-    for (int row = 0; row < kRows; ++row) {
-      const Floats factor = splat(a.data[row * a.row_step]);
+      for (int row = 0; row < kRows; ++row) {
+        const Floats factor = splat(a.data[row * a.row_step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, b[v], sums[row][v]);
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, b[v], sums[row][v]);
+      }
+      a.data += a.depth_step;
     }
-    a.data += a.depth_step;
   }
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
@@ -109,35 +113,46 @@ void multiply_rows(int64_t rows, Strip a, const float* panels, int64_t depth, in
   }
 }
 
-// Columns of a panel from four lines.
-void transpose_lines(const float* const (&lines)[4], int64_t depth, float* to) {
-  const hn::FixedTag<float, 4> tag;
+// Four values of every fourth line, side by side. Loading into a vector's blocks does half of a
+// transposition.
+template <int kBlock = kLanes / 4 - 1>
+HWY_INLINE Floats blocks_of(const float* const* lines, int64_t k) {
+  const auto block = hn::LoadU(hn::FixedTag<float, 4>(), lines[4 * kBlock] + k);
+  if constexpr (kBlock == 0) {
+    return hn::ResizeBitCast(kTag, block);
+  } else {
+    return hn::InsertBlock<kBlock>(blocks_of<kBlock - 1>(lines, k), block);
+  }
+}
+
+// Columns of a panel from a vector's worth of lines.
+void transpose_lines(const float* const (&lines)[kLanes], int64_t depth, float* HWY_RESTRICT to) {
   int64_t k = 0;
   for (; k + 4 <= depth; k += 4, to += 4 * kPanelWidth) {
-    const auto a = hn::LoadU(tag, lines[0] + k);
-    const auto b = hn::LoadU(tag, lines[1] + k);
-    const auto c = hn::LoadU(tag, lines[2] + k);
-    const auto d = hn::LoadU(tag, lines[3] + k);
-    const auto ac_low = hn::InterleaveLower(tag, a, c);
-    const auto ac_high = hn::InterleaveUpper(tag, a, c);
-    const auto bd_low = hn::InterleaveLower(tag, b, d);
-    const auto bd_high = hn::InterleaveUpper(tag, b, d);
-    hn::Store(hn::InterleaveLower(tag, ac_low, bd_low), tag, to);
-    hn::Store(hn::InterleaveUpper(tag, ac_low, bd_low), tag, to + kPanelWidth);
-    hn::Store(hn::InterleaveLower(tag, ac_high, bd_high), tag, to + 2 * kPanelWidth);
-    hn::Store(hn::InterleaveUpper(tag, ac_high, bd_high), tag, to + 3 * kPanelWidth);
+    const Floats a = blocks_of(lines, k);
+    const Floats b = blocks_of(lines + 1, k);
+    const Floats c = blocks_of(lines + 2, k);
+    const Floats d = blocks_of(lines + 3, k);
+    const Floats ac_low = hn::InterleaveLower(kTag, a, c);
+    const Floats ac_high = hn::InterleaveUpper(kTag, a, c);
+    const Floats bd_low = hn::InterleaveLower(kTag, b, d);
+    const Floats bd_high = hn::InterleaveUpper(kTag, b, d);
+    store(hn::InterleaveLower(kTag, ac_low, bd_low), to);
+    store(hn::InterleaveUpper(kTag, ac_low, bd_low), to + kPanelWidth);
+    store(hn::InterleaveLower(kTag, ac_high, bd_high), to + 2 * kPanelWidth);
+    store(hn::InterleaveUpper(kTag, ac_high, bd_high), to + 3 * kPanelWidth);
   }
   for (; k < depth; ++k, to += kPanelWidth) {
-    for (int i = 0; i < 4; ++i) to[i] = lines[i][k];
+    for (int i = 0; i < kLanes; ++i) to[i] = lines[i][k];
   }
 }
 
 void pack_panels_from_columns(const Lines<float>& b, Span depth, Span columns, float* panels) {
   static constexpr float kZeros[kBlockDepth] = {};
-  HWY_ALIGN float buffers[4][kLinePitch];
-  for (int64_t column = 0; column < round_up(columns.count, kPanelWidth); column += 4) {
-    const float* lines[4];
-    for (int i = 0; i < 4; ++i) {
+  HWY_ALIGN float buffers[kLanes][kLinePitch];
+  for (int64_t column = 0; column < round_up(columns.count, kPanelWidth / 2); column += kLanes) {
+    const float* lines[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
       const bool inside = column + i < columns.count;
       lines[i] = inside ? b.read(columns.first + column + i, depth.first, depth.count, buffers[i]) : kZeros;
     }
@@ -191,7 +206,9 @@ void multiply_block(const Lines<float>& a, int64_t rows, Span depth, const float
   for (int64_t row = 0; row < rows; row += kStripRows, c.data += kStripRows * c.stride) {
     const int64_t count = std::min<int64_t>(kStripRows, rows - row);
     Strip strip{strips, kLinePitch, 1};
-    if (a.transposed) {
+    if (a.rows != nullptr) {
+      strip = {a.rows + row * a.stride + depth.first, a.stride, 1};
+    } else if (a.transposed) {
       const int64_t within = row % kBlockRows;
       if (within == 0) pack_strips_from_columns(a, {row, std::min(kBlockRows, rows - row)}, depth, strips);
       strip = {strips + within * kLinePitch, 1, kStripRows};
@@ -326,9 +343,8 @@ PackedFactor::PackedFactor(int64_t depth, int64_t columns, const Matrix& b)
   parallel_for(
       ceil_div(columns, kGemmColumns), depth * kGemmColumns * sizeof(float), [&](int64_t begin, int64_t end) {
         for (int64_t first = begin * kGemmColumns; first < end * kGemmColumns; first += kGemmColumns) {
-          HWY_DYNAMIC_DISPATCH(pack_columns)({read, b.transposed}, depth, first,
-                                             std::min(kGemmColumns, columns - first),
-                                             &panels_[first * depth]);
+          HWY_DYNAMIC_DISPATCH(pack_columns)(
+              read.lines(), depth, first, std::min(kGemmColumns, columns - first), &panels_[first * depth]);
         }
       });
 }
@@ -338,7 +354,7 @@ void PackedFactor::multiply(int64_t rows, const Matrix& a, Accumulator<float> c)
   parallel_for(ceil_div(columns_, kGemmColumns), depth_ * kGemmColumns, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin * kGemmColumns; first < end * kGemmColumns; first += kGemmColumns) {
       HWY_DYNAMIC_DISPATCH(multiply_columns)({rows, std::min(kGemmColumns, columns_ - first), depth_},
-                                             {read, a.transposed}, &panels_[first * depth_],
+                                             read.lines(), &panels_[first * depth_],
                                              {c.data + first, c.stride, c.accumulate});
     }
   });

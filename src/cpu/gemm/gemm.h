@@ -25,6 +25,8 @@ struct Matrix {
   DType dtype = DType::f32;
   prim::Precision precision = prim::Precision::full;
 
+  bool is_plain() const { return !transposed && upcast_for(dtype, precision) == nullptr; }
+
   Matrix from(int64_t row, int64_t column) const {
     Matrix rest = *this;
     const int64_t offset = transposed ? column * stride + row : row * stride + column;
@@ -39,6 +41,9 @@ template <class T>
 struct Lines {
   FunctionRef<const T*(int64_t line, int64_t first, int64_t count, T* buffer)> read;
   bool transposed;
+  // Given if the rows can be read where they lie.
+  const T* rows = nullptr;
+  int64_t stride = 0;
 };
 
 // Serves as Lines::read for a matrix in memory.
@@ -49,7 +54,13 @@ class LineReader {
       : data_(static_cast<const std::byte*>(matrix.data)),
         width_(bytes_of(matrix.dtype)),
         pitch_(matrix.stride * width_),
+        transposed_(matrix.transposed),
         widen_(upcast_for(matrix.dtype, matrix.precision)) {}
+
+  Lines<T> lines() const {
+    const bool is_plain = !transposed_ && widen_ == nullptr;
+    return {*this, transposed_, is_plain ? reinterpret_cast<const T*>(data_) : nullptr, pitch_ / width_};
+  }
 
   const T* operator()(int64_t line, int64_t first, int64_t count, T* buffer) const {
     const std::byte* from = data_ + line * pitch_ + first * width_;
@@ -66,6 +77,7 @@ class LineReader {
   const std::byte* data_;
   int64_t width_;
   int64_t pitch_;
+  bool transposed_;
   Upcast widen_;
 };
 
@@ -93,6 +105,9 @@ inline constexpr int64_t kLongestRunOfTerms = 1024;
 
 // A product is made this many columns at a time, so a wider tile gains nothing.
 inline constexpr int64_t kGemmColumns = 256;
+// A left factor that is plain costs nothing to read again, so its tiles can be narrow, which balances the
+// threads.
+inline constexpr int64_t kPlainGemmColumns = 128;
 // Tiles whose width is a multiple of this waste no lanes.
 int64_t gemm_panel_width();
 
@@ -105,9 +120,7 @@ void gemm(ProductShape shape, const Lines<float>& a, const Lines<float>& b, Accu
 // For float, the matrices may be f32, f16 or bf16.
 template <class T>
 void gemm(ProductShape shape, const Matrix& a, const Matrix& b, Accumulator<T> c) {
-  const LineReader<T> read_a(a);
-  const LineReader<T> read_b(b);
-  gemm<T>(shape, {read_a, a.transposed}, {read_b, b.transposed}, c);
+  gemm<T>(shape, LineReader<T>(a).lines(), LineReader<T>(b).lines(), c);
 }
 
 // A right factor that is packed once, for many products.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/elements.h"
+#include "cpu/gemm/plain_rows.h"
 #include "cpu/gemm/tiling.h"
 #include "cpu/kernel.h"
 #include "cpu/onednn.h"
@@ -16,6 +17,11 @@ enum : uint8_t { kA, kB, kBias, kProduct };
 constexpr int64_t kGemvSums = 4096;
 // Splitting b by columns costs nothing, so parts are small and a thread that wakes late delays little.
 constexpr int64_t kStreamedElements = int64_t{64} << 10;
+
+// A left factor that is not plain is copied a band at a time.
+constexpr int64_t kCopiedElements = int64_t{1} << 19;
+constexpr int64_t kLeastCopiedRows = 384;
+constexpr int64_t kLongestCopiedRow = int64_t{16} << 10;
 
 bool has_dense_columns(const View& view) {
   return view.shape[view.rank() - 2] <= 1 || view.strides[view.rank() - 2] == 1;
@@ -42,7 +48,7 @@ Matrix matrix_of(const View& view, int64_t batch, prim::Precision precision) {
 
 // Converts a's rows to floats once, since every line of b is multiplied by all of them.
 void multiply_gemv(ProductShape shape, const Matrix& a, const Matrix& b, Accumulator<float> sums) {
-  if (!a.transposed && upcast_for(a.dtype, a.precision) == nullptr) {
+  if (a.is_plain()) {
     return gemv(shape, static_cast<const float*>(a.data), a.stride, b, sums);
   }
   const LineReader<float> read(a);
@@ -70,10 +76,35 @@ class Product {
 
   void run() const {
     const int64_t batches = out_.shape.first(out_.rank() - 2).product();
-    for_product_tiles(batches, shape_, widest_tile(), [&](const ProductTile& tile) { compute(tile); });
+    if constexpr (std::is_same_v<T, float>) {
+      const bool repays_copy = shape_.columns > kGemmColumns && shape_.depth <= kLongestCopiedRow;
+      if (!is_gemv_ && batches == 1 && shape_.depth > 0 && (repays_copy || factor(kA, 0, 0, 0).is_plain()))
+        return run_on_plain_rows();
+    }
+    for_product_tiles(batches, shape_, widest_tile(),
+                      [&](const ProductTile& tile) { compute(tile, factor(kA, tile.batch, tile.row, 0)); });
   }
 
  private:
+  // Nothing has checked the address or the strides of an empty factor.
+  Matrix factor(size_t operand, int64_t batch, int64_t row, int64_t column) const {
+    return shape_.depth == 0 ? Matrix{} : matrix_of(launch_[operand], batch, precision_).from(row, column);
+  }
+
+  void run_on_plain_rows() const {
+    const int64_t most = factor(kA, 0, 0, 0).is_plain()
+                             ? shape_.rows
+                             : std::max(kLeastCopiedRows, kCopiedElements / shape_.depth);
+    const int64_t step = ceil_div(shape_.rows, ceil_div(shape_.rows, most));
+    for (int64_t first = 0; first < shape_.rows; first += step) {
+      const ProductShape band{std::min(step, shape_.rows - first), shape_.columns, shape_.depth};
+      const PlainRows<float> a(factor(kA, 0, first, 0), band.rows, band.depth);
+      for_product_tiles(1, band, kPlainGemmColumns, [&](const ProductTile& tile) {
+        compute({0, first + tile.row, tile.column, tile.shape}, a.matrix().from(tile.row, 0));
+      });
+    }
+  }
+
   int64_t widest_tile() const {
     if (!is_gemv_) return kGemmColumns;
     const int64_t cached = kGemvSums / shape_.rows;
@@ -81,29 +112,26 @@ class Product {
     return std::min(cached, ceil_div(kStreamedElements, shape_.depth + 1));
   }
 
-  void compute(const ProductTile& tile) const {
+  void compute(const ProductTile& tile, const Matrix& a) const {
     const int64_t stride = out_.strides[out_.rank() - 2];
     const int64_t width = bytes_of(out_.dtype);
     std::byte* out = data(out_) + (batch_offset(out_, tile.batch) + tile.row * stride + tile.column) * width;
     const auto [rows, columns, depth] = tile.shape;
     // GEMV accumulates in its output, which would falsely share a cache line with the next thread's.
-    if (width == sizeof(T) && !is_gemv_) return sum_into(tile, {reinterpret_cast<T*>(out), stride});
+    if (width == sizeof(T) && !is_gemv_) return sum_into(tile, a, {reinterpret_cast<T*>(out), stride});
     const int64_t pitch = round_up(columns, 16);
     const Scratch<T> sums(rows * pitch);
-    sum_into(tile, {sums.get(), pitch});
+    sum_into(tile, a, {sums.get(), pitch});
     const Converter narrow = converter(DType::f32, out_.dtype);
     for (int64_t row = 0; row < rows; ++row) narrow(out + row * stride * width, &sums[row * pitch], columns);
   }
 
-  void sum_into(const ProductTile& tile, Accumulator<T> sums) const {
+  void sum_into(const ProductTile& tile, const Matrix& a, Accumulator<T> sums) const {
     if (launch_[kBias].present()) {
       start_from_bias(tile, sums);
       sums.accumulate = true;
     }
-    // Nothing has checked the address or the strides of an empty factor.
-    const bool empty = shape_.depth == 0;
-    const Matrix a = empty ? Matrix{} : matrix_of(launch_[kA], tile.batch, precision_).from(tile.row, 0);
-    const Matrix b = empty ? Matrix{} : matrix_of(launch_[kB], tile.batch, precision_).from(0, tile.column);
+    const Matrix b = factor(kB, tile.batch, 0, tile.column);
     if constexpr (std::is_same_v<T, float>) {
       if (is_gemv_) return multiply_gemv(tile.shape, a, b, sums);
     }

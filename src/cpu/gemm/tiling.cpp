@@ -15,6 +15,9 @@ constexpr double kMinWork = 1 << 18;
 // With this many tiles for each thread, it matters little whether they divide evenly.
 constexpr int64_t kPlentyOfTiles = 8;
 
+// Each band of a tile packs b again.
+constexpr int64_t kShortestBand = 120;
+
 // One side of a product, in equal pieces but for the last.
 struct Cut {
   Cut(int64_t length, int64_t longest, int64_t unit) : length(length), unit(unit) {
@@ -62,16 +65,32 @@ void for_product_tiles(int64_t batches, ProductShape shape, int64_t widest,
   const int64_t each = rows.count * columns.count;
   const int64_t tiles = batches * each;
   const auto together = static_cast<int64_t>(kMinWork / work_of(rows, columns, shape.depth)) + 1;
-  parallel_parts(ceil_div(tiles, together), [&](int64_t part) {
-    for (int64_t tile = part * together; tile < std::min(tiles, (part + 1) * together); ++tile) {
-      const int64_t row = tile % each / columns.count * rows.step;
-      const int64_t column = tile % columns.count * columns.step;
-      body({tile / each,
-            row,
-            column,
-            {std::min(rows.step, shape.rows - row), std::min(columns.step, shape.columns - column),
-             shape.depth}});
+  const auto tile_at = [&](int64_t tile) -> ProductTile {
+    const int64_t row = tile % each / columns.count * rows.step;
+    const int64_t column = tile % columns.count * columns.step;
+    return {
+        tile / each,
+        row,
+        column,
+        {std::min(rows.step, shape.rows - row), std::min(columns.step, shape.columns - column), shape.depth}};
+  };
+  // The last tiles go in bands, so that threads of unequal speed still finish together.
+  const int64_t bands =
+      together > 1 || thread_count() == 1 ? 1 : std::clamp<int64_t>(rows.step / kShortestBand, 1, 4);
+  const int64_t banded = bands == 1 ? 0 : std::min<int64_t>(tiles, thread_count());
+  const int64_t whole = ceil_div(tiles - banded, together);
+  parallel_parts(whole + banded * bands, [&](int64_t part) {
+    if (part < whole) {
+      for (int64_t tile = part * together; tile < std::min(tiles, (part + 1) * together); ++tile)
+        body(tile_at(tile));
+      return;
     }
+    ProductTile band = tile_at(whole + (part - whole) / bands);
+    const int64_t height = round_up(ceil_div(band.shape.rows, bands), rows.unit);
+    const int64_t above = (part - whole) % bands * height;
+    band.row += above;
+    band.shape.rows = std::min(height, band.shape.rows - above);
+    if (band.shape.rows > 0) body(band);
   });
 }
 
