@@ -1,6 +1,13 @@
 #include "plan/executable.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+#include <algorithm>
+#include "base/host/per_process.h"
 
 #include "base/error.h"
 #include "device/collective.h"
@@ -36,6 +43,42 @@ void bind_and_submit(Executable& executable, std::byte* workspace, runtime::Stre
                          executable.owned_memory.end());
   exchange != nullptr ? exchange->submit(stream, std::move(task)) : stream.submit(std::move(task));
 }
+
+// For calls that bring no workspace. Touching new pages would cost them more than their work.
+class SpareWorkspaces {
+ public:
+  std::shared_ptr<std::byte> borrow(size_t bytes) {
+    if (bytes <= kMostKept) bytes = std::bit_ceil(bytes);
+    return {take(bytes), [this, bytes](std::byte* address) { keep(address, bytes); }};
+  }
+
+ private:
+  static constexpr size_t kMostKept = size_t{64} << 20;
+  using Block = std::pair<size_t, std::byte*>;
+
+  std::byte* take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(blocks_, bytes, &Block::first);
+    if (found == blocks_.end()) return backend().allocate(bytes);
+    kept_ -= bytes;
+    return std::exchange(*found, {}).second;
+  }
+
+  void keep(std::byte* address, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    Block& place = blocks_[next_++ % blocks_.size()];
+    if (place.first != 0) backend().release(place.second, place.first);
+    kept_ -= std::exchange(place, {}).first;
+    if (kept_ + bytes > kMostKept) return backend().release(address, bytes);
+    place = {bytes, address};
+    kept_ += bytes;
+  }
+
+  std::mutex mutex_;
+  std::array<Block, 8> blocks_{};
+  size_t next_ = 0;
+  size_t kept_ = 0;
+};
 
 }  // namespace
 
@@ -93,8 +136,7 @@ void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtim
 void submit(Executable&& executable, runtime::Stream& stream) {
   std::shared_ptr<std::byte> workspace;
   if (const size_t bytes = executable.workspace.bytes; bytes > 0) {
-    workspace.reset(backend().allocate(bytes),
-                    [bytes](std::byte* address) { backend().release(address, bytes); });
+    workspace = per_process<SpareWorkspaces>().borrow(bytes);
     executable.owned_memory.push_back(workspace);
   }
   bind_and_submit(executable, workspace.get(), stream);
