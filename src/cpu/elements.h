@@ -38,15 +38,24 @@ auto with_compute_type(DType dtype, const Visit& visit) {
 // Element access that stays defined when a block is converted in place to another type.
 template <class T>
 T get(const void* block, int64_t index) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), static_cast<const std::byte*>(block) + index * sizeof(T),
-              sizeof(T));
-  return value;
+  if constexpr (kIsComplex<T>) {  // as a whole, it would go through the stack
+    return {get<typename T::value_type>(block, 2 * index), get<typename T::value_type>(block, 2 * index + 1)};
+  } else {
+    T value;
+    std::memcpy(static_cast<void*>(&value), static_cast<const std::byte*>(block) + index * sizeof(T),
+                sizeof(T));
+    return value;
+  }
 }
 
 template <class T>
 void put(void* block, int64_t index, T value) {
-  std::memcpy(static_cast<std::byte*>(block) + index * sizeof(T), &value, sizeof(T));
+  if constexpr (kIsComplex<T>) {
+    put(block, 2 * index, value.real());
+    put(block, 2 * index + 1, value.imag());
+  } else {
+    std::memcpy(static_cast<std::byte*>(block) + index * sizeof(T), &value, sizeof(T));
+  }
 }
 
 }  // namespace foothill::cpu

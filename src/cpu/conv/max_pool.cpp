@@ -9,6 +9,7 @@
 #include "cpu/kernel.h"
 #include "cpu/read_once.h"
 #include "cpu/scratch.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/convert.h"
 #include "cpu/thread_pool.h"
 
@@ -124,8 +125,8 @@ void offer_shares(std::span<const Reach> shares, const T* plane, int64_t start, 
 
 // `shares` holds the reach of each column, if the pooling is adaptive.
 template <class T>
-void pool_plane(const prim::MaxPool& pooling, std::span<const Reach> shares, const View& x, const View& y,
-                const T* plane, T* maxima, int32_t* positions) {
+FOOTHILL_CLONES void pool_plane(const prim::MaxPool& pooling, std::span<const Reach> shares, const View& x,
+                                const View& y, const T* plane, T* maxima, int32_t* positions) {
   const int64_t width = x.shape[3];
   const int64_t columns = y.shape[3];
   using Limits = std::numeric_limits<T>;

@@ -1,9 +1,12 @@
 #include "prim/conv/resample.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "cpu/kernel.h"
 #include "cpu/scratch.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/convert.h"
 #include "cpu/thread_pool.h"
 
@@ -43,19 +46,40 @@ void combine_many_rows(std::span<const Taps::Tap> taps, const T* from, int64_t i
   std::copy_n(sums.get(), inner, to);
 }
 
-template <class T>
-void run_pass(const Pass& pass, const T* from, T* to) {
-  const Taps& taps = *pass.taps;
-  for (int64_t outer = 0; outer < pass.outer; ++outer, from += taps.inputs() * pass.inner) {
-    for (int64_t output = 0; output < taps.outputs(); ++output, to += pass.inner) {
-      if (taps[output].size() > kMaxNarrowTaps) {
-        combine_many_rows(taps[output], from, pass.inner, to);
-      } else if (pass.inner == 1) {
-        combine_rows(taps[output], from, 1, to);  // the constant removes the inner loops
-      } else {
-        combine_rows(taps[output], from, pass.inner, to);
+// Along the last axis, kRows rows share the reading of each tap.
+template <int kRows, class T>
+void combine_elements(const Taps& taps, const T* __restrict from, T* __restrict to) {
+  const int64_t inputs = taps.inputs();
+  const int64_t outputs = taps.outputs();
+  for (int64_t output = 0; output < outputs; ++output) {
+    const auto combine = [&]<class Sum>(Sum zero) {
+      std::array<Sum, kRows> sums;
+      sums.fill(taps[output].empty() ? zero : -zero);
+      for (const auto [source, weight] : taps[output]) {
+        for (int row = 0; row < kRows; ++row)
+          sums[row] += static_cast<Sum>(weight) * from[row * inputs + source];
       }
+      for (int row = 0; row < kRows; ++row) to[row * outputs + output] = static_cast<T>(sums[row]);
+    };
+    taps[output].size() > kMaxNarrowTaps ? combine(0.0) : combine(T{});
+  }
+}
+
+template <class T>
+FOOTHILL_CLONES void run_pass(const Pass& pass, int64_t planes, const T* from, T* to) {
+  constexpr int kRows = 8;
+  const Taps& taps = *pass.taps;
+  for (int64_t left = planes * pass.outer, done = 0; left > 0; left -= done) {
+    done = pass.inner == 1 && left >= kRows ? kRows : 1;
+    if (pass.inner == 1)
+      done == 1 ? combine_elements<1>(taps, from, to) : combine_elements<kRows>(taps, from, to);
+    for (int64_t output = 0; pass.inner > 1 && output < taps.outputs(); ++output) {
+      taps[output].size() > kMaxNarrowTaps
+          ? combine_many_rows(taps[output], from, pass.inner, to + output * pass.inner)
+          : combine_rows(taps[output], from, pass.inner, to + output * pass.inner);
     }
+    from += done * taps.inputs() * pass.inner;
+    to += done * taps.outputs() * pass.inner;
   }
 }
 
@@ -86,18 +110,24 @@ void resample_planes(const View& x, const View& y, std::span<const Taps> axes) {
   const int64_t y_size = passes.back().result_size();
   const Converter widen = converter(x.dtype, compute_type(x.dtype));
   const Converter narrow = converter(compute_type(y.dtype), y.dtype);
+  constexpr int64_t kElementsAtOnce = 4096;
+  const int64_t largest = std::max(x_size, y_size);
+  const int64_t step = ceil_div(kElementsAtOnce, largest);
   parallel_for(x.numel() / x_size, 4 * (x_size + y_size) * sizeof(T), [&](int64_t begin, int64_t end) {
-    const Scratch<T> front(std::max(x_size, y_size));
-    const Scratch<T> back(std::max(x_size, y_size));
-    for (int64_t plane = begin; plane < end; ++plane) {
-      T* from = front.get();
-      T* to = back.get();
-      widen(from, data(x) + bytes_of(x.dtype, plane * x_size), x_size);
+    const Scratch<T> front(step * largest);
+    const Scratch<T> back(step * largest);
+    for (int64_t plane = begin; plane < end; plane += step) {
+      const int64_t planes = std::min(step, end - plane);
+      std::byte* input = data(x) + bytes_of(x.dtype, plane * x_size);
+      std::byte* output = data(y) + bytes_of(y.dtype, plane * y_size);
+      T* from = bytes_of(x.dtype) == sizeof(T) ? reinterpret_cast<T*>(input) : front.get();
+      if (from == front.get()) widen(from, input, planes * x_size);
       for (const Pass& pass : passes) {
-        run_pass(pass, from, to);
-        std::swap(from, to);
+        T* to = from == back.get() ? front.get() : back.get();
+        if (&pass == &passes.back() && bytes_of(y.dtype) == sizeof(T)) to = reinterpret_cast<T*>(output);
+        run_pass(pass, planes, std::exchange(from, to), to);
       }
-      narrow(data(y) + bytes_of(y.dtype, plane * y_size), from, y_size);
+      if (bytes_of(y.dtype) != sizeof(T)) narrow(output, from, planes * y_size);
     }
   });
 }

@@ -24,7 +24,7 @@ namespace {
 enum : uint8_t { kTable, kIndices, kStarts, kFactors, kResult, kWinners };
 
 // Rows lie anywhere, so the hardware cannot foresee them.
-constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kRowsAhead = 16;
 
 template <class T>
 void fold(const Launch& launch, int64_t first_bag, int64_t end_bag) {
@@ -38,10 +38,12 @@ void fold(const Launch& launch, int64_t first_bag, int64_t end_bag) {
                ? total
                : std::clamp<int64_t>(read_once(data<int64_t>(launch[kStarts])[bag]), 0, total);
   };
+  const T* rows = data<T>(table);
+  const uint64_t row_count = table.shape[0];
+  const int64_t stride = table.strides[0];
   const auto row_at = [&](int64_t at) -> const T* {
     const uint64_t index = read_once(indices[at]);
-    return index < static_cast<uint64_t>(table.shape[0]) ? data<T>(table) + index * table.strides[0]
-                                                         : nullptr;
+    return index < row_count ? rows + index * stride : nullptr;
   };
   const hn::RebindToSigned<FloatTag> integers;
   const bool sums = !launch[kWinners].present();

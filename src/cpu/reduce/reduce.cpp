@@ -8,6 +8,7 @@
 
 #include "cpu/kernel.h"
 #include "cpu/reduce/vector_reduce.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/functions.h"
 #include "cpu/thread_pool.h"
 #include "cpu/tile_reader.h"
@@ -280,23 +281,40 @@ class CenteredSumKernel final : public ReducingKernel {
 template <class T, bool kLargest>
 bool beats(T value, T best) {
   // Written so that a NaN beats any number, and nothing beats a NaN.
-  return !(kLargest ? value <= best : value >= best) && !std::isnan(best);
+  return !((kLargest ? value <= best : value >= best) | std::isnan(best));
 }
 
-// `block` holds rows of `columns` candidates, from position `first` on.
+// `block` holds rows of `columns` candidates, from position `first` on. Both ways run in vectors.
 template <class T, bool kLargest>
-void update_extremes(T* best, int64_t* positions, const T* block, int64_t first, int64_t rows,
-                     int64_t columns) {
-  for (int64_t column = 0; column < columns; ++column) {
-    T leader = first == 0 ? block[column] : best[column];
-    if (first == 0) positions[column] = 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (!beats<T, kLargest>(block[row * columns + column], leader)) [[likely]]
-        continue;
-      leader = block[row * columns + column];
-      positions[column] = first + row;
+FOOTHILL_CLONES void update_extremes(T* __restrict best, int64_t* __restrict positions,
+                                     const T* __restrict block, int64_t first, int64_t rows,
+                                     int64_t columns) {
+  if (first == 0) {
+    std::copy_n(block, columns, best);
+    std::fill_n(positions, columns, 0);
+  }
+  // In one column a new leader soon becomes rare, so a run is only searched if it has one.
+  constexpr int64_t kRun = 64;
+  for (int64_t begin = 0; begin < rows; begin += kRun) {
+    const int64_t end = std::min(rows, begin + kRun);
+    if (columns == 1) {
+      int32_t has_leader = 0;
+      for (int64_t row = begin; row < end; ++row) has_leader |= beats<T, kLargest>(block[row], *best);
+      for (int64_t row = begin; has_leader != 0 && row < end; ++row) {
+        if (!beats<T, kLargest>(block[row], *best)) continue;
+        *best = block[row];
+        *positions = first + row;
+      }
+      continue;
     }
-    best[column] = leader;
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const T value = block[row * columns + column];
+        const bool wins = beats<T, kLargest>(value, best[column]);
+        best[column] = wins ? value : best[column];
+        positions[column] = wins ? first + row : positions[column];
+      }
+    }
   }
 }
 

@@ -25,16 +25,26 @@ struct SumOfSquares : Sum {
   static HWY_INLINE Floats take(Floats total, Floats x) { return hn::MulAdd(x, x, total); }
 };
 
-struct Max {
-  static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
+struct SumOfMagnitudes : Sum {
+  static HWY_INLINE Floats take(Floats total, Floats x) { return hn::Add(total, hn::Abs(x)); }
+};
+
+template <bool kLargest>
+struct Extreme {
+  static constexpr float kIdentity = (kLargest ? -1 : 1) * std::numeric_limits<float>::infinity();
   static HWY_INLINE Floats take(Floats best, Floats x) {
-    return hn::IfThenElse(hn::Or(hn::Lt(best, x), hn::IsNaN(x)), x, best);
+    return hn::IfThenElse(hn::Or(kLargest ? hn::Lt(best, x) : hn::Gt(best, x), hn::IsNaN(x)), x, best);
   }
   static HWY_INLINE Floats merge(Floats a, Floats b) { return take(a, b); }
   static HWY_INLINE float finish(Floats best) {
-    return hn::AllFalse(kTag, hn::IsNaN(best)) ? hn::ReduceMax(kTag, best)
-                                               : std::numeric_limits<float>::quiet_NaN();
+    if (!hn::AllFalse(kTag, hn::IsNaN(best))) return std::numeric_limits<float>::quiet_NaN();
+    return kLargest ? hn::ReduceMax(kTag, best) : hn::ReduceMin(kTag, best);
   }
+};
+
+struct LargestMagnitude : Extreme<true> {
+  static constexpr float kIdentity = 0;
+  static HWY_INLINE Floats take(Floats best, Floats x) { return merge(best, hn::Abs(x)); }
 };
 
 template <class Rule, class T>
@@ -82,12 +92,17 @@ TileFold fold_for(DType dtype, bool by_column) {
 
 TileFold find_fold(prim::Reduce reduce, DType dtype, bool by_column) {
   using enum prim::OnLoad;
+  using enum prim::ReduceOp;
   if (!kModelFloats.has(dtype)) return nullptr;
-  if (reduce.fold == prim::ReduceOp::sum && reduce.on_load == nothing) return fold_for<Sum>(dtype, by_column);
-  if (reduce.fold == prim::ReduceOp::sum && reduce.on_load == square) {
-    return fold_for<SumOfSquares>(dtype, by_column);
-  }
-  if (reduce.fold == prim::ReduceOp::max && reduce.on_load == nothing) return fold_for<Max>(dtype, by_column);
+  const auto is = [&](prim::ReduceOp fold, prim::OnLoad on_load) {
+    return reduce.fold == fold && reduce.on_load == on_load;
+  };
+  if (is(sum, nothing)) return fold_for<Sum>(dtype, by_column);
+  if (is(sum, square)) return fold_for<SumOfSquares>(dtype, by_column);
+  if (is(sum, abs)) return fold_for<SumOfMagnitudes>(dtype, by_column);
+  if (is(max, nothing)) return fold_for<Extreme<true>>(dtype, by_column);
+  if (is(min, nothing)) return fold_for<Extreme<false>>(dtype, by_column);
+  if (is(max, abs)) return fold_for<LargestMagnitude>(dtype, by_column);
   return nullptr;
 }
 

@@ -10,6 +10,7 @@
 #include "base/scalar.h"
 #include "base/small_float.h"
 #include "cpu/elements.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/small_floats.h"
 #include "cpu/simd/vector_math.h"
 
@@ -40,8 +41,23 @@ To converted(From value) {
   }
 }
 
+// Then they convert in vectors, with nothing to saturate.
+template <class From>
+bool all_fit_int32(const void* from, int64_t count) {
+  int32_t misfits = 0;
+  for (int64_t i = 0; i < count; ++i) misfits |= !(std::abs(get<From>(from, i)) < From{0x1p31});
+  return misfits == 0;
+}
+
 template <class To, class From>
-void convert(void* to, const void* from, int64_t count) {
+FOOTHILL_CLONES void convert(void* to, const void* from, int64_t count) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    if (all_fit_int32<From>(from, count)) {
+      for (int64_t i = 0; i < count; ++i)
+        put(to, i, static_cast<To>(static_cast<int32_t>(get<From>(from, i))));
+      return;
+    }
+  }
   if constexpr (std::is_same_v<To, From> && !std::is_same_v<To, StoredBool>) {
     std::memmove(to, from, count * sizeof(To));
   } else {
@@ -79,9 +95,11 @@ void convert_through_float(void* to, const void* from, int64_t count) {
 
 template <class From>
 void convert_to_half_pairs(void* to, const void* from, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const auto pair = converted<Complex>(get<From>(from, i));
-    convert_through_float<DType::f16, double>(static_cast<uint32_t*>(to) + i, &pair, 2);
+  std::array<Complex, kChunk> pairs;
+  for (int64_t done = 0; done < count; done += kChunk) {
+    const int64_t length = std::min(kChunk, count - done);
+    for (int64_t i = 0; i < length; ++i) pairs[i] = converted<Complex>(get<From>(from, done + i));
+    convert_through_float<DType::f16, double>(static_cast<uint32_t*>(to) + done, pairs.data(), 2 * length);
   }
 }
 

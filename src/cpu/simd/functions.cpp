@@ -7,20 +7,21 @@
 #include <numeric>
 
 #include "cpu/elements.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/vector_math.h"
 
 namespace foothill::cpu {
 namespace {
 
 template <class T, class Operation>
-void unary_loop(void* result, const void* const* arguments, int64_t count) {
+FOOTHILL_CLONES void unary_loop(void* result, const void* const* arguments, int64_t count) {
   const void* x = arguments[0];
 #pragma GCC ivdep
   for (int64_t i = 0; i < count; ++i) put(result, i, Operation()(get<T>(x, i)));
 }
 
 template <class T, class Operation>
-void binary_loop(void* result, const void* const* arguments, int64_t count) {
+FOOTHILL_CLONES void binary_loop(void* result, const void* const* arguments, int64_t count) {
   const void* a = arguments[0];
   const void* b = arguments[1];
 #pragma GCC ivdep
@@ -28,7 +29,7 @@ void binary_loop(void* result, const void* const* arguments, int64_t count) {
 }
 
 template <class T>
-void select_loop(void* result, const void* const* arguments, int64_t count) {
+FOOTHILL_CLONES void select_loop(void* result, const void* const* arguments, int64_t count) {
   const void* condition = arguments[0];
   const void* a = arguments[1];
   const void* b = arguments[2];
@@ -234,6 +235,10 @@ BlockFunction number_function(Function function) {
     default: break;
   }
   if constexpr (kIsComplex<T>) {
+    // As in PyTorch, without the C library's rescue of infinities.
+    if (function == Function::mul) {
+      return BINARY(T(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()));
+    }
     if (function == Function::real) return UNARY(x.real());
     if (function == Function::imag) return UNARY(x.imag());
     if (function == Function::log2) return UNARY(std::log(x) / std::numbers::ln2);

@@ -1,6 +1,10 @@
-// Padding with a tensor's own elements: a gather along each padded axis, and a scatter to go back.
+// Padding with a tensor's own elements: along each axis the borders are gathered, and scattered to go back.
+#include <algorithm>
+#include <array>
+
 #include "ops/index/indexing.h"
 #include "prim/iota.h"
+#include "prim/join.h"
 
 namespace foothill::ops {
 namespace {
@@ -12,8 +16,17 @@ void check_padding(int axes, const In& self, const Ints& padding) {
   padding.expect_size(2 * static_cast<size_t>(axes));
 }
 
-// For each output position along a padded axis, its source index. `padding` starts at the last axis.
-Tensor origins(Border border, const In& self, int axis, const Ints& padding) {
+// A padded axis: a border, what is kept of the input, and another border.
+struct PaddedAxis {
+  std::array<Tensor, 2> origins;  // the source index of each position in a border
+  int64_t first_kept;
+  int64_t kept;
+
+  int64_t length() const { return origins[0].numel() + kept + origins[1].numel(); }
+};
+
+// `padding` starts at the last axis.
+PaddedAxis padded_axis(Border border, const In& self, int axis, const Ints& padding) {
   const size_t pair = self.rank() - 1 - axis;
   const int64_t before = padding[2 * pair];
   const int64_t after = padding[2 * pair + 1];
@@ -24,10 +37,15 @@ Tensor origins(Border border, const In& self, int axis, const Ints& padding) {
   require(border == Border::replicate || std::max(before, after) <= last,
           "padding is {}, but a reflection must be shorter than axis {} of shape {}.", padding, axis,
           self.shape());
-  const Tensor place = prim::iota(self.plan(), length) - before;
-  const Tensor origin =
-      border == Border::reflect ? last - abs(last - abs(place)) : minimum(maximum(place, 0), last);
-  return prim::along(origin, axis, self.rank());
+  const auto origins = [&](int64_t begin, int64_t end) {
+    const Tensor place = prim::iota(self.plan(), end - begin) + (begin - before);
+    const Tensor origin =
+        border == Border::reflect ? last - abs(last - abs(place)) : minimum(maximum(place, 0), last);
+    return prim::along(origin, axis, self.rank());
+  };
+  const int64_t begin = std::clamp<int64_t>(before, 0, length);
+  const int64_t end = std::clamp<int64_t>(checked_add(before, last + 1), 0, length);
+  return {{origins(0, begin), origins(end, length)}, begin == end ? 0 : begin - before, end - begin};
 }
 
 void pad(Border border, int axes, const In& self, const Ints& padding, const Out& out) {
@@ -35,7 +53,10 @@ void pad(Border border, int axes, const In& self, const Ints& padding, const Out
   out.expect_dtype_of(self);
   Tensor padded = self;
   for (int axis = self.rank() - 1; axis >= self.rank() - axes; --axis) {
-    padded = prim::gather(padded, axis, origins(border, self, axis, padding));
+    const auto [origins, first, kept] = padded_axis(border, self, axis, padding);
+    padded = prim::joined({prim::gather(padded, axis, origins[0]), padded.narrow(axis, first, kept),
+                           prim::gather(padded, axis, origins[1])},
+                          axis);
   }
   out = padded;
 }
@@ -47,12 +68,17 @@ void pad_backward(Border border, int axes, const In& grad, const In& self, const
   grad.expect_rank(self.rank());
   Tensor gradient = cast(grad, compute_type(grad.dtype()));
   for (int axis = self.rank() - axes; axis < self.rank(); ++axis) {
-    const Tensor index = origins(border, self, axis, padding);
+    const PaddedAxis padded = padded_axis(border, self, axis, padding);
     grad.expect_shape(
-        self.shape().first(self.rank() - axes).joined(grad.shape().with(axis, index.numel()).last(axes)));
+        self.shape().first(self.rank() - axes).joined(grad.shape().with(axis, padded.length()).last(axes)));
     const Dims shape = gradient.shape().with(axis, self.size(axis));
     const Tensor sums = out.plan().copy(out.plan().full(shape, 0, gradient.dtype()));
-    prim::scatter(sums, axis, index, gradient, prim::Combine::add);
+    const auto& [front, back] = padded.origins;
+    out.plan().write(sums.narrow(axis, padded.first_kept, padded.kept),
+                     gradient.narrow(axis, front.numel(), padded.kept));
+    prim::scatter(sums, axis, front, gradient.narrow(axis, 0, front.numel()), prim::Combine::add);
+    prim::scatter(sums, axis, back, gradient.narrow(axis, front.numel() + padded.kept, back.numel()),
+                  prim::Combine::add);
     gradient = sums;
   }
   out = gradient;

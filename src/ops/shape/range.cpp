@@ -1,4 +1,5 @@
 // Ranges, and matrices that depend on the diagonal.
+#include "prim/index/triangle.h"
 #include "prim/iota.h"
 
 #include <algorithm>
@@ -62,20 +63,13 @@ Tensor evenly_spaced(const Out& out, const Number& start, const Number& end, con
                point(end) - step * (last - positions));
 }
 
-// A matrix whose elements depend only on column - row. It is a view of one value for each diagonal.
-Tensor by_diagonal(Plan& plan, int64_t rows, int64_t columns, FunctionRef<Tensor(const Tensor&)> value) {
-  if (rows == 0 || columns == 0) return plan.full({rows, columns}, false, DType::boolean);
-  const Tensor diagonals = prim::iota(plan, checked_add(rows, columns - 1)) - (rows - 1);
-  return value(diagonals).strided({rows, columns}, {-1, 1}, rows - 1);
-}
-
 void keep_triangle(const In& self, int64_t diagonal, bool upper, const Out& out) {
   self.expect_rank(2, kMaxRank);
   out.expect_dtype_of(self);
-  const Tensor kept = by_diagonal(self.plan(), self.size(-2), self.size(-1), [&](const Tensor& diagonals) {
-    return upper ? greater_equal(diagonals, diagonal) : less_equal(diagonals, diagonal);
-  });
-  out = where(kept, self, false);
+  const Tensor result = self.plan().copy(self);
+  self.plan().record(prim::ClearTriangle{std::clamp(diagonal, -self.size(-2), self.size(-1)), upper},
+                     {.updates = {result}});
+  out = result;
 }
 
 // The first `count` elements of the main diagonal, which starts again further down a tall matrix.
@@ -107,7 +101,10 @@ ACLNN_OP(LogSpace, "aclnn_logspace.h", Number start, Number end, Int steps, Real
 
 ACLNN_OP(Eye, "aclnn_eye.h", Int n, Int m, Out out) {
   out.expect_shape({n.at_least(0), m.at_least(0)});
-  out = by_diagonal(out.plan(), n, m, [](const Tensor& diagonals) { return equal(diagonals, 0); });
+  const Tensor result = out.plan().copy(full_like(out, 0));
+  const Tensor ones = diagonal_of(result, std::min<int64_t>(n, m));
+  out.plan().write(ones, full_like(ones, 1));
+  out = result;
 }
 
 ACLNN_OP(Tril, "aclnn_tril.h", In self, Int diagonal, Out out) { keep_triangle(self, diagonal, false, out); }
