@@ -21,12 +21,27 @@ extern "C" {
 // A variable such as UCC_CLS or ONEDNN_DEFAULT_FPMATH_MODE is meant for the program's own copy of the
 // library. Ours see only those that begin with FOOTHILL_.
 char* foothill_getenv(const char* name) noexcept {
+  // Foothill's pool shares out LAPACK's work, and a NaN is data like any other.
+  static char one[] = "1", zero[] = "0";
+  if (std::string_view(name) == "OPENBLAS_NUM_THREADS") return one;
+  if (std::string_view(name) == "LAPACKE_NANCHECK") return zero;
   constexpr std::string_view kPrefix = "FOOTHILL_";
   if (std::string_view(name).starts_with(kPrefix)) return std::getenv(name);
   std::array<char, 256> own{};
   std::snprintf(own.data(), own.size(), "FOOTHILL_%s", name);
   return std::getenv(own.data());
 }
+
+// All that LAPACK needs of Fortran's run time. A string is padded with spaces, and nothing here is timed.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void foothill__gfortran_concat_string(size_t room, char* to, size_t first_size, const char* first,
+                                      size_t second_size, const char* second) noexcept {
+  for (size_t at = 0; at < room; ++at) {
+    to[at] = at < first_size ? first[at] : at - first_size < second_size ? second[at - first_size] : ' ';
+  }
+}
+float foothill__gfortran_etime(float* /*times*/) noexcept { return 0; }
+// NOLINTEND(bugprone-reserved-identifier)
 
 int foothill_listen(int socket, int backlog) noexcept { return listen(last_listener = socket, backlog); }
 

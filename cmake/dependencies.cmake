@@ -21,6 +21,7 @@ target_include_directories(foothill_headers SYSTEM INTERFACE "${DEPS}/include")
 # conda-forge builds with a newer GCC, so the bundled libraries reach libstdc++ through this library. It adds
 # the function they miss, and claims the symbol versions of GCC 12, which the loader looks for in it.
 set(versions "CXXABI_1.3.15 { global: __cxa_call_terminate; local: *; };\nCXXABI_1.3 {};\nGLIBCXX_3.4 {};\n")
+string(APPEND versions "GFORTRAN_8 {};\n")  # it stands in for libgfortran too
 foreach(minor RANGE 1 13)
   string(APPEND versions "CXXABI_1.3.${minor} {};\n")
 endforeach()
@@ -30,7 +31,8 @@ endforeach()
 file(CONFIGURE OUTPUT cxx_runtime.map CONTENT "${versions}")
 add_library(foothill_cxx SHARED cmake/cxx_runtime.cpp)
 target_link_options(foothill_cxx PRIVATE "LINKER:--version-script=${PROJECT_BINARY_DIR}/cxx_runtime.map")
-set_target_properties(foothill_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
+set_target_properties(foothill_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64"
+                      LINK_DEPENDS "${PROJECT_BINARY_DIR}/cxx_runtime.map")
 
 add_library(foothill_system SHARED cmake/bundled_system.cpp)
 set_target_properties(foothill_system PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TOOLKIT}/lib64")
@@ -41,13 +43,10 @@ set_target_properties(foothill_mkl_vendor PROPERTIES LIBRARY_OUTPUT_DIRECTORY "$
 cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
 find_program(PATCHELF patchelf HINTS "${python_programs}" REQUIRED)
 add_library(foothill_kernel_libraries INTERFACE)
-set_property(SOURCE src/cpu/linalg/factorize.cpp src/cpu/linalg/fourier.cpp APPEND PROPERTY COMPILE_OPTIONS
-             "-isystem${DEPS}/include/eigen3" -DEIGEN_NO_DEBUG
-             -Wno-maybe-uninitialized)  # GCC misjudges Eigen's vectors under TSan
 
-# Links to a private copy of lib<name>.so in the toolkit. Symbols that begin with `interface` keep their names.
-function(bundle_library name interface)
-  set(source "${DEPS}/lib/lib${name}.so")
+# Puts a private copy of a library in the toolkit. Symbols that begin with `interface` keep their names.
+function(bundle_library name file interface)
+  set(source "${DEPS}/lib/${file}")
   set(copy "${TOOLKIT}/lib64/libfoothill_${name}.so")
   set(tool "${PROJECT_SOURCE_DIR}/tools/bundle_library.py")
   add_custom_command(OUTPUT "${copy}" DEPENDS "${source}" "${tool}" foothill_cxx foothill_system VERBATIM
@@ -55,13 +54,15 @@ function(bundle_library name interface)
             --runtime $<TARGET_SONAME_FILE_NAME:foothill_cxx> --patchelf "${PATCHELF}")
   add_custom_target(bundle_${name} DEPENDS "${copy}")
   add_dependencies(foothill_kernel_libraries bundle_${name})
-  target_link_libraries(foothill_kernel_libraries INTERFACE "${copy}")
 endfunction()
 
-bundle_library(hwy "_ZNK?3hwy")
-bundle_library(dnnl "dnnl_")
+bundle_library(hwy libhwy.so "_ZNK?3hwy")
+bundle_library(dnnl libdnnl.so "dnnl_")
+target_link_libraries(foothill_kernel_libraries INTERFACE "${TOOLKIT}/lib64/libfoothill_hwy.so"
+                      "${TOOLKIT}/lib64/libfoothill_dnnl.so")
 
-# Nothing links to these: src/comm loads them when it needs them.
+# Nothing links to these: they are loaded when they are first needed.
+bundle_library(openblas libopenblas.so.0 "foothill_")
 set(tool "${PROJECT_SOURCE_DIR}/tools/bundle_ucc.py")
 add_custom_command(OUTPUT "${TOOLKIT}/lib64/libfoothill_ucc.so" VERBATIM
   DEPENDS "${DEPS}/lib/libucc.so" "${DEPS}/lib/libucp.so" "${tool}" "${PROJECT_SOURCE_DIR}/tools/bundle_library.py"

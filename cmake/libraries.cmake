@@ -76,7 +76,7 @@ add_libraries_under_latest(ascendcl acl_op_compiler acl_tdt_channel hccl msprofi
 # Plain loops that only -O3 vectorizes. An unoptimized build could not use its precompiled header for them.
 if(NOT FOOTHILL_SANITIZE)
   set(sources attention/attention_head conv/convolution conv/im2col conv/max_pool conv/resample copy/tile_copy
-              gemm/gemm_plain reduce/reduce reduce/sort simd/convert simd/functions)
+              gemm/gemm_plain gemm/weight_matmul reduce/reduce reduce/sort reduce/top_k_top_p linalg/fourier simd/convert simd/functions)
   list(TRANSFORM sources REPLACE ".+" "src/cpu/\\0.cpp")
   list(APPEND sources src/kernel/ascendc/elements.cpp src/kernel/ascendc/checks/local_checker.cpp)
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -13,7 +13,7 @@ endfunction()
 add_custom_target(toolkit_files ALL)
 copy_into_toolkit("${PROJECT_SOURCE_DIR}/toolkit" "")
 copy_into_toolkit("${PROJECT_SOURCE_DIR}/include" include)
-foreach(package eigen fmt libhwy nlohmann_json onednn ucc ucx)
+foreach(package fmt libhwy libopenblas nlohmann_json onednn ucc ucx)
   copy_into_toolkit("${DEPS}/share/licenses/${package}" share/licenses/${package})
 endforeach()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 # cmake/bundled_system.cpp has these under our prefix.
 SYSTEM_LIBRARY = "libfoothill_system.so"
-REPLACED = ("epoll_wait", "getenv", "listen")
+REPLACED = ("epoll_wait", "getenv", "listen", "_gfortran_concat_string", "_gfortran_etime")
 
 
 def _symbols(library: Path, option: str) -> list[str]:
@@ -45,7 +45,7 @@ def bundle(source: Path, target: Path, interface: str, runtime: str, patchelf: s
         copy = shutil.copyfile(source, Path(folder, target.name))
         for edit in (
             ["--set-soname", target.name, "--set-rpath", "$ORIGIN"],
-            ["--replace-needed", "libstdc++.so.6", runtime],
+            ["--replace-needed", "libstdc++.so.6", runtime, "--replace-needed", "libgfortran.so.5", runtime],
         ):
             subprocess.run([patchelf, *edit, str(copy)], check=True)
         make_private(copy, private, patchelf)
@@ -58,7 +58,9 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     parser.add_argument("--interface", required=True, help="matches the start of the symbols to keep")
-    parser.add_argument("--runtime", required=True, help="the soname to need in place of libstdc++")
+    parser.add_argument(
+        "--runtime", required=True, help="the soname to need in place of libstdc++ and libgfortran"
+    )
     parser.add_argument("--patchelf", required=True, help="the program's path")
     bundle(**vars(parser.parse_args()))
 

@@ -10,7 +10,7 @@ import rattler
 PACKAGES = {
     "libhwy": "==1.4.0",
     "onednn": "==3.13.4 threadpool*",
-    "eigen": "==5.0.1",
+    "libopenblas": "==0.3.34 pthreads*",
     "ucc": "==1.8.0",
     "ucx": "==1.22.0",
     "fmt": "==12.2.0",
@@ -22,7 +22,7 @@ PACKAGES = {
 async def install(prefix: Path) -> None:
     specs = [f"{name} {pin}" for name, pin in PACKAGES.items()]
     solution = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    # The rest of the solution is conda-forge's C++ runtime, where the system's is used, and RDMA libraries.
+    # The rest of the solution is the run times of C++ and Fortran, which are not bundled, and RDMA libraries.
     wanted = [record for record in solution if record.name.normalized in PACKAGES]
     await rattler.install(wanted, prefix, show_progress=False)
 

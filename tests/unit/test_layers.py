@@ -92,7 +92,7 @@ def test_only_the_back_end_uses_kernel_libraries():
         f"{file}: {name}"
         for file, names in FILES.items()
         for name in names
-        if layer_of(file) != "cpu" and re.match(r"hwy/|oneapi/|dnnl|.*Eigen/", str(name))
+        if layer_of(file) != "cpu" and re.match(r"hwy/|oneapi/|dnnl", str(name))
     ]
     assert not outside
 

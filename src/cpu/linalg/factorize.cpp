@@ -1,13 +1,14 @@
 #include "prim/linalg/factorize.h"
 
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
-#include <Eigen/QR>
-#include <Eigen/SVD>
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <new>
 #include <vector>
 
-#include "cpu/elements.h"
 #include "cpu/kernel.h"
+#include "cpu/linalg/lapack.h"
+#include "cpu/scratch.h"
 #include "cpu/thread_pool.h"
 
 namespace foothill::cpu {
@@ -15,95 +16,134 @@ namespace {
 
 using Kind = prim::Factorize::Kind;
 
+// One matrix of a stack, column by column.
 template <class T>
-using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
+struct Matrix {
+  Matrix(const View& stack, int64_t index)
+      : rows(stack.rank() > 2 ? stack.shape[2] : 1),
+        columns(stack.shape[1]),
+        first(data<T>(stack) + index * size()) {}
 
-// One matrix of a stack.
+  int64_t size() const { return int64_t{rows} * columns; }
+  T& operator()(int64_t row, int64_t column) const { return first[column * rows + row]; }
+  void set_identity() const {
+    std::fill_n(first, size(), T{});
+    for (int at = 0; at < std::min(rows, columns); ++at) (*this)(at, at) = 1;
+  }
+
+  int rows;
+  int columns;
+  T* first;
+};
+
+// LAPACK works in place, and its results may depend on alignment.
 template <class T>
-auto matrix_of(const View& stack, int64_t index) {
-  using RowMajor = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  const int64_t rows = stack.shape[1];
-  const int64_t columns = stack.rank() > 2 ? stack.shape[2] : 1;
-  return Eigen::Map<RowMajor>(data<T>(stack) + index * rows * columns, rows, columns);
+class WorkingCopy : public Matrix<T> {
+ public:
+  WorkingCopy(const Matrix<T>& a, int64_t room) : Matrix<T>(a), memory_(std::max(room, a.size())) {
+    this->first = memory_.get();
+    std::copy_n(a.first, a.size(), this->first);
+  }
+
+ private:
+  Scratch<T> memory_;
+};
+
+// Gives a status that is positive if the matrix does not suit.
+template <class T, class... Arguments>
+int lapacke(std::string_view name, Arguments... arguments) {
+  constexpr int kNoMemory = -1010;
+  const int status = lapack::call<T, int>("LAPACKE", name, lapack::kColumnMajor, arguments...);
+  if (status == kNoMemory) throw std::bad_alloc();
+  check_invariant(status >= 0, "LAPACK refused an argument.");
+  return status;
 }
 
 template <class T>
-Matrix<T> inverse(const Matrix<T>& a, int64_t index) {
-  const Eigen::PartialPivLU<Matrix<T>> lu(a);
-  if ((lu.matrixLU().diagonal().array() == T(0)).any()) fault("Matrix {} is singular.", index);
-  return lu.inverse();
+void invert(const Matrix<T>& a, const Matrix<T>& inverse, int64_t index) {
+  const Scratch<int> pivots(a.rows);
+  const WorkingCopy<T> sides(inverse, 0);
+  sides.set_identity();
+  if (lapacke<T>("getrf", a.rows, a.rows, a.first, a.rows, pivots.get()) != 0)
+    fault("Matrix {} is singular.", index);
+  lapacke<T>("getrs", 'N', a.rows, a.rows, a.first, a.rows, pivots.get(), sides.first, a.rows);
+  std::copy_n(sides.first, a.size(), inverse.first);
 }
 
 template <class T>
-Matrix<T> cholesky(const Matrix<T>& a, int64_t index) {
-  const Eigen::LLT<Matrix<T>> llt(a);
-  if (llt.info() != Eigen::Success) fault("Matrix {} is not positive definite.", index);
-  return llt.matrixL();
+void cholesky(const Matrix<T>& a, const Matrix<T>& lower, int64_t index) {
+  if (lapacke<T>("potrf", 'L', a.rows, a.first, a.rows) != 0)
+    fault("Matrix {} is not positive definite.", index);
+  for (int column = 0; column < a.columns; ++column) {
+    for (int row = 0; row < a.rows; ++row) lower(row, column) = row < column ? T{} : a(row, column);
+  }
 }
 
 template <class T>
 void log_determinant(const Matrix<T>& a, T& sign, T& logarithm) {
+  const Scratch<int> pivots(a.rows);
+  if (a.size() > 0) lapacke<T>("getrf", a.rows, a.rows, a.first, a.rows, pivots.get());
+  double sum = 0;
   sign = 1;
-  logarithm = 0;
-  if (a.size() == 0) return;
-  const Eigen::PartialPivLU<Matrix<T>> lu(a);
-  sign = static_cast<double>(lu.permutationP().determinant());
-  for (const T pivot : lu.matrixLU().diagonal()) {
-    sign = pivot == T(0) ? T(0) : sign * (pivot / std::abs(pivot));
-    logarithm += std::log(std::abs(pivot));
+  for (int at = 0; at < a.rows; ++at) {
+    const T pivot = pivots[at] == at + 1 ? a(at, at) : -a(at, at);
+    sign = pivot == T{} ? T{} : sign * (pivot / std::abs(pivot));
+    sum += std::log(double{std::abs(pivot)});
   }
+  logarithm = static_cast<T>(sum);
 }
 
-// The first `columns` columns of Q, and as many rows of R.
+// `a` has room for q.
 template <class T>
-std::pair<Matrix<T>, Matrix<T>> qr(const Matrix<T>& a, int64_t columns) {
-  Matrix<T> q = Matrix<T>::Identity(a.rows(), columns);
-  if (a.size() == 0) return {q, Matrix<T>(columns, a.cols())};
-  const Eigen::HouseholderQR<Matrix<T>> factors(a);
-  q.applyOnTheLeft(factors.householderQ());
-  return {q, factors.matrixQR().topRows(columns).template triangularView<Eigen::Upper>()};
+void qr(const Matrix<T>& a, const Matrix<T>& q, const Matrix<T>& r) {
+  if (a.size() == 0) return q.set_identity();
+  const int reflectors = std::min(a.rows, a.columns);
+  const Scratch<T> factors(reflectors);
+  lapacke<T>("geqrf", a.rows, a.columns, a.first, a.rows, factors.get());
+  for (int column = 0; column < r.columns; ++column) {
+    for (int row = 0; row < r.rows; ++row) r(row, column) = row > column ? T{} : a(row, column);
+  }
+  lapacke<T>(kIsComplex<T> ? "ungqr" : "orgqr", q.rows, q.columns, reflectors, a.first, a.rows,
+             factors.get());
+  std::copy_n(a.first, q.size(), q.first);
 }
 
-// Adds orthonormal columns to `basis` until it has `columns`.
-Matrix<double> completed(const Matrix<double>& basis, int64_t columns) {
-  if (basis.cols() == columns) return basis;
-  Matrix<double> whole = qr(basis, columns).first;
-  whole.leftCols(basis.cols()) = basis;
-  return whole;
-}
-
-void svd(const Matrix<double>& a, const Launch& launch, int64_t index) {
-  auto u = matrix_of<double>(launch[1], index);
-  auto values = matrix_of<double>(launch[2], index);
-  auto v = matrix_of<double>(launch[3], index);
+template <class T>
+void svd(const Matrix<T>& a, const Launch& launch, int64_t index) {
+  const Matrix<T> values(launch[2], index);
+  const bool has_vectors = launch[1].present();
+  const Matrix<T> u = has_vectors ? Matrix<T>(launch[1], index) : values;
+  const Matrix<T> vt = has_vectors ? Matrix<T>(launch[3], index) : values;
   if (a.size() == 0) {
-    u.setIdentity();
-    v.setIdentity();
-  } else if (!a.allFinite()) {
-    for (auto* result : {&u, &values, &v}) result->setConstant(std::numeric_limits<double>::quiet_NaN());
+    u.set_identity();
+    vt.set_identity();
+  } else if (!std::all_of(a.first, a.first + a.size(), [](T value) { return std::isfinite(value); })) {
+    for (const Matrix<T>& each : {u, values, vt})
+      std::fill_n(each.first, each.size(), std::numeric_limits<T>::quiet_NaN());
   } else {
-    const Eigen::BDCSVD<Matrix<double>, Eigen::ComputeThinU | Eigen::ComputeThinV> factors(a);
-    if (factors.info() != Eigen::Success) fault("The singular values of matrix {} did not converge.", index);
-    u = completed(factors.matrixU(), u.cols());
-    values = factors.singularValues();
-    v = completed(factors.matrixV(), v.cols());
+    const char job = !has_vectors ? 'N' : u.columns == vt.rows ? 'S' : 'A';
+    const WorkingCopy<T> left(u, 0);
+    const WorkingCopy<T> right(vt, 0);
+    if (lapacke<T>("gesdd", job, a.rows, a.columns, a.first, a.rows, values.first, left.first, u.rows,
+                   right.first, vt.rows) != 0) {
+      fault("The singular values of matrix {} did not converge.", index);
+    }
+    if (!has_vectors) return;
+    std::copy_n(left.first, u.size(), u.first);
+    std::copy_n(right.first, vt.size(), vt.first);
   }
 }
 
 template <class T>
 void factorize_one(const Launch& launch, int64_t index) {
-  const Matrix<T> a = matrix_of<T>(launch[0], index);
-  switch (launch.as<prim::Factorize>().kind) {
-    case Kind::inverse: matrix_of<T>(launch[1], index) = inverse(a, index); return;
-    case Kind::cholesky: matrix_of<T>(launch[1], index) = cholesky(a, index); return;
+  const Kind kind = launch.as<prim::Factorize>().kind;
+  const WorkingCopy<T> a({launch[0], index}, kind == Kind::qr ? Matrix<T>(launch[1], index).size() : 0);
+  switch (kind) {
+    case Kind::inverse: return invert(a, {launch[1], index}, index);
+    case Kind::cholesky: return cholesky(a, {launch[1], index}, index);
     case Kind::log_determinant:
       return log_determinant(a, data<T>(launch[1])[index], data<T>(launch[2])[index]);
-    case Kind::qr: {
-      const auto [q, r] = qr(a, launch[1].shape[2]);
-      matrix_of<T>(launch[1], index) = q;
-      matrix_of<T>(launch[2], index) = r;
-      return;
-    }
+    case Kind::qr: return qr(a, {launch[1], index}, {launch[2], index});
     case Kind::svd:
       if constexpr (!kIsComplex<T>) svd(a, launch, index);
   }
@@ -114,6 +154,10 @@ class FactorizeKernel final : public Kernel {
 
   std::string_view declines(const Launch& launch) const override {
     const bool is_svd = launch.as<prim::Factorize>().kind == Kind::svd;
+    // LAPACK counts its workspace in 32 bits.
+    const int64_t longest = std::max(launch[0].shape[1], launch[0].shape[2]);
+    const int64_t shortest = std::min(launch[0].shape[1], launch[0].shape[2]);
+    if (longest >= 1 << 24 || (is_svd && shortest > 16 << 10)) return "a matrix of this size";
     return is_svd && is_complex(launch[0].dtype) ? "the SVD of a complex matrix" : "";
   }
 
@@ -131,10 +175,15 @@ class FactorizeKernel final : public Kernel {
     const int64_t cost = bytes_of(a.dtype, a.shape[1] * a.shape[2]) * std::min(a.shape[1], a.shape[2]);
     parallel_for(a.shape[0], cost + 1, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
-        is_complex(a.dtype) ? factorize_one<Complex>(staged, index) : factorize_one<double>(staged, index);
+        (is_complex(a.dtype)     ? factorize_one<Complex>
+         : a.dtype == DType::f32 ? factorize_one<float>
+                                 : factorize_one<double>)(staged, index);
       }
     });
-    for (size_t i = 0; i < results.size(); ++i) std::ranges::copy(results[i], data(launch[i + 1]));
+    for (size_t i = 1; i < launch.operands.size(); ++i) {
+      if (launch[i].present())
+        std::copy_n(data(staged[i]), bytes_of(a.dtype, launch[i].numel()), data(launch[i]));
+    }
   }
 };
 

@@ -49,9 +49,9 @@ ACLNN_OP(LinalgQr, "aclnn_linalg_qr.h", In self, Int mode, Out Q, Out R) {
 ACLNN_OP(Svd, "aclnn_svd.h", In input, Flag fullMatrices, Flag computeUV, Out sigma, Out u, Out v) {
   expect_matrices(input);
   input.built_for(kFloats);
-  const auto [left, values, right] = prim::svd(input, fullMatrices && computeUV);
+  if (!computeUV) return sigma = prim::singular_values(input);
+  const auto [left, values, right] = prim::svd(input, fullMatrices);
   sigma = values;
-  if (!computeUV) return;
   u = left;
   v = right;
 }

@@ -16,14 +16,6 @@ Tensor centered(Plan& plan, const In& window, int64_t width, int64_t length) {
   return padded;
 }
 
-// Real and imaginary parts along a new last axis.
-Tensor as_pairs(const Tensor& x) {
-  const Tensor pairs = x.plan().empty(x.shape().joined({2}), DType::f64);
-  x.plan().write(pairs.select(-1, 0), map(Function::real, x));
-  x.plan().write(pairs.select(-1, 1), map(Function::imag, x));
-  return pairs;
-}
-
 }  // namespace
 
 ACLNN_OP(Stft, "acl_stft.h", In self, Opt<In> windowOptional, Out out, Int nFft, Int hopLength, Int winLength,
@@ -36,14 +28,17 @@ ACLNN_OP(Stft, "acl_stft.h", In self, Opt<In> windowOptional, Out out, Int nFft,
   windowOptional.expect_shape({winLength.within(1, length)});
   const int64_t count = (self.size(-1) - length) / hop + 1;
   Plan& plan = self.plan();
-  const Tensor frames = plan.copy(self).strided({self.rank() == 2 ? self.size(0) : 1, count, length},
-                                                {self.size(-1), hop, 1}, 0);
-  const Tensor windowed = frames * centered(plan, windowOptional, winLength, length);
-  require(!onesided || !is_complex(windowed.dtype()), "onesided needs a real self and window.");
-  Tensor spectrum = prim::fourier(windowed).narrow(2, 0, onesided ? length / 2 + 1 : length).transpose(1, 2);
-  if (normalized) spectrum = spectrum * (1 / std::sqrt(static_cast<double>(length)));
-  if (self.rank() == 1) spectrum = spectrum.squeeze(0);
-  out = returnComplex ? spectrum : as_pairs(spectrum);
+  const Tensor frames = plan.copy(self).strided({self.rank() == 2 ? self.size(0) : 1, length, count},
+                                                {self.size(-1), 1, hop}, 0);
+  Tensor windowed = frames * centered(plan, windowOptional, winLength, length).unsqueeze(1);
+  if (normalized) windowed = windowed * (1 / std::sqrt(static_cast<double>(length)));
+  const bool is_real = !is_complex(windowed.dtype());
+  require(!onesided || is_real, "onesided needs a real self and window.");
+  Tensor pairs =
+      prim::fourier(is_real ? windowed : map(Function::real, windowed),
+                    is_real ? Tensor() : map(Function::imag, windowed), onesided ? length / 2 + 1 : length);
+  if (self.rank() == 1) pairs = pairs.squeeze(0);
+  out = returnComplex ? map(Function::complex, pairs.select(-1, 0), pairs.select(-1, 1)) : pairs;
 }
 
 }  // namespace foothill::ops

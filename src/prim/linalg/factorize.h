@@ -12,15 +12,15 @@ class Tensor;
 
 namespace foothill::prim {
 
-// Reads a [batch, M, N], in f64 or c128. Writes the results of the function of that name below, in a's dtype
-// and with a's batch axis.
+// Reads a [batch, N, M], in f32, f64 or c128. Writes the results of the function of that name below, in a's
+// dtype and with a's batch axis. Each matrix but V is transposed, as LAPACK has it.
 struct Factorize {
   static constexpr std::string_view kName = "factorize";
   enum class Kind : uint8_t { inverse, cholesky, log_determinant, qr, svd };
   Kind kind;
 };
 
-// All of these work on the last two axes, and give f64 or c128.
+// All of these work on the last two axes, and give f32, f64 or c128.
 
 // Faults on a singular matrix.
 Tensor inverse(const Tensor& a);
@@ -32,5 +32,6 @@ std::pair<Tensor, Tensor> log_determinant(const Tensor& a);
 std::pair<Tensor, Tensor> qr(const Tensor& a, bool complete);
 // U, the singular values in descending order, and V, of a real matrix. `complete` makes U and V square.
 std::tuple<Tensor, Tensor, Tensor> svd(const Tensor& a, bool complete);
+Tensor singular_values(const Tensor& a);
 
 }  // namespace foothill::prim

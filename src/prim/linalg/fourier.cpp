@@ -1,17 +1,13 @@
 #include "prim/linalg/fourier.h"
 
 #include "plan/plan.h"
-#include "prim/elementwise.h"
 
 namespace foothill::prim {
 
-Tensor fourier(const Tensor& x) {
-  const Tensor signal = cast(x, DType::c128);
-  if (x.size(-1) <= 1) return signal;
-  const Dims rows{x.numel() / x.size(-1), x.size(-1)};
-  const Tensor spectrum = x.plan().empty(rows, DType::c128);
-  x.plan().record(Fourier{}, {.reads = {signal.as(rows)}, .writes = {spectrum}});
-  return spectrum.as(x.shape());
+Tensor fourier(const Tensor& real, const Tensor& imaginary, int64_t bins) {
+  Tensor spectra = real.plan().empty(real.shape().with(1, bins).joined({2}), real.dtype());
+  real.plan().record(Fourier{}, {.reads = {real, imaginary}, .writes = {spectra}});
+  return spectra;
 }
 
 }  // namespace foothill::prim

@@ -61,7 +61,7 @@ op("aclnnSlogdet", lambda a: tuple(torch.slogdet(a)), determinants, MATRICES, ac
 
 
 def rectangles(make):
-    for shape in [(1, 1), (5, 3), (3, 5), (2, 4, 4), (3, 0), (0, 3), (0, 2, 2), (2, 50, 24)]:
+    for shape in [(1, 1), (5, 3), (3, 5), (2, 4, 4), (3, 0), (0, 3), (0, 2, 2), (2, 50, 24), (34, 41)]:
         yield (make(shape) / 8 + 2 * torch.eye(*shape[-2:], dtype=make.dtype),)
 
 
@@ -222,6 +222,8 @@ def signals(make):  # self, window, nFft, hopLength, winLength, normalized, ones
     yield make((1, 20)), None, 12, 50, 9, False, real, False
     yield make((3,)), None, 1, 1, 1, False, real, True
     yield make((2, 4000)), make((400,)), 400, 160, 400, True, real, True
+    for length in 2 * 7 * 73, 2 * 131:  # a large radix, and one that is too large
+        yield make((length + 20,)), None, length, 2, length, False, False, True
 
 
 def stft(x, window, n, hop, width, normalized, onesided, as_complex):
