@@ -1,6 +1,6 @@
 // Values become unsigned keys that compare as they do. Long rows are radix sorted, and a short prefix of the
 // order is found by selection.
-#include "prim/reduce/sort.h"
+#include "cpu/reduce/sort.h"
 
 #include <algorithm>
 #include <array>
@@ -161,9 +161,7 @@ class SortKernel final : public Kernel {
   }
 
   void run(const Launch& launch) const override {
-    const View& x = launch[0];
-    const bool narrow = compute_type(x.dtype) == DType::f32 && x.shape.back() <= UINT32_MAX;
-    (narrow ? order_rows<uint32_t> : order_rows<uint64_t>)(x, launch[1], launch.as<prim::Sort>().order);
+    sort_positions(launch[0], launch[1], launch.as<prim::Sort>().order);
   }
 };
 
@@ -212,4 +210,10 @@ const Registration<prim::Sort, SortKernel> kSort;
 const Registration<prim::SearchSorted, SearchSortedKernel> kSearchSorted;
 
 }  // namespace
+
+void sort_positions(const View& x, const View& positions, prim::Order order) {
+  const bool narrow = compute_type(x.dtype) == DType::f32 && x.shape.back() <= UINT32_MAX;
+  (narrow ? order_rows<uint32_t> : order_rows<uint64_t>)(x, positions, order);
+}
+
 }  // namespace foothill::cpu

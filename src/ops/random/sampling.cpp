@@ -10,6 +10,7 @@
 #include "prim/reduce/scan.h"
 #include "prim/reduce/softmax.h"
 #include "prim/reduce/sort.h"
+#include "prim/reduce/top_k_top_p.h"
 
 namespace foothill::ops {
 namespace {
@@ -137,17 +138,13 @@ ACLNN_OP(ApplyTopKTopP, "aclnn_apply_top_k_top_p.h", In logits, Opt<In> p, Opt<I
   if (k.present()) {
     prim::check(greater(k, 0) & less_equal(k, size), text("Each entry of k must be from 1 to {}.", size));
   }
-  const auto [sorted, tokens] = prim::sort(logits, 1, prim::Order::ascending);
-  const Tensor least = k.present() ? prim::gather(sorted, 1, size - for_each_row(k, logits)) : Tensor();
-  const auto within_k = [&](const Tensor& x) {
-    return k.present() ? where(less(x, least), -INFINITY, x) : x;
+  const auto by_row = [&](const In& setting, DType dtype) {
+    return setting.present() ? cast(for_each_row(setting, logits), dtype) : Tensor();
   };
-  if (!p.present()) return out = within_k(logits);
-  const Tensor sums = prim::scan(prim::ReduceOp::sum, prim::softmax(within_k(sorted), 1, DType::f32), 1);
-  const Tensor dropped =
-      less_equal(sums, 1 - for_each_row(p, logits)) & less(prim::positions_along(sums, 1), size - 1);
-  out = placed(logits.plan().full({}, -INFINITY, logits.dtype()), tokens, dropped,
-               cast(within_k(logits), logits.dtype()));
+  const Tensor result = logits.plan().empty(logits.shape(), logits.dtype());
+  logits.plan().record(prim::TopKTopP{},
+                       {.reads = {logits, by_row(k, DType::i64), by_row(p, DType::f32)}, .writes = {result}});
+  out = result;
 }
 
 ACLNN_OP(TopKTopPSample, "aclnn_top_k_top_p_sample.h", In logits, In topK, In topP, Opt<In> qOptional,
