@@ -64,11 +64,13 @@ struct Library {
     };
     if (has(dnnl::cpu_isa::avx512_core_bf16)) native = kBf16;
     if (has(dnnl::cpu_isa::avx512_core_amx_fp16)) native = kBf16 | kF16;
+    has_int8 = has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
 #endif
     engine = dnnl::engine(dnnl::engine::kind::cpu, 0);
   }
 
   DTypeSet native;
+  bool has_int8 = false;
   dnnl::engine engine;
   Threads threads{part_count()};
   Threads calling_thread{1};
@@ -417,6 +419,19 @@ TileMath::Product prepare_tile_product(const View& a, const View& b, const View&
   if (!is_optimized(description)) return nullptr;
   return [product = std::make_shared<TileProduct>(description)](
              std::byte* left, std::byte* right, std::byte* sums) { product->run(left, right, sums); };
+}
+
+bool has_int8() { return library().has_int8; }
+
+void multiply_int8(ProductShape shape, const Matrix& a, const Matrix& b, Accumulator<int32_t> c) {
+  constexpr int32_t kNoOffset = 0;
+  dnnl_threadpool_interop_set_max_concurrency(1);
+  const dnnl::status status = dnnl::threadpool_interop::gemm_s8s8s32(
+      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', 'F', shape.rows, shape.columns, shape.depth, 1,
+      static_cast<const int8_t*>(a.data), a.stride, 0, static_cast<const int8_t*>(b.data), b.stride, 0,
+      c.accumulate ? 1 : 0, c.data, c.stride, &kNoOffset, &library().calling_thread);
+  if (status == dnnl::status::out_of_memory) throw std::bad_alloc();
+  check_invariant(status == dnnl::status::success, "oneDNN refused a product of int8.");
 }
 
 Prepared prepare_convolution(const Launch& launch, bool forced) {

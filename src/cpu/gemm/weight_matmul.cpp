@@ -3,9 +3,11 @@
 #include <cstring>
 #include <optional>
 
+#include "cpu/copy/tile_copy.h"
 #include "cpu/gemm/tiling.h"
 #include "cpu/gemm/weight_reader.h"
 #include "cpu/kernel.h"
+#include "cpu/onednn.h"
 #include "cpu/read_once.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/convert.h"
@@ -95,7 +97,7 @@ void multiply_many_rows(ProductShape shape, const Matrix& x, const WeightLines& 
                        : expand_weights(weights, first_depth + line, first, count, buffer);
     return buffer;
   };
-  gemm<float>(shape, {read_x, false}, {read_weights, weights.transposed}, sums);
+  gemm<float>(shape, read_x.lines(), {read_weights, weights.transposed}, sums);
 }
 
 class PartProduct {
@@ -109,17 +111,29 @@ class PartProduct {
 
   void run() const {
     const auto [rows, columns, depth] = part_.shape;
-    if (rows > prim::kGemvMaxRows) {
+    if (multiplies_integers()) {
       return for_product_tiles(1, part_.shape, kGemmColumns,
-                               [&](const ProductTile& tile) { compute(tile, nullptr); });
+                               [&](const ProductTile& tile) { compute_in_integers(tile); });
+    }
+    if (rows > prim::kGemvMaxRows && x_.dtype != DType::i8) {
+      return for_product_tiles(1, part_.shape, kGemmColumns,
+                               [&](const ProductTile& tile) { compute(tile, x_); });
     }
     const Scratch<float> wide(rows * depth);
-    const Converter widen = converter(x_.dtype, DType::f32);
-    for (int64_t row = 0; row < rows; ++row) widen(&wide[row * depth], x_.from(row, 0).data, depth);
-    const int64_t widest = !rule_.transposed                ? kHeldLength
+    for (int64_t row = 0; row < rows; ++row) {
+      const void* from = x_.from(row, 0).data;
+      if (x_.dtype == DType::i8) {
+        std::copy_n(static_cast<const int8_t*>(from), depth, &wide[row * depth]);
+      } else {
+        converter(x_.dtype, DType::f32)(&wide[row * depth], from, depth);
+      }
+    }
+    const int64_t widest = rows > prim::kGemvMaxRows        ? kGemmColumns
+                           : !rule_.transposed              ? kHeldLength
                            : launch_[kWeights].shape[2] > 1 ? kBlockedColumns
                                                             : ceil_div(kStreamedElements, depth + 1);
-    for_product_tiles(1, part_.shape, widest, [&](const ProductTile& tile) { compute(tile, wide.get()); });
+    for_product_tiles(1, part_.shape, widest,
+                      [&](const ProductTile& tile) { compute(tile, {wide.get(), tile.shape.depth}); });
   }
 
  private:
@@ -139,16 +153,64 @@ class PartProduct {
             .group_size = rule_.group_size};
   }
 
-  // `few_rows` holds all of the part's x as floats, or is null.
-  void compute(const ProductTile& tile, const float* few_rows) const {
+  bool multiplies_integers() const {
+    constexpr int64_t kLeastRows = 4;
+    constexpr int64_t kMostTerms = int64_t{1}
+                                   << 15;  // of which int32 holds any sum, and oneDNN's offset to it
+    const View& weights = launch_[kWeights];
+    return x_.dtype == DType::i8 && weights.dtype == DType::i8 && !launch_[kScale].present() &&
+           !rule_.splits_depth && part_.shape.rows >= kLeastRows && part_.shape.depth > 0 &&
+           part_.shape.depth <= kMostTerms && x_.stride >= part_.shape.depth && onednn::has_int8();
+  }
+
+  void compute_in_integers(const ProductTile& tile) const {
+    const auto [rows, columns, depth] = tile.shape;
+    const View& view = launch_[kWeights];
+    const bool transposed = rule_.transposed;
+    const int64_t lines = transposed ? columns : depth;
+    const int64_t first = transposed ? 0 : tile.column;
+    const int64_t length = transposed ? depth : columns;
+    const std::byte* from =
+        data(view) + part_.matrix * view.strides[0] + (transposed ? tile.column : 0) * view.strides[1];
+    Matrix weights{from + first, view.strides[1], transposed, DType::i8};
+    std::optional<Scratch<std::byte>> joined;
+    if (view.shape[2] > 1 || weights.stride < length) {
+      weights = {joined.emplace(lines * length).get(), length, transposed, DType::i8};
+      for (int64_t at = first, count = 0; at < first + length; at += count) {
+        const int64_t within = at % view.shape[3];
+        count = std::min(view.shape[3] - within, first + length - at);
+        move_tile(joined->get() + (at - first), {length, 1},
+                  from + at / view.shape[3] * view.strides[2] + within, {view.strides[1], 1}, lines, count,
+                  1);
+      }
+    }
+    const Scratch<int32_t> sums(rows * columns);
+    onednn::multiply_int8(tile.shape, x_.from(tile.row, 0), weights, {sums.get(), columns});
+    const Scratch<float> floats(columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(&sums[row * columns], columns, floats.get());
+      store_row(tile, row, floats.get());
+    }
+  }
+
+  void store_row(const ProductTile& tile, int64_t row, const float* sums) const {
+    const DType dtype = launch_[kProduct].dtype;
+    converter(DType::f32, dtype)(
+        part_.out + bytes_of(dtype, (tile.row + row) * part_.shape.columns + tile.column), sums,
+        tile.shape.columns);
+  }
+
+  // `x` is all of the part's. A few rows of it are dense floats.
+  void compute(const ProductTile& tile, const Matrix& x) const {
+    const auto* few_rows = static_cast<const float*>(x.data);
     const auto [rows, columns, depth] = tile.shape;
     const Factors scale(launch_[kScale], rule_.transposed, part_.matrix, tile.column, columns);
     const Factors offset(launch_[kOffset], rule_.transposed, part_.matrix, tile.column, columns);
     const WeightLines weights = lines_of(tile.column, scale, offset);
     const int64_t pitch = round_up(columns, 16);
     const Scratch<float> sums(rows * pitch);
-    if (few_rows == nullptr) {
-      multiply_many_rows(tile.shape, x_.from(tile.row, 0), weights, part_.first_depth, {sums.get(), pitch});
+    if (part_.shape.rows > prim::kGemvMaxRows) {
+      multiply_many_rows(tile.shape, x.from(tile.row, 0), weights, part_.first_depth, {sums.get(), pitch});
     } else if (!rule_.splits_depth && can_dot(weights, depth)) {
       dot_weights(tile.shape, few_rows, weights, {sums.get(), pitch});
     } else {
@@ -158,12 +220,7 @@ class PartProduct {
                                    part_.first_depth + first, to);
                    });
     }
-    const DType dtype = launch_[kProduct].dtype;
-    const Converter narrow = converter(DType::f32, dtype);
-    for (int64_t row = 0; row < rows; ++row) {
-      const int64_t place = (tile.row + row) * part_.shape.columns + tile.column;
-      narrow(part_.out + bytes_of(dtype, place), &sums[row * pitch], columns);
-    }
+    for (int64_t row = 0; row < rows; ++row) store_row(tile, row, &sums[row * pitch]);
   }
 
   const Launch& launch_;

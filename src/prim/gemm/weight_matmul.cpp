@@ -48,8 +48,9 @@ bool try_kernel(const Tensor& x, const Weights& weights, const Runs* runs, const
   const int64_t group_size = weights.groups() > 1 ? weights.group_size : std::max<int64_t>(weights.depth, 1);
   return x.plan().try_record(
       WeightMatmul{transposed, product.rank() == 3, group_size},
-      {.reads = {as_model_float(x), values, factor(weights.scale), factor(weights.offset),
-                 runs != nullptr ? runs->bounds() : Tensor(), runs != nullptr ? runs->choices() : Tensor()},
+      {.reads = {x.dtype() == DType::i8 ? x : as_model_float(x), values, factor(weights.scale),
+                 factor(weights.offset), runs != nullptr ? runs->bounds() : Tensor(),
+                 runs != nullptr ? runs->choices() : Tensor()},
        .writes = {product}});
 }
 

@@ -10,7 +10,7 @@ namespace foothill::prim {
 inline constexpr int64_t kNibblesPerWord = 8;
 
 // Reads
-//   x [M, K], in f32, f16 or bf16;
+//   x [M, K], in f32, f16, bf16 or i8;
 //   weights [E, lines, pieces, width], in one of those or in i8, i4 or words. A line is a row of a [K, N]
 //     matrix, or a column if `transposed`, and its last piece may be padded;
 //   scale and offset, which are optional: [E, G, N], or [E, N, G] if `transposed`;
