@@ -34,6 +34,15 @@ TileIterator::TileIterator(std::span<const View* const> views, int64_t tile_elem
   for (int axis = 0; axis < rank_; ++axis) tile_count_ *= ceil_div(lengths_[axis], steps_[axis]);
 }
 
+void TileIterator::use_layers(int64_t tile_elements) {
+  if (rank_ < 3 || has_large_tiles_) return;
+  const int64_t layers =
+      std::min(lengths_[rank_ - 3], tile_elements / lengths_[rank_ - 2] / lengths_[rank_ - 1]);
+  if (layers < 2 || largest_tile() != lengths_[rank_ - 2] * lengths_[rank_ - 1]) return;
+  steps_[rank_ - 3] = layers;
+  tile_count_ = tile_count_ / lengths_[rank_ - 3] * ceil_div(lengths_[rank_ - 3], layers);
+}
+
 void TileIterator::gather_axes(std::span<const View* const> views) {
   const View& leader = *views.back();
   Dims order;

@@ -29,9 +29,15 @@ class TileIterator {
   // Walks in the memory order of the last view, which should be the output. The views must not be empty.
   // It keeps only their layouts.
   TileIterator(std::span<const View* const> views, int64_t tile_elements, LargeTile large = {});
+  // Where whole rows and columns leave room in a tile, lets it take several layers of them along a third
+  // axis.
+  void use_layers(int64_t tile_elements);
 
   int64_t tile_count() const { return tile_count_; }
-  int64_t largest_tile() const { return steps_[rank_ - 2] * steps_[rank_ - 1]; }
+  int64_t largest_tile() const {
+    return (rank_ > 2 ? steps_[rank_ - 3] : 1) * steps_[rank_ - 2] * steps_[rank_ - 1];
+  }
+  int64_t layer_stride(size_t view) const { return rank_ > 2 ? stride(rank_ - 3, view) : 0; }
   TileStrides strides(size_t view) const { return {stride(rank_ - 2, view), stride(rank_ - 1, view)}; }
   // Whether all of a view's strides are zero.
   bool is_constant(size_t view) const;
@@ -44,6 +50,7 @@ class TileIterator {
     Cursor(const TileIterator& iterator, int64_t tile);
     void advance();
 
+    int64_t layers() const { return iterator_.rank_ > 2 ? extent(iterator_.rank_ - 3) : 1; }
     int64_t rows() const { return extent(iterator_.rank_ - 2); }
     int64_t columns() const { return extent(iterator_.rank_ - 1); }
     // Of the tile's first element, from the view's base.

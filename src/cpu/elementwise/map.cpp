@@ -46,7 +46,9 @@ TileIterator iterator_for(const Launch& launch, int64_t widest) {
   const LargeTile transposed{.rows = length,
                              .columns = kTransposedRunBytes / bytes_of(launch[count - 1].dtype),
                              .least_rows = kShortestLine};
-  return {{views.get(), count}, length, transposed};
+  TileIterator iterator({views.get(), count}, length, transposed);
+  iterator.use_layers(length);
+  return iterator;
 }
 
 // The tiling and the compiled program.
@@ -99,7 +101,8 @@ void run_tiles(const Job& job, int64_t begin, int64_t end, int64_t written) {
     widths[operand] = job.width(operand);
     places[operand] = {.address = job.address(operand, tile),
                        .strides = job.iterator.strides(operand),
-                       .ahead = end - begin > 1 ? job.iterator.largest_tile() * widths[operand] : 0};
+                       .ahead = end - begin > 1 ? job.iterator.largest_tile() * widths[operand] : 0,
+                       .layer_stride = job.iterator.layer_stride(operand)};
   }
   if (writer.streams() && !job.is_also_read(last)) places[last].stream = &writer;
   MapInterpreter interpreter(job.program, places.get(), job.iterator.largest_tile(), job.widest);
@@ -107,7 +110,7 @@ void run_tiles(const Job& job, int64_t begin, int64_t end, int64_t written) {
     for (size_t operand = 0; operand <= last; ++operand) {
       places[operand].address = job.launch[operand].base + tile.offset(operand) * widths[operand];
     }
-    interpreter.run(tile.rows(), tile.columns());
+    interpreter.run({tile.layers(), tile.rows(), tile.columns()});
   }
 }
 
@@ -132,7 +135,7 @@ class TransposedTiles {
     for (int64_t index = begin; index < end; ++index, tile.advance()) {
       if (index != begin) load(tile);
       for (int64_t column = 0; column < tile.columns(); ++column) {
-        interpreter.run(1, tile.rows());
+        interpreter.run({1, 1, tile.rows()});
         for (size_t at = 0; at < job_.operands(); ++at) places_[at].address += column_bytes_[at];
       }
       store(tile);

@@ -1,5 +1,8 @@
 #include "cpu/elementwise/map_interpreter.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "cpu/copy/tile_copy.h"
 #include "cpu/elements.h"
 
@@ -12,6 +15,30 @@ using Kind = Instruction::Kind;
 [[gnu::always_inline]] inline void fetch_later_tile(const Place& place, int64_t bytes) {
   if (place.ahead == 0) return;
   for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch(place.address, place.ahead + at);
+}
+
+Place dense_at(std::byte* address, TileShape shape) {
+  return {.address = address, .strides = {shape.columns, 1}, .layer_stride = shape.rows * shape.columns};
+}
+
+// Makes a move for each step along the shortest axis. Short columns stay inside, if they are dense on both
+// sides.
+void move_layers(Place to, Place from, TileShape shape, int64_t width) {
+  if (shape.layers > 1 && shape.columns < std::min(shape.rows, shape.layers) &&
+      (to.strides.column != 1 || from.strides.column != 1)) {
+    for (Place* place : {&to, &from}) {
+      place->strides = {std::exchange(place->layer_stride, place->strides.column), place->strides.row};
+    }
+    shape = {shape.columns, shape.layers, shape.rows};
+  } else if (shape.rows < shape.layers) {
+    for (Place* place : {&to, &from}) std::swap(place->layer_stride, place->strides.row);
+    std::swap(shape.layers, shape.rows);
+  }
+  for (int64_t layer = 0; layer < shape.layers; ++layer) {
+    move_tile(to.address + layer * to.layer_stride * width, to.strides,
+              from.address + layer * from.layer_stride * width, from.strides, shape.rows, shape.columns,
+              width);
+  }
 }
 
 }  // namespace
@@ -31,34 +58,36 @@ MapInterpreter::MapInterpreter(const Program& program, const Place* places, int6
     if (step.kind == Kind::store) {
       values_[index] = stored_form(step, slot(step.slot), largest_tile);
     } else {
-      compute(index, 1, largest_tile);
+      compute(index, {1, 1, largest_tile});
     }
   }
 }
 
-void MapInterpreter::run(int64_t rows, int64_t columns) {
+void MapInterpreter::run(TileShape shape) {
   for (int index = 0; index < steps_.size(); ++index) {
     const Step& step = steps_[index];
-    if (step.slot >= 0 && !step.invariant) compute(index, rows, columns);
+    if (step.slot >= 0 && !step.invariant) compute(index, shape);
   }
   for (int index = 0; index < steps_.size(); ++index) {
-    if (steps_[index].kind == Kind::store) store(index, rows, columns);
+    if (steps_[index].kind == Kind::store) store(index, shape);
   }
 }
 
-bool MapInterpreter::is_dense(const Step& step, int64_t rows, int64_t columns) const {
-  const TileStrides strides = places_[step.operand].strides;
-  return (strides.column == 1 || columns == 1) && (strides.row == columns || rows == 1);
+bool MapInterpreter::is_dense(const Step& step, TileShape shape) const {
+  const Place& place = places_[step.operand];
+  return (place.strides.column == 1 || shape.columns == 1) &&
+         (place.strides.row == shape.columns || shape.rows == 1) &&
+         (place.layer_stride == shape.rows * shape.columns || shape.layers == 1);
 }
 
-void MapInterpreter::compute(int index, int64_t rows, int64_t columns) {
+void MapInterpreter::compute(int index, TileShape shape) {
   const Step& step = steps_[index];
-  const int64_t count = rows * columns;
+  const int64_t count = shape.count();
   std::byte* result = slot(step.slot);
   if (step.stored_by >= 0) {
     const Step& store = steps_[step.stored_by];
     const Place& output = places_[store.operand];
-    if (output.stream == nullptr && is_dense(store, rows, columns)) result = output.address;
+    if (output.stream == nullptr && is_dense(store, shape)) result = output.address;
   }
   std::byte* unwidened = step.widen == nullptr ? result : staging();
   if (step.kind == Kind::apply) {
@@ -71,11 +100,11 @@ void MapInterpreter::compute(int index, int64_t rows, int64_t columns) {
     step.narrow(unwidened, values_[step.arguments[0]], count);
   } else if (step.kind == Kind::constant) {
     fill(result, index, count);
-  } else if (const Place& input = places_[step.operand]; is_dense(step, rows, columns)) {
+  } else if (const Place& input = places_[step.operand]; is_dense(step, shape)) {
     unwidened = input.address;
     fetch_later_tile(input, count * step.width);
   } else {
-    move_tile(unwidened, {columns, 1}, input.address, input.strides, rows, columns, step.width);
+    move_layers(dense_at(unwidened, shape), input, shape, step.width);
   }
   if (step.widen != nullptr) step.widen(result, unwidened, count);
   values_[index] = step.widen != nullptr ? result : unwidened;
@@ -100,11 +129,11 @@ const std::byte* MapInterpreter::stored_form(const Step& store, std::byte* room,
   return room;
 }
 
-void MapInterpreter::store(int index, int64_t rows, int64_t columns) const {
+void MapInterpreter::store(int index, TileShape shape) const {
   const Step& step = steps_[index];
   const Place& output = places_[step.operand];
-  const int64_t count = rows * columns;
-  const bool dense = is_dense(step, rows, columns);
+  const int64_t count = shape.count();
+  const bool dense = is_dense(step, shape);
   const bool streams = dense && output.stream != nullptr;
   const std::byte* value = step.invariant
                                ? values_[index]
@@ -112,7 +141,7 @@ void MapInterpreter::store(int index, int64_t rows, int64_t columns) const {
   if (streams) return output.stream->move_bytes(output.address, value, count * step.width, 0);
   if (dense) fetch_later_tile(output, count * step.width);
   if (dense && value == output.address) return;
-  move_tile(output.address, output.strides, value, {columns, 1}, rows, columns, step.width);
+  move_layers(output, dense_at(const_cast<std::byte*>(value), shape), shape, step.width);
 }
 
 }  // namespace foothill::cpu
