@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import statistics
 import time
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -16,6 +17,9 @@ from foothill.demo.speed.timing import SETTLING_SECONDS
 # Convolution runs in HF32 by default, as on the chip.
 LARGEST_ERRORS = {"fp32": 5e-3, "bf16": 0.1}
 HEADINGS = f"{'npu, s':>8}{'cpu, s':>8}{'speed':>9}{'npu, MiB':>10}{'cpu, MiB':>9}{'memory':>8}"
+WARM_UP_STEPS, ROUNDS = 2, 5
+# Without bf16 instructions PyTorch takes minutes for a step, which then needs no repeating.
+SECONDS_PER_WORKLOAD = 60
 
 
 class Side:
@@ -45,6 +49,27 @@ def started(workload: Workload, device: str) -> Iterator[Side]:
     yield Side(ours)
     ours.send(False)
     process.join()
+
+
+def _in_turns(npu: Side, cpu: Side) -> list[tuple[Step, Step]]:
+    for _ in range(WARM_UP_STEPS):
+        npu.step()
+    first = cpu.step()
+    if first.seconds > SECONDS_PER_WORKLOAD / WARM_UP_STEPS:
+        return [(npu.step(), first)]
+    deadline = time.monotonic() + SECONDS_PER_WORKLOAD
+    cpu.step()
+    rounds = [(npu.step(), cpu.step())]
+    while len(rounds) < ROUNDS and time.monotonic() < deadline:
+        rounds.append((npu.step(), cpu.step()))
+    return rounds
+
+
+def medians(npu: Side, cpu: Side) -> list[Step]:
+    return [
+        Step(statistics.median(step.seconds for step in steps), steps[-1].peak)
+        for steps in zip(*_in_turns(npu, cpu))
+    ]
 
 
 def agree(workload: Workload, npu: Side, cpu: Side) -> bool:

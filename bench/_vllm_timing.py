@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import foothill.demo  # noqa: F401  it must come before PyTorch
+
+# isort: split
 import torch
 import transformers
 import vllm

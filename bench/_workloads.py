@@ -48,6 +48,7 @@ class Workload:
     task: str  # "train" or "decode"
     precision: str  # "fp32", or "bf16": autocast for training, and the weights' dtype for decoding
     scale: int  # multiplies the batch in training, and the new tokens in decoding
+    compiled: bool = False  # by torch.compile, with a fused optimizer
 
     def __str__(self) -> str:
         return f"{self.model} {self.task} {self.precision}"
@@ -73,8 +74,12 @@ def _peak_memory() -> int:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def _training(model: Any, batch: dict[str, torch.Tensor], in_bf16: bool) -> Callable[[], object]:
-    optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5)
+def _training(
+    model: Any, batch: dict[str, torch.Tensor], in_bf16: bool, compiled: bool
+) -> Callable[[], object]:
+    optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5, fused=compiled or None)
+    if compiled:
+        model.compile()
 
     def step() -> float:
         with torch.autocast(model.device.type, torch.bfloat16, enabled=in_bf16):
@@ -117,7 +122,7 @@ def serve(workload: Workload, device: str, connection: Connection) -> None:
     if workload.task == "train":
         # The backward pass has two products for each of the forward pass's.
         work = 3 * counter.get_total_flops() * inputs.numel() / sample.numel()
-        step = _training(model, batch, in_bf16)
+        step = _training(model, batch, in_bf16, workload.compiled)
     else:
         tokens = NEW_TOKENS * workload.scale
         work = tokens * sum(weight.nbytes for weight in model.parameters())

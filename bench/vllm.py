@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from rich.console import Console
@@ -13,7 +14,25 @@ from bench._verdict import verdict
 TARGET = 1.5
 
 
+def _seconds_to_start() -> float:
+    command = ["vllm", "serve", _environments.VLLM_MODEL, "--host", "127.0.0.1", "--port", "0"]
+    start = time.monotonic()
+    with subprocess.Popen(
+        command, env=_environments.vllm(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
+        is_up = any("startup complete" in line for line in server.stdout or [])
+        seconds = time.monotonic() - start
+        server.terminate()
+        server.communicate()
+    if not is_up:
+        raise RuntimeError("The server ended before it was ready.")
+    return seconds
+
+
 def run(console: Console, only: str) -> bool:
+    if only in "start":
+        _seconds_to_start()  # fills the caches of kernels and graphs
+        console.print(f" With warm caches, the server starts in {_seconds_to_start():.0f} s.")
     if only not in "smollm2":
         return True
     with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,133 @@
+"""Each operator of PyTorch's OpInfo that runs on the device: tiny, large, transposed, and its gradient."""
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Iterator
+from statistics import geometric_mean, median
+from typing import NamedTuple
+
+import torch
+from rich.console import Console
+from torch.testing._internal.common_methods_invocations import op_db
+
+from bench._enlarged import Call, small_and_large, tensors_in
+from foothill.demo.speed.timing import level_the_field, median_seconds
+
+ENTRIES = {op.full_name: op for op in op_db}
+FORMS = ("tiny", "large", "transposed", "gradient")
+ROUNDS, TURN = 3, 0.002
+SECONDS_PER_ENTRY = 30
+SHOWN, LOW_SPEED, HIGH_MEMORY = 40, 0.6, 2
+# Of the norm. Convolution runs in HF32, as on the chip.
+LARGEST_ERROR = 1e-2
+
+
+class Timing(NamedTuple):
+    name: str
+    form: str
+    shapes: str
+    seconds: float
+    peer_seconds: float
+    memory: float  # the inputs and the peak above them, over PyTorch's
+    agrees: bool
+
+    @property
+    def speed(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+def _cpu_peak(call: Call) -> int:
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        call()
+    changes = [event.nbytes() for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    return int(max(itertools.accumulate(changes, initial=0)))
+
+
+def _npu_peak(call: Call) -> int:
+    torch.npu.reset_peak_memory_stats()
+    before = torch.npu.memory_allocated()
+    call()
+    return int(torch.npu.max_memory_allocated() - before)
+
+
+def _agrees(ours: Call, theirs: Call) -> bool:
+    """On the first result. Where the CPU does not repeat itself, only on its shape."""
+    got, want, again = (
+        tensors_in([*call(), torch.zeros(1)])[0].detach().cpu() for call in (ours, theirs, theirs)
+    )
+    if got.shape != want.shape or not torch.allclose(want, again, equal_nan=True):
+        return bool(got.shape == want.shape)
+    finite = want.isfinite()
+    got, want = (x[finite].to(torch.complex128) for x in (got, want))
+    return bool((got - want).norm() <= LARGEST_ERROR * want.norm())
+
+
+def _timings(name: str) -> Iterator[Timing]:
+    if (found := small_and_large(ENTRIES[name])) is None:
+        return
+    tiny, large = found
+    for form, theirs in zip(FORMS, (tiny, large, large.transposed(), large.with_backward())):
+        if form == "transposed" and large.inputs[0].dim() < 2:
+            continue
+        # Some have no gradient, and the chip refuses others.
+        with contextlib.suppress(RuntimeError):
+            ours = theirs.on_npu()
+            held = sum(x.nbytes for x in theirs.inputs)
+            memory = 1 if form == "tiny" else (held + _npu_peak(ours)) / (held + _cpu_peak(theirs))
+            shapes = " ".join("x".join(map(str, x.shape)) for x in theirs.inputs[:3])
+            seconds, peers = median_seconds([ours, theirs], ROUNDS, TURN)
+            yield Timing(name, form, shapes, seconds, peers, memory, form != "large" or _agrees(ours, theirs))
+
+
+def _measure(name: str) -> list[Timing]:
+    """Nothing, if torch_npu runs any of it on the CPU."""
+    level_the_field()
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        timings = list(_timings(name))
+        log.seek(0)
+        return [] if b"run on the CPU" in log.read() else timings
+
+
+def _measure_all(console: Console, names: list[str]) -> Iterator[Timing]:
+    """Each in a process of its own, since torch_npu warns of a fallback only once."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    for name in names:
+        with context.Pool(1) as pool:
+            try:
+                yield from pool.apply_async(_measure, (name,)).get(SECONDS_PER_ENTRY)
+            except multiprocessing.TimeoutError:
+                console.print(f" {name} took more than {SECONDS_PER_ENTRY} s.")
+
+
+def _show(console: Console, heading: str, timings: list[Timing]) -> None:
+    console.print(f"\n {heading:<76}{'npu, ms':>9}{'speed':>8}{'memory':>8}")
+    for each in timings:
+        label = f"{each.name.removeprefix('nn.functional.')}, {each.form}"
+        figures = f"{each.seconds * 1e3:>9.2f}{each.speed:>7.2f}x{each.memory:>7.1f}x"
+        console.print(f" {label:<40}{each.shapes[:35]:<36}{figures}")
+
+
+def run(console: Console, only: str) -> bool:
+    timings = list(_measure_all(console, [name for name in ENTRIES if only in name.lower()]))
+    large = [each for each in timings if each.form != "tiny"]
+    _show(console, "the slowest", sorted(large, key=lambda each: each.speed)[: None if only else SHOWN])
+    _show(console, "the most memory", [each for each in large if each.memory > HIGH_MEMORY])
+    console.print()
+    for form in FORMS:
+        if own := [each for each in timings if each.form == form]:
+            speeds = [each.speed for each in own]
+            low = sum(speed < LOW_SPEED for speed in speeds)
+            gap = median(each.seconds - each.peer_seconds for each in own)
+            console.print(
+                f" {form}: mean {geometric_mean(speeds):.2f}x of {len(own)}, with {low} below {LOW_SPEED}x"
+                + f"; a call takes {gap * 1e6:.1f} us more" * (form == "tiny")
+            )
+    differing = [each.name for each in timings if not each.agrees]
+    if differing:
+        console.print(f" Results differ for {', '.join(differing)}.")
+    return not differing
