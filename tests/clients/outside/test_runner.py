@@ -123,10 +123,11 @@ def test_skipped(): pytest.skip()
 """
 
 
-def test_a_sample_of_a_pytest_suite(tmp_path):
+@pytest.mark.parametrize("by_folder", ["false", "true"])
+def test_a_sample_of_a_pytest_suite(tmp_path, by_folder):
     (tmp_path / "test_all.py").write_text(PYTEST_SUITE)
     (tmp_path / "test_broken.py").write_text("import no_such_module")
-    (tmp_path / "expected.toml").write_text('folder = "."\nframework = "pytest"')
+    (tmp_path / "expected.toml").write_text(f'folder = "."\nframework = "pytest"\nby_folder = {by_folder}')
     command = [sys.executable, HERE.parents[1] / "run_suite.py", ".", "expected.toml", "--results=results"]
     assert subprocess.run([*command, "--sample=2"], cwd=tmp_path, capture_output=True).returncode == 1
     results = map(json.loads, (tmp_path / "results").read_text().splitlines())
