@@ -6,10 +6,8 @@
 #include <mutex>
 #include <utility>
 
-#include <algorithm>
-#include "base/host/per_process.h"
-
 #include "base/error.h"
+#include "base/host/per_process.h"
 #include "device/collective.h"
 #include "plan/low_precision.h"
 #include "plan/overlap.h"

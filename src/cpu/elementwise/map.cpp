@@ -42,7 +42,9 @@ TileIterator iterator_for(const Launch& launch, int64_t widest) {
   const size_t count = launch.operands.size();
   const Scratch<const View*> views(count);
   for (size_t index = 0; index < count; ++index) views[index] = &launch[index];
-  const int64_t length = kRegisterBytes / widest / (launch.as<Map>().program.size() <= kShortProgram ? 1 : 2);
+  // A fill only stores, whatever the type in which its value was made.
+  const int64_t length = kRegisterBytes / (count == 1 ? bytes_of(launch[0].dtype) : widest) /
+                         (launch.as<Map>().program.size() <= kShortProgram ? 1 : 2);
   const LargeTile transposed{.rows = length,
                              .columns = kTransposedRunBytes / bytes_of(launch[count - 1].dtype),
                              .least_rows = kShortestLine};

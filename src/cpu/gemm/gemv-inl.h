@@ -39,20 +39,20 @@ template <int kRows, class T>
 HWY_NOINLINE void dot_columns(const float* a, int64_t a_stride, const LineCursors<T>& b, int64_t depth,
                               int64_t gap, Accumulator<float> c) {
   Floats sums[kRows][kLinesAtOnce];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int i = 0; i < kRows * kLinesAtOnce; ++i) sums[i / kLinesAtOnce][i % kLinesAtOnce] = hn::Zero(kTag);
   for_vectors(depth, [&](int64_t k, int64_t count) FOOTHILL_LANES {
     Floats factors[kRows];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) factors[row] = load(a + row * a_stride + k, count);
 #pragma GCC unroll 4
     for (int i = 0; i < kLinesAtOnce; ++i) {
       const Floats weights = load(b.lines[i] + k, count);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) sums[row][i] = hn::MulAdd(factors[row], weights, sums[row][i]);
     }
   });
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int i = 0; i < kRows * kLinesAtOnce; ++i) {
     if (i % kLinesAtOnce >= b.count) continue;
     float& to = c.data[i / kLinesAtOnce * c.stride + i % kLinesAtOnce * gap];
@@ -68,8 +68,13 @@ void stream_columns(ProductShape shape, const float* a, int64_t a_stride, const 
   const int64_t gap = ceil_div(shape.columns, kLinesAtOnce);
   for (int64_t column = 0; column < gap; ++column) {
     const LineCursors<T> streams(b, column, gap, shape.columns);
-    for (int64_t row = 0; row < shape.rows; row += 2) {
-      const auto dot = row + 1 < shape.rows ? dot_columns<2, T> : dot_columns<1, T>;
+    // Memory is idle while later rows read the same lines again.
+    constexpr int kMostRows = HWY_REGISTERS >= 32 ? 4 : 2;
+    for (int64_t row = 0, rows = 0; row < shape.rows; row += rows) {
+      rows = shape.rows - row >= kMostRows ? kMostRows : std::min<int64_t>(shape.rows - row, 2);
+      const auto dot = rows == kMostRows ? dot_columns<kMostRows, T>
+                       : rows == 2       ? dot_columns<2, T>
+                                         : dot_columns<1, T>;
       dot(a + row * a_stride, a_stride, streams, shape.depth, gap,
           {c.data + row * c.stride + column, c.stride, c.accumulate});
     }

@@ -13,6 +13,7 @@
 #include "cpu/elements.h"
 #include "cpu/kernel.h"
 #include "cpu/scratch.h"
+#include "cpu/simd/clones.h"
 #include "cpu/simd/convert.h"
 #include "cpu/thread_pool.h"
 
@@ -52,23 +53,38 @@ class KeyReader {
         widen_(dtype == type_ ? nullptr : converter(dtype, type_)),
         flip_(order == prim::Order::descending ? ~Key{0} : 0) {}
 
+  // Passes over runs of keys that all exceed `most`, which `visit` may lower.
   template <class Visit>
-  void visit(const std::byte* row, int64_t length, const Visit& visit) {
+  void visit(const std::byte* row, int64_t length, const Key& most, const Visit& visit) {
     for (int64_t first = 0; first < length; first += kBlock) {
       const int64_t count = std::min(kBlock, length - first);
       read(row + first * width_, count);
-      for (int64_t at = 0; at < count; ++at) visit(Item<Key>{keys_[at], static_cast<Key>(first + at)});
+      for (int64_t run = 0; run < count; run += kRun) {
+        if (least_[run / kRun] > most) continue;
+        for (int64_t at = run; at < std::min(count, run + kRun); ++at)
+          visit(Item<Key>{keys_[at], static_cast<Key>(first + at)});
+      }
     }
   }
 
  private:
-  void read(const void* values, int64_t count) {
+  static constexpr int64_t kRun = 32;
+
+  FOOTHILL_CLONES void read(const void* values, int64_t count) {
     if (widen_ != nullptr) {
       widen_(wide_.data(), values, count);
       values = wide_.data();
     }
     const auto each = [&](const auto& key_at) {
-      for (int64_t at = 0; at < count; ++at) keys_[at] = static_cast<Key>(key_at(at)) ^ flip_;
+      const Key flip = flip_;
+      for (int64_t at = 0; at < count; ++at) keys_[at] = static_cast<Key>(key_at(at)) ^ flip;
+      std::fill(keys_.begin() + count, keys_.begin() + round_up(count, kRun), ~Key{0});
+      for (int64_t run = 0; run < count; run += kRun) {
+        Key least = ~Key{0};
+#pragma GCC unroll 1
+        for (int64_t at = run; at < run + kRun; ++at) least = std::min(least, Key{keys_[at]});
+        least_[run / kRun] = least;
+      }
     };
     const uint64_t sign = type_ == DType::i64 ? uint64_t{1} << 63 : 0;
     switch (type_) {
@@ -87,6 +103,7 @@ class KeyReader {
   Key flip_;
   std::array<uint64_t, kBlock> wide_;
   std::array<Key, kBlock> keys_;
+  std::array<Key, kBlock / kRun> least_;
 };
 
 // Returns whichever of the two buffers ends up sorted. Digits that all keys share cost nothing.
@@ -111,7 +128,7 @@ std::span<Item<Key>> radix_sort(std::span<Item<Key>> items, std::span<Item<Key>>
 template <class Key>
 std::span<Item<Key>> sort_row(KeyReader<Key>& reader, const std::byte* row, int64_t length,
                               Item<Key>* buffer) {
-  reader.visit(row, length, [&](Item<Key> item) { buffer[item.position] = item; });
+  reader.visit(row, length, ~Key{0}, [&](Item<Key> item) { buffer[item.position] = item; });
   const std::span items(buffer, length);
   if (length >= kShortestRadixRow) return radix_sort(items, std::span(buffer + length, length));
   std::sort(items.begin(), items.end());
@@ -125,7 +142,7 @@ std::span<Item<Key>> select_row(KeyReader<Key>& reader, const std::byte* row, in
                                 Item<Key>* buffer) {
   int64_t kept = 0;
   Key worst = ~Key{0};
-  reader.visit(row, length, [&](Item<Key> item) {
+  reader.visit(row, length, worst, [&](Item<Key> item) {
     // An equal key comes later, so it loses once there are k others.
     if (item.key >= worst && kept >= k) return;
     buffer[kept++] = item;
