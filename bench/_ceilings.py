@@ -1,6 +1,6 @@
-"""The best rates that this machine shows, whether under PyTorch or under Foothill."""
+"""The best rates that this machine shows just now, whether under PyTorch or under Foothill."""
 
-from functools import cache, partial
+from functools import partial
 
 import torch
 
@@ -9,7 +9,6 @@ from foothill.demo.speed.timing import median_seconds
 DEVICES = ("cpu", "npu")
 
 
-@cache
 def flops(precision: str) -> float:
     """Of a large square product."""
     side, dtype = 1536, torch.bfloat16 if precision == "bf16" else torch.float32
@@ -17,7 +16,6 @@ def flops(precision: str) -> float:
     return 2 * side**3 / min(median_seconds([partial(torch.mm, x, x) for x in squares], rounds=5))
 
 
-@cache
 def bandwidth() -> float:
     """Bytes read in a second, by a sum or a matrix-vector product over more than any cache holds."""
     matrices = [torch.ones(1 << 16, 1 << 11, device=device) for device in DEVICES]

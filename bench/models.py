@@ -21,10 +21,15 @@ MOST_MEMORY = 1.3
 CHART = Path("build/models.svg")
 
 
+def _ceiling(workload: Workload) -> float:
+    return _ceilings.flops(workload.precision) if workload.task == "train" else _ceilings.bandwidth()
+
+
 def _measure(console: Console, workload: Workload) -> tuple[_chart.Bar, bool]:
+    ceiling = _ceiling(workload)  # a virtual machine's drifts, so it is taken before and after
     with _sides.started(workload, "npu") as npu, _sides.started(workload, "cpu") as cpu:
         ours, theirs = _sides.medians(npu, cpu)
-    ceiling = _ceilings.flops(workload.precision) if workload.task == "train" else _ceilings.bandwidth()
+    ceiling = max(ceiling, _ceiling(workload))
     bar = _chart.Bar(str(workload), theirs.seconds / ours.seconds)
     share = cpu.work / ours.seconds / ceiling
     if workload.precision == "fp32":
