@@ -31,7 +31,7 @@ FAMILIES = {
     "conv": {"index", "linalg", "norm", "quant", "shape"},
     "kv_cache": {"embedding", "index", "quant"},
     "attention": {"embedding", "index", "kv_cache", "quant", "shape"},
-    "recurrent": {"attention", "index", "kv_cache", "linalg", "norm", "shape"},
+    "recurrent": {"index", "kv_cache", "linalg", "norm", "shape"},
     "moe": {"elementwise", "index", "linalg", "quant"},
     "collective": {"index", "moe", "quant"},
     "atb": {"attention", "embedding", "index", "kv_cache", "quant"},

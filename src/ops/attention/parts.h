@@ -5,6 +5,7 @@
 
 #include "ops/core/optional.h"
 #include "ops/core/parameters.h"
+#include "ops/core/span.h"
 #include "prim/attention/attention_attributes.h"
 
 namespace foothill::ops {
@@ -27,14 +28,6 @@ constexpr bool is_compressed(Sparse mode) { return mode > Sparse::mask && mode !
 inline constexpr int64_t kCompressedMaskSize = 2048;
 // Training saves each softmax max and sum as this many identical copies.
 inline constexpr int64_t kSoftmaxCopies = 8;
-
-struct Span {
-  int64_t first = 0;
-  int64_t count = 0;
-
-  int64_t end() const { return first + count; }
-  Tensor of(const Tensor& x, int axis = 0) const { return x.narrow(axis, first, count); }
-};
 
 // From running totals of at most `tokens`. Trailing zeros stand for sequences that take no part.
 std::vector<Span> packed_spans(const Ints& ends, int64_t tokens);

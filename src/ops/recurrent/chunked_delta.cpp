@@ -4,8 +4,8 @@
 #include <numbers>
 #include <vector>
 
-#include "ops/attention/parts.h"
 #include "ops/core/op.h"
+#include "ops/core/span.h"
 #include "prim/gemm/matmul.h"
 #include "prim/iota.h"
 
