@@ -51,7 +51,7 @@ int64_t coordinates_in(const In& indices, const Tensor& self) {
   return depth;
 }
 
-Tensor merge_coordinates(const In& indices, const Tensor& self, const prim::IndexRule& rule) {
+Tensor merge_coordinates(const Tensor& indices, const Tensor& self, const prim::IndexRule& rule) {
   Tensor merged;
   for (int axis = 0; axis < indices.size(-1); ++axis) {
     Tensor coordinate = indices.select(-1, axis);

@@ -29,7 +29,7 @@ struct Marked {
 // Each row of `indices` names a slice of `self` by its first coordinates. This is how many there are.
 int64_t coordinates_in(const In& indices, const Tensor& self);
 // The places of those slices, were those axes one. Faults for a coordinate outside its axis.
-Tensor merge_coordinates(const In& indices, const Tensor& self, const prim::IndexRule& rule);
+Tensor merge_coordinates(const Tensor& indices, const Tensor& self, const prim::IndexRule& rule);
 
 // The part of `self` that a torch.gather index can reach: all of `axis`, and as much of each other axis as
 // the index has. Both have at least one axis.

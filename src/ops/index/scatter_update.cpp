@@ -31,12 +31,8 @@ void check_tensors(const In& data, const In& indices, const In& updates) {
 // Writes the slice at each row of coordinates that is not padding.
 void update_slices(const InOut& target, const In& indices, const Tensor& updates, const Tensor& is_padding) {
   const prim::IndexRule rule{.name = "indices", .skipped = prim::kNoIndex};
-  Tensor merged = target.plan().full({}, 0, DType::i64);
-  for (int axis = 0; axis < indices.size(-1); ++axis) {
-    const Tensor coordinate = where(is_padding, 0, cast(indices.select(-1, axis), DType::i64));
-    prim::check_index(coordinate, target.size(axis), {.name = "indices"});
-    merged = merged * target.size(axis) + coordinate;
-  }
+  const Tensor coordinates = where(is_padding.unsqueeze(is_padding.rank()), 0, cast(indices, DType::i64));
+  const Tensor merged = merge_coordinates(coordinates, target, {.name = "indices"});
   const Dims slice = target.shape().last(target.rank() - indices.size(-1));
   const Tensor result = target.plan().copy(target);
   prim::scatter(result, 0, prim::along(where(is_padding, prim::kNoIndex, merged), 0, slice.size() + 1),
