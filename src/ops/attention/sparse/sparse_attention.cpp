@@ -17,6 +17,13 @@
     __VA_ARGS__                                                                                     \
   }
 
+#define QUANTIZED_CACHE                                                                      \
+  QuantizedCache {                                                                           \
+    .value = value, .key_scale = keyDequantScale, .value_scale = valueDequantScale,          \
+    .key_mode = keyQuantMode, .value_mode = valueQuantMode, .attention_mode = attentionMode, \
+    .scale_storage = quantScaleRepoMode, .tile_size = tileSize, .rope_size = ropeHeadDim     \
+  }
+
 namespace foothill::ops {
 namespace {
 
@@ -302,16 +309,7 @@ ACLNN_OP(KvQuantSparseFlashAttention, "aclnn_kv_quant_sparse_flash_attention.h",
          Int preTokens, Int nextTokens, Int attentionMode, Int quantScaleRepoMode, Int tileSize,
          Int ropeHeadDim, Out attentionOut) {
   const SparseCall call = SPARSE_CALL(kQuantDocs);
-  quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue),
-                      {.value = value,
-                       .key_scale = keyDequantScale,
-                       .value_scale = valueDequantScale,
-                       .key_mode = keyQuantMode,
-                       .value_mode = valueQuantMode,
-                       .attention_mode = attentionMode,
-                       .scale_storage = quantScaleRepoMode,
-                       .tile_size = tileSize,
-                       .rope_size = ropeHeadDim},
+  quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue), QUANTIZED_CACHE,
                       In(Name{}), attentionOut);
 }
 
@@ -322,16 +320,7 @@ ACLNN_OP(KvQuantSparseFlashAttentionV2, "aclnn_kv_quant_sparse_flash_attention_v
          Int sparseMode, Int preTokens, Int nextTokens, Int attentionMode, Int quantScaleRepoMode,
          Int tileSize, Int ropeHeadDim, Out attentionOut) {
   const SparseCall call = SPARSE_CALL(kQuantDocs);
-  quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue),
-                      {.value = value,
-                       .key_scale = keyDequantScale,
-                       .value_scale = valueDequantScale,
-                       .key_mode = keyQuantMode,
-                       .value_mode = valueQuantMode,
-                       .attention_mode = attentionMode,
-                       .scale_storage = quantScaleRepoMode,
-                       .tile_size = tileSize,
-                       .rope_size = ropeHeadDim},
+  quantized_attention(call, selection_of(call, sparseIndices, sparseBlockSize, scaleValue), QUANTIZED_CACHE,
                       sinks, attentionOut);
 }
 
@@ -343,17 +332,8 @@ ACLNN_OP(KvQuantSparseFlashAttentionVllm, "aclnn_kv_quant_sparse_flash_attention
          Int ropeHeadDim, Flag returnSoftmaxLse, Out attentionOut, Opt<Out> softmaxMax, Opt<Out> softmaxSum) {
   const SparseCall call = SPARSE_CALL(kQuantDocs, .is_vllm_ascends = true);
   const Selection selection = selection_of(call, sparseIndices, sparseBlockSize, scaleValue);
-  const prim::AttentionResults results = quantized_attention(call, selection,
-                                                             {.value = value,
-                                                              .key_scale = keyDequantScale,
-                                                              .value_scale = valueDequantScale,
-                                                              .key_mode = keyQuantMode,
-                                                              .value_mode = valueQuantMode,
-                                                              .attention_mode = attentionMode,
-                                                              .scale_storage = quantScaleRepoMode,
-                                                              .tile_size = tileSize,
-                                                              .rope_size = ropeHeadDim},
-                                                             In(Name{}), attentionOut);
+  const prim::AttentionResults results =
+      quantized_attention(call, selection, QUANTIZED_CACHE, In(Name{}), attentionOut);
   if (!returnSoftmaxLse) return expect_not_given({softmaxMax, softmaxSum});
   assign_statistics(query, with_masked_keys_counted(results, selection), softmaxMax, softmaxSum);
 }
