@@ -69,17 +69,18 @@ template <class T>
 FOOTHILL_CLONES void run_pass(const Pass& pass, int64_t planes, const T* from, T* to) {
   constexpr int kRows = 8;
   const Taps& taps = *pass.taps;
-  for (int64_t left = planes * pass.outer, done = 0; left > 0; left -= done) {
-    done = pass.inner == 1 && left >= kRows ? kRows : 1;
-    if (pass.inner == 1)
-      done == 1 ? combine_elements<1>(taps, from, to) : combine_elements<kRows>(taps, from, to);
-    for (int64_t output = 0; pass.inner > 1 && output < taps.outputs(); ++output) {
-      taps[output].size() > kMaxNarrowTaps
-          ? combine_many_rows(taps[output], from, pass.inner, to + output * pass.inner)
-          : combine_rows(taps[output], from, pass.inner, to + output * pass.inner);
+  int64_t left = planes * pass.outer;
+  if (pass.inner == 1) {
+    for (; left >= kRows; left -= kRows, from += kRows * taps.inputs(), to += kRows * taps.outputs())
+      combine_elements<kRows>(taps, from, to);
+    for (; left > 0; --left, from += taps.inputs(), to += taps.outputs()) combine_elements<1>(taps, from, to);
+    return;
+  }
+  for (; left > 0; --left, from += taps.inputs() * pass.inner) {
+    for (int64_t output = 0; output < taps.outputs(); ++output, to += pass.inner) {
+      taps[output].size() > kMaxNarrowTaps ? combine_many_rows(taps[output], from, pass.inner, to)
+                                           : combine_rows(taps[output], from, pass.inner, to);
     }
-    from += done * taps.inputs() * pass.inner;
-    to += done * taps.outputs() * pass.inner;
   }
 }
 
