@@ -14,11 +14,16 @@ from bench._verdict import verdict
 TARGET = 1.5
 
 
-def _seconds_to_start() -> float:
+def _seconds_to_start(folder: str) -> float:
     command = ["vllm", "serve", _environments.VLLM_MODEL, "--host", "127.0.0.1", "--port", "0"]
     start = time.monotonic()
     with subprocess.Popen(
-        command, env=_environments.vllm(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        env=_environments.vllm(),
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     ) as server:
         is_up = any("startup complete" in line for line in server.stdout or [])
         seconds = time.monotonic() - start
@@ -31,8 +36,9 @@ def _seconds_to_start() -> float:
 
 def run(console: Console, only: str) -> bool:
     if only in "start":
-        _seconds_to_start()  # fills the caches of kernels and graphs
-        console.print(f" With warm caches, the server starts in {_seconds_to_start():.0f} s.")
+        with tempfile.TemporaryDirectory() as folder:
+            _seconds_to_start(folder)  # fills the caches of kernels and graphs
+            console.print(f" With warm caches, the server starts in {_seconds_to_start(folder):.0f} s.")
     if only not in "smollm2":
         return True
     with tempfile.TemporaryDirectory() as folder:
