@@ -75,9 +75,7 @@ void sample_block(const Launch& launch, int64_t image, int64_t first, int64_t co
       for (int tap = 0; tap < 4; ++tap) {
         const Integers pixel = hn::Load(kIntegers, &pixels[tap][at]);
         const auto inside = hn::RebindMask(kTag, hn::Ge(pixel, hn::Zero(kIntegers)));
-        // Highway allows no negative index, even in a lane that is masked out.
-        const Floats value = hn::MaskedGatherIndex(inside, kTag, from, hn::Max(pixel, hn::Zero(kIntegers)));
-        sum = hn::MulAdd(value, load(&weights[tap][at]), sum);
+        sum = hn::MulAdd(gather(inside, from, pixel), load(&weights[tap][at]), sum);
       }
       store(sum, to + at, lanes);
     });

@@ -22,7 +22,7 @@ void offer_vectors(const ColumnTaps& taps, const float* plane, int64_t start, fl
     for (Integers left = hn::LoadN(integers, &taps.counts[column], count);;) {
       const auto inside = hn::RebindMask(kTag, hn::Gt(left, zero));
       if (hn::AllFalse(kTag, inside)) break;
-      const Floats value = hn::MaskedGatherIndex(inside, kTag, plane, hn::Max(position, zero));
+      const Floats value = gather(inside, plane, position);
       const auto is_first = hn::RebindMask(kTag, hn::Lt(winner, zero));
       const auto wins = hn::And(inside, hn::Or(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), is_first));
       best = hn::IfThenElse(wins, value, best);

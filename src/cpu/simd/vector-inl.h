@@ -20,6 +20,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
+using Integers = hn::Vec<hn::RebindToSigned<FloatTag>>;
 inline constexpr FloatTag kTag;
 inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
 
@@ -107,6 +108,13 @@ HWY_INLINE void store(Floats values, T* to, int64_t count) {
   }
 }
 
+// from[index] in the lanes that are `inside`, and zero in the others, whatever their index.
+HWY_INLINE Floats gather(hn::Mask<FloatTag> inside, const float* from, Integers index) {
+  // Highway allows no negative index, even in a lane that is masked out. Its ZeroIfNegative will not do: in
+  // version 1.4 under AVX2 it tests the sign of each byte of an integer.
+  return hn::MaskedGatherIndex(inside, kTag, from, hn::Max(index, hn::Zero(hn::RebindToSigned<FloatTag>())));
+}
+
 // Calls step(index, count) for each vector of a row. In the main loop `count` is the constant kLanes.
 template <class Step>
 HWY_INLINE void for_vectors(int64_t length, const Step& step) {
@@ -132,8 +140,6 @@ HWY_INLINE Floats small_expm1(Floats x) {
   sum = hn::MulAdd(sum, x, splat(0.5F));
   return hn::MulAdd(sum, hn::Mul(x, x), x);
 }
-
-using Integers = hn::Vec<hn::RebindToSigned<FloatTag>>;
 
 HWY_INLINE Floats power_of_two(Integers exponent) {
   return hn::BitCast(kTag,
