@@ -125,8 +125,12 @@ void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtim
   const uint64_t needed = executable.workspace.bytes;
   check_workspace(workspace, size, needed);
   if (needed > 0) {
-    executable.refs.add(ByteRange::at(workspace, needed), "workspace");
+    const ByteRange range = ByteRange::at(workspace, needed);
+    executable.refs.add(range, "workspace");
     if (executable.call) executable.call->add("workspace", byte_rows(workspace, needed), Access::write);
+    // This is not refused, since a card may need a smaller workspace for the call, or none.
+    const auto is_covered = [&](const ArgumentSlot& slot) { return slot.extent.intersects(range); };
+    if (std::ranges::any_of(executable.arguments, is_covered)) return submit(std::move(executable), stream);
   }
   bind_and_submit(executable, workspace, stream);
 }

@@ -53,7 +53,8 @@ bool saturates_on(const runtime::Stream& stream);
 // Chooses and prepares each launch's kernel. Copies of the result share that work.
 Executable prepared(Executable executable, bool saturates);
 
-// Queues the work on the caller's workspace of `size` bytes, preparing it first if need be.
+// Queues the work on the caller's workspace of `size` bytes, preparing it first if need be. A workspace that
+// overlaps an argument is left alone, and one of its own is used.
 void submit(Executable&& executable, std::byte* workspace, uint64_t size, runtime::Stream& stream);
 
 // The same on a workspace of its own.
